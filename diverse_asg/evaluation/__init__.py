@@ -1,0 +1,1 @@
+"""The evaluation protocols: control, diversity, relations, the parser, and anyone's results."""

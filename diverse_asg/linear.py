@@ -1,0 +1,40 @@
+"""A frozen linear layer, laid out once for the fastest matrix product that the device has."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Activation = Literal["none", "swish", "gelu"]
+
+
+class FrozenLinear:
+    """`activation(x @ weight.T + bias)`; `gelu` is the tanh form.
+
+    On x86, `F.linear` repacks the weight on every call. oneDNN's packed form does that once and fuses the activation.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> None:
+        self.activation = activation
+        self.bias = None if bias is None else bias.detach().clone()
+        self.packed = can_pack(weight)
+        weight = weight.detach().contiguous()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256) if self.packed else weight
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.packed:
+            form = "tanh" if self.activation == "gelu" else ""
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], form)
+        y = F.linear(x, self.weight, self.bias)
+        if self.activation == "none":
+            return y
+        return F.silu(y) if self.activation == "swish" else F.gelu(y, approximate="tanh")
+
+
+def can_pack(weight: Tensor) -> bool:
+    if not (weight.is_cpu and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+        return False
+    return weight.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())

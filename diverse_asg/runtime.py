@@ -1,0 +1,53 @@
+"""Where the models run, and in which number format."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from diverse_asg.errors import InputError
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+PRECISIONS = ("auto", "fp32", "bf16")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Runtime:
+        """`auto` takes a CUDA GPU if there is one, and bf16 only where the hardware computes it natively."""
+        if precision not in PRECISIONS:
+            raise InputError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
+        chosen = _device(device)
+        use_bf16 = precision == "bf16" or (precision == "auto" and _has_native_bf16(chosen))
+        return cls(chosen, torch.bfloat16 if use_bf16 else torch.float32)
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.dtype == torch.bfloat16 else "fp32"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+
+def _device(name: str) -> torch.device:
+    if name not in DEVICES:
+        raise InputError(f"unknown device {name!r}; choose from {', '.join(DEVICES)}")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not getattr(torch, name).is_available():
+        raise InputError(f"device {name}: PyTorch finds no such device on this machine; use --device cpu")
+    if name == "cuda":
+        return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    return torch.device(name)
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,32 @@
+"""Captions as lists of words. One tokenizer serves the parser, the decoder and the metrics."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_TOKEN = re.compile(r"'s\b|\w+(?:-\w+)*|[,.;]")
+PAUSES = frozenset(",.;")
+
+# Words that promise a noun, and words that no English caption ends on.
+DETERMINERS = frozenset("a an the his their its my your our another every each several 's".split())
+DANGLING = DETERMINERS | frozenset(
+    """and or but as while that which who whose where when of with to from for at into onto by in near toward towards
+    between among beside against during under over on through across along atop behind next is are was were be been
+    being has have having he she they some very there s""".split()
+)
+FUNCTION_WORDS = DANGLING | frozenset("it her him them up down out off around this one two other".split())
+
+
+def tokenize_with_pauses(text: str) -> list[str]:
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).replace("\u2019", "'").lower())
+
+
+def tokenize(text: str) -> list[str]:
+    """Lower-case words without punctuation; like the PTB tokenizer, it keeps hyphens and splits off `'s`."""
+    return [token for token in tokenize_with_pauses(text) if token not in PAUSES]
+
+
+def detokenize(words: Sequence[str]) -> str:
+    return " ".join(words).replace(" 's", "'s")

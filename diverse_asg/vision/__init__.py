@@ -1,0 +1,1 @@
+"""Pixels in, boxes and features out. Only this package knows the backbones."""

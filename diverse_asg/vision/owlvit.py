@@ -1,0 +1,64 @@
+"""OWL-ViT as a `Detector`, queried with the lexicon's nouns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from diverse_asg.lexicon import Lexicon
+from diverse_asg.linear import FrozenLinear
+from diverse_asg.photo import Photo
+from diverse_asg.runtime import Runtime
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.detector import Detections
+from diverse_asg.vision.tower import Tower, TowerStyle, Weights
+
+STYLE = TowerStyle(
+    mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711), epsilon=1e-5, quick_gelu=True
+)
+MAX_DETECTIONS = 96
+
+
+class OwlVit:
+    def __init__(self, backbone: Backbone, lexicon: Lexicon, runtime: Runtime, cache: Path | None = None) -> None:
+        heads = backbone.vision_config("owlvit").get("num_attention_heads", 12)
+        wanted = ("owlvit.vision_model.", "class_head.", "box_head.", "layer_norm.")
+        weights = Weights(backbone.tensors(lambda key: key.startswith(wanted), runtime.dtype), runtime, STYLE.epsilon)
+        cache = cache and cache / f"{backbone.revision}-{runtime.precision}"
+        self.tower = Tower(weights.under("owlvit.vision_model"), heads, STYLE, cache)
+        self.norm = weights.norm("layer_norm")
+        # Logits and boxes need more digits than bf16 has; the embeddings that they come from do not.
+        self.embed = weights.linear("class_head.dense0")
+        self.shift = weights.linear("class_head.logit_shift", torch.float32)
+        self.scale = weights.linear("class_head.logit_scale", torch.float32)
+        self.box_layers = [weights.linear(f"box_head.dense{depth}", torch.float32) for depth in range(3)]
+        queries = F.normalize(torch.from_numpy(lexicon.queries), dim=-1).to(runtime.device)
+        self.match_roughly, self.match = FrozenLinear(queries.to(runtime.dtype), None), FrozenLinear(queries, None)
+        self.noun_weights = torch.from_numpy(lexicon.noun_weights).to(runtime.device)
+
+        grid = self.tower.grid
+        steps = torch.arange(1, grid + 1, device=runtime.device) / grid
+        centres = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=-1).view(-1, 2)
+        anchors = torch.cat([centres, torch.full_like(centres, 1 / grid)], dim=-1)
+        self.box_bias = (anchors + 1e-4).log() - (1e-4 - anchors).log1p()
+
+    @torch.inference_mode()
+    def detect(self, photos: Sequence[Photo]) -> list[Detections]:
+        return [self._heads(tokens) for tokens in self.tower(photos)]
+
+    def _heads(self, tokens: Tensor) -> Detections:
+        x = self.norm(tokens[1:].float() * tokens[0])
+        embeddings = F.normalize(self.embed(x.to(tokens.dtype)).float(), dim=-1)
+        shift, scale = self.shift(x), F.elu(self.scale(x)) + 1
+        rough = (self.match_roughly(embeddings.to(tokens.dtype)).amax(-1, keepdim=True) + shift) * scale
+        best = rough[:, 0].topk(min(MAX_DETECTIONS, len(x))).indices
+        scores = ((self.match(embeddings[best]) + shift[best]) * scale[best]).sigmoid() * self.noun_weights
+
+        first, second, last = self.box_layers
+        centre, size = (last(F.gelu(second(F.gelu(first(x[best]))))) + self.box_bias[best]).sigmoid().chunk(2, dim=-1)
+        boxes = torch.cat([centre - size / 2, centre + size / 2], dim=-1).clamp(0, 1)
+        return Detections(boxes.cpu().numpy(), scores.cpu().numpy())

@@ -1,0 +1,81 @@
+"""A photo as both backbones saw it. Any number of graphs can be said from one `Scene`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from diverse_asg.boxes import Array
+from diverse_asg.errors import InputError
+from diverse_asg.lexicon import BackboneId, Lexicon
+from diverse_asg.photo import Photo
+from diverse_asg.regions import RegionTable, region_dtype
+from diverse_asg.runtime import Runtime
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.detector import Detections, Detector, propose, soft_labels
+from diverse_asg.vision.encoder import EncodedPhoto, RegionEncoder
+from diverse_asg.vision.owlvit import OwlVit
+
+GPU_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    width: int
+    height: int
+    detections: Detections
+    proposals: Array  # the whole picture first
+    confidences: Array
+    encoded: EncodedPhoto
+    encoder: RegionEncoder
+
+    def describe(self, boxes: Array) -> RegionTable:
+        regions = np.zeros(len(boxes), region_dtype(self.encoder.width))
+        regions["box"], regions["feature"] = boxes, self.encoder.pool(self.encoded, boxes)
+        regions["labels"], regions["label_scores"] = soft_labels(self.detections, boxes)
+        return regions
+
+
+class Vision:
+    """The region encoder and the detector that a lexicon was made with, or a detector of the caller's."""
+
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        runtime: Runtime,
+        encoder: str | None = None,
+        detector: str | Detector | None = None,
+        cache: Path | None = None,
+    ) -> None:
+        self.encoder_backbone = _matching(lexicon.encoder, encoder, "--encoder")
+        self.encoder = RegionEncoder(self.encoder_backbone, runtime, cache)
+        if detector is None or isinstance(detector, str):
+            detector = OwlVit(_matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
+        self.detector: Detector = detector
+        self.batch_size = GPU_BATCH if runtime.device.type == "cuda" and cache is None else 1
+
+    def see(self, photos: Sequence[Photo]) -> list[Scene]:
+        scenes = []
+        for first in range(0, len(photos), self.batch_size):
+            batch = list(photos[first : first + self.batch_size])
+            # Kernels round differently at different sizes; always the same size gives a photo the same result.
+            filled = batch + batch[-1:] * (self.batch_size - len(batch))
+            for photo, encoded, found in zip(batch, self.encoder.encode(filled), self.detector.detect(filled), strict=False):
+                if photo.is_blank:
+                    found = Detections(found.boxes[:0], found.scores[:0])
+                scenes.append(Scene(photo.name, photo.width, photo.height, found, *propose(found), encoded, self.encoder))
+        return scenes
+
+
+def _matching(recorded: BackboneId, name: str | None, option: str) -> Backbone:
+    backbone = Backbone.find(name or recorded.name, option)
+    if backbone.revision != recorded.revision:
+        raise InputError(
+            f"{backbone.name} has revision {backbone.revision}, but this model was made with "
+            f"{recorded.name} at revision {recorded.revision}; pass that one with {option}"
+        )
+    return backbone

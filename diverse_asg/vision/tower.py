@@ -1,0 +1,152 @@
+"""The vision transformer that both backbones are built on, for inference only.
+
+It reads the published tensors directly: `transformers` takes longer to import than a photo takes to caption.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn import functional as F
+
+from diverse_asg.files import replacing
+from diverse_asg.linear import FrozenLinear
+from diverse_asg.photo import Photo
+from diverse_asg.runtime import Runtime
+
+QUICK_GELU = 1.702  # quick_gelu(x) = swish(1.702 x) / 1.702
+
+
+@dataclass(frozen=True)
+class TowerStyle:
+    """What a family of models fixes and its config file leaves out."""
+
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    epsilon: float
+    quick_gelu: bool
+
+
+class Weights:
+    """The tensors under one prefix, on the device."""
+
+    def __init__(self, tensors: Mapping[str, Tensor], runtime: Runtime, epsilon: float, prefix: str = "") -> None:
+        self.tensors, self.runtime, self.epsilon, self.prefix = tensors, runtime, epsilon, prefix
+
+    def under(self, prefix: str) -> Weights:
+        return Weights(self.tensors, self.runtime, self.epsilon, f"{self.prefix}{prefix}.")
+
+    def __contains__(self, key: str) -> bool:
+        return self.prefix + key in self.tensors
+
+    def __getitem__(self, key: str) -> Tensor:
+        # A copy, so that nothing keeps the mapped file in memory.
+        return self.tensors[self.prefix + key].to(self.runtime.device, copy=True)
+
+    def linear(self, name: str, dtype: torch.dtype | None = None, **options: Any) -> FrozenLinear:
+        dtype = dtype or self.runtime.dtype
+        return FrozenLinear(self[f"{name}.weight"].to(dtype), self[f"{name}.bias"].to(dtype), **options)
+
+    def norm(self, name: str) -> torch.nn.LayerNorm:
+        weight, bias = self[f"{name}.weight"], self[f"{name}.bias"]
+        norm = torch.nn.LayerNorm(len(weight), self.epsilon, device=weight.device).requires_grad_(False)
+        norm.load_state_dict({"weight": weight, "bias": bias})
+        return norm
+
+
+class Layer:
+    def __init__(self, weights: Weights, heads: int, quick_gelu: bool) -> None:
+        self.heads, self.dtype = heads, weights.runtime.dtype
+        self.norm1, self.norm2 = weights.norm("layer_norm1"), weights.norm("layer_norm2")
+        weight, bias = (
+            torch.cat([weights[f"self_attn.{part}_proj.{kind}"] for part in "qkv"]).to(self.dtype)
+            for kind in ("weight", "bias")
+        )
+        self.qkv = FrozenLinear(weight, bias)
+        self.out = weights.linear("self_attn.out_proj")
+        scale = QUICK_GELU if quick_gelu else 1.0
+        self.expand = FrozenLinear(
+            (weights["mlp.fc1.weight"] * scale).to(self.dtype),
+            (weights["mlp.fc1.bias"] * scale).to(self.dtype),
+            "swish" if quick_gelu else "gelu",
+        )
+        self.contract = FrozenLinear(
+            (weights["mlp.fc2.weight"] / scale).to(self.dtype), weights["mlp.fc2.bias"].to(self.dtype)
+        )
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """The residual stream `x` (photos, tokens, width) stays fp32 and is updated in place."""
+        qkv = self.qkv(self.norm1(x).to(self.dtype))
+        query, key, value = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        if x.is_cpu and self.dtype == torch.bfloat16:  # the fused CPU kernel is three times slower in bf16
+            scores = (query * query.shape[-1] ** -0.5) @ key.contiguous().mT
+            mixed = scores.softmax(-1) @ value
+        else:
+            mixed = F.scaled_dot_product_attention(query, key, value)
+        x += self.out(mixed.transpose(1, 2).flatten(2))
+        x += self.contract(self.expand(self.norm2(x).to(self.dtype)))
+        return x
+
+
+class Tower:
+    """Photos to normalised tokens. With a `cache` folder, each photo goes through the layers once ever."""
+
+    def __init__(self, weights: Weights, heads: int, style: TowerStyle, cache: Path | None = None) -> None:
+        self.runtime, self.cache = weights.runtime, cache
+        kernel = weights["embeddings.patch_embedding.weight"]
+        self.width, _, self.patch, _ = kernel.shape
+        self.positions = weights["embeddings.position_embedding.weight"]
+        self.grid = int(len(self.positions) ** 0.5)
+        self.class_token = weights["embeddings.class_embedding"] if "embeddings.class_embedding" in weights else None
+        has_bias = "embeddings.patch_embedding.bias" in weights
+        self.embed = FrozenLinear(
+            kernel.permute(0, 2, 3, 1).flatten(1).to(self.runtime.dtype),
+            weights["embeddings.patch_embedding.bias"].to(self.runtime.dtype) if has_bias else None,
+        )
+        mean, std = (torch.tensor(values, device=self.runtime.device) for values in (style.mean, style.std))
+        self.scale, self.shift = (1 / (255 * std)).repeat(self.patch**2), (-mean / std).repeat(self.patch**2)
+        self.pre_norm = weights.norm("pre_layernorm") if "pre_layernorm.weight" in weights else torch.nn.Identity()
+        self.post_norm = weights.norm("post_layernorm")
+        self.layers: list[Layer] = []
+        while f"encoder.layers.{len(self.layers)}.layer_norm1.weight" in weights:
+            self.layers.append(Layer(weights.under(f"encoder.layers.{len(self.layers)}"), heads, style.quick_gelu))
+
+    @torch.inference_mode()
+    def __call__(self, photos: Sequence[Photo]) -> Tensor:
+        """(photos, tokens, width), in the runtime's dtype."""
+        if self.cache is None:
+            return self._run(photos)
+        return torch.cat([self._cached(photo, self.cache) for photo in photos])
+
+    def _cached(self, photo: Photo, cache: Path) -> Tensor:
+        key = hashlib.sha256(repr(photo.image.size).encode() + photo.image.tobytes()).hexdigest()[:32]
+        path = cache / key[:2] / f"{key}.safetensors"
+        if path.exists():
+            return load_file(path)["tokens"].to(self.runtime.device)
+        tokens = self._run([photo])
+        with replacing(path) as scratch:
+            save_file({"tokens": tokens.cpu()}, scratch)
+        return tokens
+
+    def _run(self, photos: Sequence[Photo]) -> Tensor:
+        side = self.grid * self.patch
+        pixels = np.stack([photo.image.resize((side, side), Image.Resampling.BICUBIC) for photo in photos])
+        patches = torch.from_numpy(pixels).to(self.runtime.device)
+        patches = patches.view(-1, self.grid, self.patch, self.grid, self.patch * 3).transpose(2, 3)
+        patches = torch.addcmul(self.shift, patches.reshape(len(photos), self.grid**2, -1), self.scale)
+        x = self.embed(patches.to(self.runtime.dtype)).float()
+        if self.class_token is not None:
+            x = torch.cat([self.class_token.expand(len(photos), 1, -1), x], dim=1)
+        x = self.pre_norm(x + self.positions)
+        for layer in self.layers:
+            x = layer(x)
+        return self.post_norm(x).to(self.runtime.dtype)
