@@ -26,6 +26,10 @@ QUANTITIES = frozenset(
 )
 PLACES = frozenset("front top side middle back edge center end bottom left right".split())
 CLAUSE_WORDS = frozenset("while as when where whilst but . ;".split())
+SINGULAR = frozenset(("a", "an", "one"))
+ALWAYS_PLURAL = frozenset("pants shorts jeans glasses clothes".split())
+PLURAL_MODIFIERS = frozenset("sports kids farmers".split())
+COMPOUND_PARTICIPLES = frozenset("covered filled lined capped colored shaped".split())
 PERSON_PRONOUNS = frozenset("someone somebody something".split())
 SILENT = frozenset("is are was were be being been that which who and while as there it its their his her he she they".split())
 
@@ -104,17 +108,25 @@ def _tags(doc: Doc) -> str:
         elif letter == "N" and before == "N" and _is_misread_verb(token, singular, after):
             letters[index] = "V"
         elif word in COLOURS:
-            modifies = after[:1] in ("N", "A", "M", "V") and (after[0] != "V" or before in "DAMC") or after in ("CA", "CM")
-            modifies = modifies or (after[:1] == "C" and words[index + 2] in COLOURS)
-            letters[index] = "A" if modifies or before in "Vx" else "N"
+            letters[index] = "A" if _colour_modifies(before, after, words[index + 2]) else "N"
+        elif word in COMPOUND_PARTICIPLES and before == "N" and after[:1] in ("N", "A"):
+            letters[index] = "A"  # "a snow covered hill"
         elif word in MATERIALS and after[:1] == "N":
             letters[index] = "A"
         elif letter == "V" and token.tag_ in ("VBG", "VBN", "VBD") and before in "DAM" and after[:1] in ("N", "A"):
             letters[index] = "A"
         elif letter in "VAM" and before in "DA" and after[:1] not in ("N", "A", "M", "C", "V") and singular:
             letters[index] = "N"  # "a swing", "an adult"
-        singular = word in ("a", "an", "the", "one") and (word != "the" or after[:1] != "N") or (singular and letters[index] in "ANCM")
+        opens = word in SINGULAR or (word == "the" and after[:1] != "N")
+        singular = opens or (singular and letters[index] in "ANCM")
     return "".join(letters)
+
+
+def _colour_modifies(before: str, after: str, word_after_next: str) -> bool:
+    """As in "a red hat" and "red and white"; in "a man in red" the colour is the noun."""
+    if after[:1] == "C":
+        return after in ("CA", "CM") or word_after_next in COLOURS or before in "Vx"
+    return after[:1] in ("N", "A", "M") or (after[:1] == "V" and before in "DAMC") or before in "Vx"
 
 
 def _tag(token: Token) -> str:
@@ -131,9 +143,11 @@ def _tag(token: Token) -> str:
 
 def _is_misread_verb(token: Token, singular: bool, after: str) -> bool:
     """As in "a dog runs" and "people riding a bus", which spaCy may take for compound nouns."""
+    if after[:1] == "D":
+        return True
     if token.tag_ == "NNS":
-        return (singular and token.doc[0].text in ("a", "an", "one") and token.text not in ("pants", "shorts", "jeans", "glasses", "clothes") and token.i < 6) or after[:1] == "D"
-    return after[:1] == "D" or token.nbor(-1).tag_ == "NNS" and token.nbor(-1).text not in ("sports", "kids", "farmers")
+        return singular and token.i < 6 and token.doc[0].text in SINGULAR and token.text not in ALWAYS_PLURAL
+    return token.nbor(-1).tag_ == "NNS" and token.nbor(-1).text not in PLURAL_MODIFIERS
 
 
 def _phrase(doc: Doc, tags: str, start: int, end: int) -> _Phrase:
@@ -159,10 +173,9 @@ def _link(doc: Doc, tags: str, phrases: list[_Phrase]) -> dict[tuple[int, int], 
         if kinds == {"S"}:
             links[index - 1, index] = between
         elif joined and kinds <= {"C"} and clause_break < 0 and (not acts or index - 1 == topic):
-            inherited = {(subject, index): [] for subject, target in links if target == index - 1}  # type: ignore[var-annotated]
-            for subject, _ in inherited:
-                links[subject, index] = links[subject, index - 1]
-            if not inherited:
+            subjects = [subject for subject, target in links if target == index - 1]
+            links |= {(subject, index): links[subject, index - 1] for subject in subjects}
+            if not subjects:
                 phrases[topic].coordinated.append(index)
         elif joined or not kinds & {"V", "P", "x", "A"}:
             _describe(phrases[topic], between, tags)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import zlib
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
@@ -9,6 +11,11 @@ from pydantic import TypeAdapter
 from diverse_asg.boxes import Box
 
 SPLITS = ("train", "val", "test")
+
+
+def split_by_name(name: str) -> str:
+    """One in twenty to val and one to test; a photo keeps its split when others are added."""
+    return {0: "val", 1: "test"}.get(zlib.crc32(os.fsencode(name)) % 20, "train")
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Many different, true captions of one photo."""

@@ -1,0 +1,53 @@
+"""Progress and notes, which go to stderr, and the one way that users' text reaches a terminal."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+LOG_INTERVAL = 30  # seconds between lines of progress when stderr is not a terminal
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a file's name cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def note(text: str) -> None:
+    stderr.print(printable(text))
+
+
+@contextmanager
+def progress(title: str, total: int | None, unit: str, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar with rate and time left. Only the first process under torchrun shows it."""
+    shown = os.environ.get("RANK", "0") == "0" and total != 1
+    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[rate]}")
+    bar = Progress(*columns, TimeRemainingColumn(), console=stderr, transient=True, redirect_stdout=False)
+    task = bar.add_task(title, total=total, completed=done, rate="")
+    started = logged = time.monotonic()
+    count = 0
+
+    def advance(step: int) -> None:
+        nonlocal count, logged
+        count, now = count + step, time.monotonic()
+        rate = count / max(now - started, 1e-6)
+        bar.update(task, advance=step, rate=f"{rate:.1f} {unit}/s")
+        if shown and not stderr.is_terminal and now - logged > LOG_INTERVAL and count:
+            logged = now
+            left = f" of {total}, {(total - done - count) / rate / 60:.1f} min left" if total else ""
+            note(f"{title}: {rate:.1f} {unit}/s, {done + count}{left}")
+
+    if shown and stderr.is_terminal:
+        with bar:
+            yield advance
+    else:
+        yield advance

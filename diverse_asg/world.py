@@ -1,0 +1,51 @@
+"""This process's place among those that `torchrun` started. Without `torchrun` it is the only one."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+T = TypeVar("T")
+PATIENCE = timedelta(days=2)  # one process may have hours of photos left when the others are done
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> World:
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls()
+        if not distributed.is_initialized():
+            if device.type == "cuda":
+                torch.cuda.set_device(device)
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+            atexit.register(distributed.destroy_process_group)
+        return cls(distributed.get_rank(), distributed.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        return items[self.rank :: self.size]
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, once all have got here."""
+        if self.size == 1:
+            return [value]
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value)
+        return values
+
+    def wait(self) -> None:
+        self.gather(None)
