@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from diverse_asg.boxes import Array
 from diverse_asg.errors import InputError
-from diverse_asg.files import check_version, read_json, replacing, write_json
+from diverse_asg.files import check_version, read_json, write_bytes, write_json
 
 VERSION = 1
 SPECIALS = ("<pad>", "<start>", "<end>", "<unknown>")
@@ -63,8 +63,7 @@ class Lexicon:
         return self.noun_ids.get(" ".join(words[-2:]), self.noun_ids.get(words[-1]))
 
     def save(self, folder: Path) -> None:
-        with replacing(folder / "lexicon.safetensors") as scratch:
-            save_file({"queries": self.queries.astype(np.float16)}, scratch)
+        write_bytes(folder / "lexicon.safetensors", save({"queries": self.queries.astype(np.float16)}))
         content = {"version": VERSION, "encoder": vars(self.encoder), "detector": vars(self.detector)}
         write_json(
             folder / "lexicon.json", content | {"words": self.words, "heads": sorted(self.heads), "nouns": self.nouns}

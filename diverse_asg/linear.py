@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import copy
+from typing import Literal, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diverse_asg.runtime import Runtime
+
+Module = TypeVar("Module", bound=nn.Module)
 Activation = Literal["none", "swish", "gelu"]
 
 
@@ -38,3 +42,23 @@ def can_pack(weight: Tensor) -> bool:
     if not (weight.is_cpu and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
         return False
     return weight.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+class _Frozen(nn.Module):
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype, self.weight = dtype, layer.weight  # an embedding may be tied to it
+        self.linear = FrozenLinear(layer.weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(x.to(self.dtype)).to(x.dtype)
+
+
+def freeze(model: Module, runtime: Runtime) -> Module:
+    """A copy for inference whose linear layers compute in the runtime's dtype, and answer in their input's."""
+    model = copy.deepcopy(model).to(runtime.device).eval().requires_grad_(False)
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(parent, name, _Frozen(child, runtime.dtype))
+    return model

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from diverse_asg.console import progress
 from diverse_asg.data import store
@@ -26,7 +26,7 @@ from diverse_asg.data.readers import Source
 from diverse_asg.data.records import RECORD, SPLITS, Annotation, Record, Sample
 from diverse_asg.data.vocabulary import build_lexicon, embed_words
 from diverse_asg.errors import InputError
-from diverse_asg.files import replacing, write_json
+from diverse_asg.files import replacing, write_bytes, write_json
 from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.metrics.cider import Frequencies
@@ -156,8 +156,7 @@ class _Preparation:
         min_count = self.options.min_count
         lexicon = self.like or build_lexicon(captions, min_count, self.encoder, self.detector, self.runtime)
         vectors = embed_words(lexicon, self.encoder, self.runtime)
-        with replacing(staged / store.WORD_VECTORS) as scratch:
-            save_file({"vectors": np.ascontiguousarray(vectors, np.float16)}, scratch)
+        write_bytes(staged / store.WORD_VECTORS, save({"vectors": np.ascontiguousarray(vectors, np.float16)}))
         stride = 1 + sum(record.image is not None for record in training()) // FREQUENCY_PHOTOS
         photos = islice((record for record in training() if record.image), 0, None, stride)
         Frequencies.count([caption.words for caption in record.captions] for record in photos).save(staged)
@@ -235,5 +234,4 @@ def _read(path: Path) -> list[_Entry]:
 
 
 def _write(path: Path, entries: list[_Entry]) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(_ENTRIES.dump_json(entries, exclude_defaults=True))
+    write_bytes(path, _ENTRIES.dump_json(entries, exclude_defaults=True))

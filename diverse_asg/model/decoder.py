@@ -1,0 +1,119 @@
+"""The whole model. Training and every search call the same `step`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from diverse_asg.lexicon import PAD, START, Lexicon
+from diverse_asg.model.attention import GraphAttention
+from diverse_asg.model.config import ModelConfig
+from diverse_asg.model.embedding import RegionEmbedding
+from diverse_asg.model.encoder import GraphEncoder
+from diverse_asg.model.head import WordHead
+from diverse_asg.model.nodes import GraphBatch, Role
+from diverse_asg.model.update import GatedUpdate, SentinelUpdate
+
+
+class Encoded(NamedTuple):
+    """What no step and no beam changes; every tensor is (graphs, ...)."""
+
+    global_gates: Tensor  # the global embedding's share of the attention LSTM's gates
+    keys: Tensor  # of the nodes before any update
+    labels: Tensor
+    mask: Tensor
+    flows: Tensor
+
+
+class State(NamedTuple):
+    """Every tensor is (graphs, beams, ...)."""
+
+    query: Tensor
+    query_cell: Tensor
+    language: Tensor
+    language_cell: Tensor
+    attention: Tensor
+    context: Tensor
+    nodes: Tensor
+
+
+class Scored(NamedTuple):
+    """Of given captions; (captions, words, ...)."""
+
+    log_probabilities: Tensor  # 0 on padding
+    mean_log_probabilities: Tensor  # over the vocabulary, for label smoothing
+    attention: Tensor
+    similarity_loss: Tensor | None
+
+
+class Asg2Caption(nn.Module):
+    def __init__(self, config: ModelConfig, lexicon: Lexicon, feature_width: int) -> None:
+        super().__init__()
+        self.config, self.feature_width, width = config, feature_width, config.width
+        self.regions, self.encoder = RegionEmbedding(config, lexicon, feature_width), GraphEncoder(config)
+        self.global_gates = nn.Linear(width, 4 * width, bias=False)
+        self.attention_lstm, self.language_lstm = nn.Linear(3 * width, 4 * width), nn.Linear(3 * width, 4 * width)
+        self.attention = GraphAttention(config)
+        self.update = None if config.update == "none" else {"asg": SentinelUpdate, "ianr": GatedUpdate}[config.update](width)
+        self.head = WordHead(config, len(lexicon.words))
+        self.dropout = nn.Dropout(config.dropout)
+
+    def encode(self, graphs: GraphBatch, dtype: torch.dtype = torch.float32) -> tuple[Encoded, State]:
+        """The state has one beam. `dtype` is that of the nodes and hidden states; cells and attention stay fp32."""
+        nodes, labels = self.regions(graphs, self.head.words.weight)
+        nodes, whole = self.encoder(nodes, graphs)
+        nodes = self.dropout(nodes)[:, None].to(dtype)
+        mask = torch.where(graphs.role == Role.PADDING, -torch.inf, 0.0)[:, None]
+        flow = graphs.flow()
+        stay = torch.eye(flow.shape[-1], device=flow.device).expand_as(flow)
+        flows = torch.stack([stay, flow, (flow[..., None] * flow[:, None]).sum(2)], dim=1)
+        gates = self.global_gates(self.dropout(whole))[:, None]
+        hidden = torch.zeros_like(nodes[:, :, 0])
+        state = State(hidden, hidden.float(), hidden, hidden.float(), stay[:, :1], hidden, nodes)
+        return Encoded(gates, self.attention.keys(nodes), labels.to(dtype), mask, flows), state
+
+    def embed(self, words: Tensor) -> Tensor:
+        return self.dropout(F.embedding(words, self.head.words.weight) * self.config.width**0.5)
+
+    def step(self, encoded: Encoded, state: State, word: Tensor) -> State:
+        """Reads the last word's embedding. The nodes of the result are still those before `remember`."""
+        dtype = state.nodes.dtype
+        gates = self.attention_lstm(torch.cat([word.to(dtype), state.language, state.query], dim=-1))
+        query, query_cell = _lstm(gates + encoded.global_gates, state.query_cell, dtype)  # eq. 3
+        keys = encoded.keys if self.update is None else self.attention.keys(state.nodes)
+        attention = self.attention(query, keys, encoded.mask, encoded.flows, state.attention, state.context)
+        context = (attention[..., None].to(dtype) * state.nodes).sum(2).to(dtype)
+        gates = self.language_lstm(torch.cat([context, query, state.language], dim=-1))
+        language, language_cell = _lstm(gates, state.language_cell, dtype)  # eq. 4
+        return State(query, query_cell, language, language_cell, attention, context, state.nodes)
+
+    def remember(self, state: State) -> State:
+        if self.update is None:
+            return state
+        return state._replace(nodes=self.update(state.nodes, state.language, state.attention, state.context))
+
+    def logits(self, encoded: Encoded, language: Tensor, attention: Tensor) -> tuple[Tensor, Tensor | None]:
+        return self.head(self.dropout(language), attention.to(encoded.labels.dtype) @ encoded.labels)
+
+    def forward(self, graphs: GraphBatch, words: Tensor, dtype: torch.dtype = torch.float32) -> Scored:
+        """`words` (captions, length) end with the end token and are padded."""
+        encoded, state = self.encode(graphs, dtype)
+        states = []
+        for word in self.embed(F.pad(words[:, :-1], (1, 0), value=START)).to(dtype).split(1, dim=1):
+            state = self.step(encoded, self.remember(state) if states else state, word)
+            states.append(state)
+        attention = torch.cat([state.attention for state in states], dim=1)
+        logits, similarity = self.logits(encoded, torch.cat([state.language for state in states], dim=1), attention)
+        everything, spoken = logits.log_softmax(-1, dtype=torch.float32), words != PAD
+        chosen = everything.gather(-1, words[..., None])[..., 0]
+        return Scored(chosen * spoken, everything.mean(-1) * spoken, attention, similarity)
+
+
+def _lstm(gates: Tensor, cell: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    gated, candidate = gates.float().split([3 * cell.shape[-1], cell.shape[-1]], dim=-1)
+    write, keep, read = gated.sigmoid().chunk(3, dim=-1)
+    cell = torch.addcmul(keep * cell, write, candidate.tanh())
+    return (read * cell.tanh()).to(dtype), cell

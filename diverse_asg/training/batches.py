@@ -1,0 +1,105 @@
+"""Draws the captioner's batches from a table of examples and the store's regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+
+from diverse_asg.model.nodes import GraphBatch, NodeTable, Role
+from diverse_asg.regions import RegionTable
+from diverse_asg.training.examples import MAX_NODES, MAX_WORDS, Examples, Origin
+from diverse_asg.training.recipe import Mix
+
+LENGTHS = (10, 13, 18, MAX_WORDS)  # a batch is padded to one of these, so that a GPU sees few shapes
+Indices = NDArray[np.int64]
+
+
+class Batches:
+    """A batch is words, alignment, which captions lack a photo, which lose their graph, and then the tensors of a `GraphBatch`."""
+
+    def __init__(self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int) -> None:
+        self.examples, self.regions, self.mix, self.graph = examples, regions, mix, graph
+        self.lengths = np.searchsorted(LENGTHS, np.count_nonzero(examples["words"], axis=1))
+        # For each noun, the regions that captions gave it: they lend labels and boxes to captions without a photo.
+        pictured = examples[(examples["proposals"] > 0) & (examples["origin"] == Origin.WHOLE)]
+        named = pictured["nouns"] >= 0
+        order = np.argsort(pictured["nouns"][named], kind="stable")
+        self.donors = np.append((pictured["rows"][:, 1] + pictured["first_row"][:, None])[named][order], 0)
+        self.donor_counts = np.bincount(pictured["nouns"][named], minlength=nouns)
+        self.first_donors = np.cumsum(self.donor_counts) - self.donor_counts
+
+    def epoch(self, steps: int, size: int, random: Generator) -> list[Indices]:
+        """Each example is drawn as often as its weight says, give or take one; a batch holds similar lengths."""
+        order = random.permutation(len(self.examples))
+        reach = np.cumsum(self._weights()[order])
+        marks = (np.arange(steps * size) + random.random()) * reach[-1] / (steps * size)
+        drawn = random.permutation(order[np.searchsorted(reach, marks)])
+        return list(random.permutation(drawn[np.argsort(self.lengths[drawn], kind="stable")].reshape(steps, size)))
+
+    def in_order(self, size: int) -> Iterator[Indices]:
+        order = np.argsort(self.lengths, kind="stable")
+        return (order[first : first + size] for first in range(0, len(order), size))
+
+    def _weights(self) -> NDArray[np.float64]:
+        source, origin = self.examples["source"], self.examples["origin"]
+        counts = np.zeros((source.max() + 1, len(Origin)))
+        np.add.at(counts, (source, origin), 1)
+        shares = np.sqrt(counts[:, :1]) * [1, self.mix.cut, self.mix.turned] / counts.clip(1)
+        unseen = 0 if self.mix.without_photos == "none" else self.mix.without_photos_weight
+        return shares[source, origin] * np.where(self.examples["proposals"] > 0, 1, unseen)
+
+    def make(self, indices: Indices, random: Generator, training: bool = True) -> tuple[Tensor, ...]:
+        batch, count = self.examples[indices], len(indices)
+        nodes, unseen = batch["nodes"].copy(), batch["proposals"] == 0
+        by_detector = random.random(count) < self.mix.detector_boxes
+        rows = batch["rows"][np.arange(count), by_detector.astype(int)] + batch["first_row"][:, None].astype(np.int64)
+        if not self.graph:
+            nodes, rows = _without_structure(batch, rows, unseen)
+        rows, unlent = self._lend(batch, nodes, rows, unseen, random)
+
+        width = min(MAX_NODES, -(-int(np.count_nonzero(nodes["role"], axis=1).max()) // 4) * 4)
+        nodes, regions = nodes[:, :width], np.take(self.regions, rows[:, :width])
+        regions["labels"][..., 0][unlent[:, :width]] = batch["nouns"][unlent]
+        if training:
+            regions["label_scores"][random.random(nodes.shape) < self.mix.label_dropout] = 0
+        _inherit(nodes, regions, unseen)
+
+        length = LENGTHS[self.lengths[indices].max()]
+        words, alignment = (batch[name][:, :length].astype(np.int64) for name in ("words", "alignment"))
+        forgotten = training & (batch["origin"] == Origin.WHOLE) & (random.random(count) < self.mix.graph_dropout)
+        return (*map(torch.from_numpy, (words, alignment, unseen, forgotten)), *GraphBatch.of(nodes, regions))
+
+    def _lend(
+        self, batch: Examples, nodes: NodeTable, rows: Indices, unseen: NDArray[np.bool_], random: Generator
+    ) -> tuple[Indices, NDArray[np.bool_]]:
+        """The rows with donors filled in, and the objects whose noun no photo has: those borrow any region."""
+        nouns = batch["nouns"]
+        counts = np.where(nouns >= 0, self.donor_counts[nouns], 0)
+        draw = random.random(rows.shape)
+        places = np.where(counts > 0, self.first_donors[nouns] + draw * counts, draw * len(self.donors)).astype(int)
+        borrowing = unseen[:, None] & (nodes["role"] == Role.OBJECT)
+        return np.where(borrowing, self.donors[places], rows), borrowing & (counts == 0) & (nouns >= 0)
+
+
+def _without_structure(batch: Examples, rows: Indices, unseen: NDArray[np.bool_]) -> tuple[NodeTable, Indices]:
+    """A photo's proposals as the nodes; a caption without a photo has its objects stand in for them."""
+    positions = np.arange(MAX_NODES)
+    present = np.where(unseen[:, None], batch["nodes"]["role"] == Role.OBJECT, positions < batch["proposals"][:, None])
+    nodes = np.zeros_like(batch["nodes"])
+    nodes["role"] = np.where(positions == 0, Role.START, present * Role.OBJECT)
+    return nodes, np.where(unseen[:, None], rows, batch["first_row"][:, None] + positions * present)
+
+
+def _inherit(nodes: NodeTable, regions: RegionTable, unseen: NDArray[np.bool_]) -> None:
+    """An attribute shares its object's box and labels; a borrowed relation spans its two ends."""
+    graph, node = np.nonzero(nodes["role"] == Role.ATTRIBUTE)
+    for name in ("box", "labels", "label_scores"):
+        regions[name][graph, node] = regions[name][graph, nodes["source"][graph, node]]
+    graph, node = np.nonzero((nodes["role"] == Role.RELATION) & unseen[:, None])
+    subject, target = (regions["box"][graph, nodes[end][graph, node]] for end in ("source", "target"))
+    regions["box"][graph, node] = np.hstack([np.minimum(subject, target)[:, :2], np.maximum(subject, target)[:, 2:]])

@@ -1,0 +1,61 @@
+"""Features for captions that have no photo: a ridge regression from their words, plus real photos' residuals.
+
+The word vectors come from the region encoder's own text tower, so the map also holds for words that no photo had.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from diverse_asg.model.nodes import GraphBatch, Role
+
+ROLES = (Role.START, Role.OBJECT, Role.RELATION)
+RIDGE = 2.0
+RESIDUALS = 4096
+
+
+class Imagination(nn.Module):
+    word_vectors: Tensor
+    maps: Tensor
+    residuals: Tensor
+
+    def __init__(self, word_vectors: Tensor, batches: Iterable[tuple[Tensor, Tensor, GraphBatch]]) -> None:
+        """Fitted on `batches` of words, alignments and graphs of real photos."""
+        super().__init__()
+        self.register_buffer("word_vectors", word_vectors)
+        samples = [(self._bags(*batch), batch[2]) for batch in batches]
+        maps, residuals = [], []
+        for role in ROLES:
+            x = torch.cat([bags[graphs.role == role] for bags, graphs in samples])
+            y = torch.cat([graphs.feature[graphs.role == role] for _, graphs in samples]).float()
+            maps.append(torch.linalg.solve(x.T @ x + RIDGE * torch.eye(x.shape[1], device=x.device), x.T @ y))
+            kept = torch.linspace(0, len(x) - 1, RESIDUALS).long()
+            residuals.append(y[kept] - x[kept] @ maps[-1] if len(x) else y.new_zeros(RESIDUALS, y.shape[1]))
+        self.register_buffer("maps", torch.stack(maps))
+        self.register_buffer("residuals", torch.stack(residuals))
+
+    def forward(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
+        bags = self._bags(words, alignment, graphs)
+        draws = torch.randint(RESIDUALS, graphs.role.shape, device=words.device)
+        setting = self.residuals[0][draws[:, :1]]  # what the caption leaves unsaid is common to all its regions
+        features = bags[:, :1] @ self.maps[0] + setting
+        for index, role in enumerate(ROLES[1:], 1):
+            own = bags @ self.maps[index] + 0.7 * (setting + self.residuals[index][draws])
+            features = torch.where((graphs.role == role)[..., None], own, features)
+        of_owner = features.take_along_dim(graphs.source[..., None], dim=1)
+        return torch.where((graphs.role == Role.ATTRIBUTE)[..., None], of_owner, features)
+
+    def _bags(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
+        """For each node: its own words, its attributes' or its ends' words, the caption's words, and a constant."""
+        positions = torch.arange(graphs.role.shape[1], device=words.device)
+        spoken = ((alignment[:, None] == positions[:, None]) & (alignment[:, None] > 0)).float()
+        own = spoken @ self.word_vectors[words]
+        near = graphs.pointing(Role.ATTRIBUTE, graphs.source).mT
+        near = near + graphs.pointing(Role.RELATION, graphs.source) + graphs.pointing(Role.RELATION, graphs.target)
+        whole = (self.word_vectors[words] * (alignment > 0)[..., None]).sum(1, keepdim=True).expand_as(own)
+        bags = [F.normalize(bag.float(), dim=-1) for bag in (own, near @ own, whole)]
+        return F.pad(torch.cat(bags, dim=-1), (0, 1), value=3.0)

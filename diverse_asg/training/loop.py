@@ -1,0 +1,141 @@
+"""The loop that both models share: seeded, validated each epoch, resumable, on one process or many."""
+
+from __future__ import annotations
+
+import copy
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from diverse_asg.console import note, progress
+from diverse_asg.errors import InputError
+from diverse_asg.files import check_version, write_bytes
+from diverse_asg.replay import Replay
+from diverse_asg.runtime import Runtime
+from diverse_asg.training.recipe import Schedule
+from diverse_asg.world import World
+
+VERSION = 1
+WARM_UP = 0.05  # of the steps
+
+
+class Task(Protocol):
+    model: Any
+
+    def batches(self, steps: int, size: int, random: Generator, world: World) -> Iterable[tuple[Tensor, ...]]:
+        """This process's share of each of an epoch's batches."""
+
+    def loss(self, model: nn.Module, *batch: Tensor) -> Tensor: ...
+
+    def validate(self, model: Any) -> float:
+        """Lower is better."""
+
+    def save(self, model: Any) -> None: ...
+
+
+class Trainer:
+    def __init__(self, task: Task, schedule: Schedule, runtime: Runtime) -> None:
+        self.task, self.schedule, self.runtime = task, schedule, runtime
+        self.world, device = World.join(runtime.device), runtime.device
+        if schedule.batch < self.world.size:
+            raise InputError(f"train.batch is {schedule.batch}, fewer than the {self.world.size} processes")
+        self.model: nn.Module = task.model.to(device).train()
+        self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
+        self.wrapped = self.model if self.world.size == 1 else DistributedDataParallel(self.model)
+        # Tensors, so that a captured step sees them change.
+        self.rate, self.blend = torch.zeros((), device=device), torch.zeros((), device=device)
+        groups = [
+            {"params": [p for p in self.model.parameters() if (p.ndim > 1) == decays], "weight_decay": decay}
+            for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
+        ]
+        on_cuda = device.type == "cuda"
+        self.optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.98), fused=True, capturable=on_cuda)
+        self.step = Replay(self._step, device, capture=self.world.size == 1)
+
+    def fit(self, state: Path, identity: Any) -> float:
+        """Goes on from the file `state` if that has the same `identity`. Returns the best validation loss."""
+        schedule, world = self.schedule, self.world
+        epochs = min(schedule.epochs, schedule.steps)
+        ends = [schedule.steps * epoch // epochs for epoch in range(epochs + 1)]
+        done, best = self._resume(state, identity)
+        with progress("training", schedule.steps, "steps", ends[done]) as advance:
+            for epoch in range(done, epochs):
+                steps, total = range(ends[epoch], ends[epoch + 1]), torch.zeros((), device=self.runtime.device)
+                torch.manual_seed(hash((schedule.seed, epoch, world.rank)))
+                random = np.random.default_rng([schedule.seed, epoch])
+                for step, batch in zip(steps, self.task.batches(len(steps), schedule.batch, random, world), strict=True):
+                    self.set_rates(step)
+                    total += self.step(*batch)[0]
+                    advance(1)
+                with torch.no_grad(), self.runtime.autocast():
+                    loss = self.task.validate(self.average)
+                if not math.isfinite(loss):
+                    raise InputError(f"the loss is {loss} after step {steps.stop}; lower train.learning_rate")
+                if world.leads:
+                    if loss < best:
+                        self.task.save(self.average)
+                    self._save(state, {"identity": identity, "epochs": epoch + 1, "best": min(best, loss)})
+                    kept = " (best, saved)" if loss < best else ""
+                    note(f"epoch {epoch + 1}/{epochs}: train {float(total) / len(steps):.4f}, val {loss:.4f}{kept}")
+                best = min(best, loss)
+        world.wait()
+        return best
+
+    def set_rates(self, step: int) -> None:
+        """A linear warm-up, then half a cosine."""
+        done = (step + 0.5) / self.schedule.steps
+        self.rate.fill_(self.schedule.learning_rate * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2))
+        self.blend.fill_(1 - min(self.schedule.average, step / (step + 10)))
+
+    def _step(self, *batch: Tensor) -> tuple[Tensor]:
+        with self.runtime.autocast():
+            loss = self.task.loss(self.wrapped, *batch)
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        with torch.no_grad():
+            for averaged, current in zip(self.average.parameters(), self.model.parameters(), strict=True):
+                averaged.lerp_(current, self.blend)
+        return (loss.detach(),)
+
+    def _save(self, path: Path, progress: dict[str, Any]) -> None:
+        parts = {"model": self.model.state_dict(), "average": self.average.state_dict()}
+        parts |= {str(index): moments for index, moments in self.optimizer.state_dict()["state"].items()}
+        tensors = {f"{part}/{key}": tensor.cpu() for part, named in parts.items() for key, tensor in named.items()}
+        write_bytes(path, save(tensors, {"progress": json.dumps({"version": VERSION, **progress})}))
+
+    def _resume(self, path: Path, identity: Any) -> tuple[int, float]:
+        if not path.exists():
+            return 0, math.inf
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(path, "pt") as file:
+                saved = json.loads(file.metadata()["progress"])
+            for name, tensor in load_file(path).items():
+                part, _, key = name.partition("/")
+                parts.setdefault(part, {})[key] = tensor.clone()
+        except SafetensorError as error:
+            raise InputError(f"{path}: damaged ({error}); delete it to train from the start") from None
+        check_version(saved["version"], VERSION, path)
+        if saved["identity"] != identity:
+            raise InputError(f"{path.parent}: holds a run with another recipe or store; choose a new --output")
+        self.model.load_state_dict(parts.pop("model"))
+        self.average.load_state_dict(parts.pop("average"))
+        moments = {int(index): named for index, named in parts.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.rate  # loading made a copy
+        if self.world.leads:
+            note(f"resuming after epoch {saved['epochs']}")
+        return saved["epochs"], saved["best"]
