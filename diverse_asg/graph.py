@@ -91,14 +91,14 @@ class Graph(_Frozen):
     def start(self) -> GraphObject:
         return self.objects[start_index(len(self.objects), self.links)]
 
-    def clipped(self, width: int, height: int) -> Graph:
+    def clipped(self, width: int, height: int, source: str = "graph") -> Graph:
         """With every box cut to the picture. A box wholly outside it is an error."""
         objects = []
         for entry in self.objects:
             x1, y1, x2, y2 = entry.box
             box = (max(x1, 0.0), max(y1, 0.0), min(x2, float(width)), min(y2, float(height)))
             if box[2] <= box[0] or box[3] <= box[1]:
-                raise InputError(f"the box of {entry.id!r} lies outside the {width}x{height} picture")
+                raise InputError(f"{source}: the box of {entry.id!r} lies outside the {width}x{height} picture")
             objects.append(entry.model_copy(update={"box": box}))
         return self.model_copy(update={"objects": tuple(objects)})
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import threading
 import warnings
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -61,6 +64,23 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
         cause = getattr(error, "strerror", None) or f"damaged picture ({error})"
         raise InputError(f"{name}: {cause}") from None
+
+
+def load_ahead(sources: Iterable[PhotoSource], batch: int) -> Iterator[list[Photo | InputError]]:
+    """Batches of photos, each decoded in the background while the caller works on the one before."""
+
+    def attempt(source: PhotoSource) -> Photo | InputError:
+        try:
+            return load_photo(source)
+        except InputError as error:
+            return InputError(str(error))  # without the traceback, which holds on to the pixels
+
+    sources = iter(sources)
+    with ThreadPoolExecutor(batch) as threads:
+        coming = threads.map(attempt, islice(sources, batch))
+        while ready := list(coming):
+            coming = threads.map(attempt, islice(sources, batch))
+            yield ready
 
 
 def _open(source: str | os.PathLike[str] | BinaryIO) -> Image.Image:

@@ -19,13 +19,12 @@ class Targets(NamedTuple):
     attributes: Tensor  # the share of them that give the box each number of attributes
 
 
-def classifier_loss(predictions: Predictions, targets: Targets, present: Tensor) -> Tensor:
+def classifier_loss(predictions: Predictions, targets: Targets, pairs: Tensor) -> Tensor:
     """Summed over each photo's boxes and ordered pairs, averaged over the photos."""
-    pairs = present[:, :, None] & present[:, None] & ~torch.eye(present.shape[1], dtype=torch.bool, device=present.device)
     links = F.binary_cross_entropy_with_logits(predictions.links, targets.links, reduction="none") * pairs
     start = predictions.start.log_softmax(-1) * targets.start
     attributes = predictions.attributes.log_softmax(-1) * targets.attributes
-    return (links.sum() - start.sum() - attributes.sum()) / len(present)
+    return (links.sum() - start.sum() - attributes.sum()) / len(pairs)
 
 
 def average_precision(scores: Tensor, truth: Tensor) -> float:

@@ -34,6 +34,12 @@ class Boxes(NamedTuple):
     present: Tensor  # false on padding
     proposed: Tensor  # 1 for a detector's box, which may go unmentioned; 0 for one that a caption is known to name
 
+    @property
+    def pairs(self) -> Tensor:
+        """(photos, subject, object): true for two different boxes that are present."""
+        same = torch.eye(self.present.shape[1], dtype=torch.bool, device=self.present.device)
+        return self.present[:, :, None] & self.present[:, None] & ~same
+
 
 class Predictions(NamedTuple):
     """Logits."""

@@ -134,6 +134,8 @@ def _tag(token: Token) -> str:
         return "S"
     if token.text in ("and", ",", "or"):
         return "C"
+    if token.text in PAUSES:
+        return "x"
     if token.pos_ in ("NOUN", "PROPN") or token.text in PERSON_PRONOUNS:
         return "N"
     if token.tag_ in ("DT", "PRP$", "PDT") or token.text in ("other", "its"):

@@ -62,13 +62,12 @@ class ClassNames:
         return next(filter(None, (self.words.get(" ".join([*first, form])) for form in singulars)), None)
 
 
-def chair(captions: Sequence[Words], references: Sequence[Words], labels: Iterable[str], names: ClassNames) -> dict[str, float]:
-    """For one photo: the share of captions with an absent class, and the counts that CHAIRi is the ratio of."""
+def chair(captions: Sequence[Words], references: Sequence[Words], labels: Iterable[str], names: ClassNames) -> dict[str, tuple[float, float]]:
+    """For one photo: 100 times the captions, and the mentions, that name an absent class, each with their number."""
     present = {names.words.get(label, label) for label in labels}
     present |= {name for words in references for name in names.mentions(words)}
     absent = [[name not in present for name in names.mentions(words)] for words in captions]
     return {
-        "chair_s": 100 * sum(map(any, absent)) / len(captions),
-        "absent_mentions": sum(map(sum, absent)),
-        "mentions": sum(map(len, absent)),
+        "chair_s": (100 * sum(map(any, absent)), len(captions)),
+        "chair_i": (100 * sum(map(sum, absent)), sum(map(len, absent))),
     }

@@ -58,7 +58,7 @@ def _rows(records: Iterable[Record], lexicon: Lexicon, augment: bool) -> Iterato
             variants = (whole, cut(whole, random), turn(whole, random)) if augment else (whole,)
             for origin, caption in zip(Origin, variants, strict=False):
                 if caption and caption.objects and (encoded := _encode(caption, lexicon)):
-                    yield *encoded, record.first_row, record.proposal_count, origin, source
+                    yield *encoded, record.first_row if record.image else 0, record.proposal_count, origin, source
 
 
 def _encode(caption: ParsedCaption, lexicon: Lexicon) -> tuple[object, ...] | None:

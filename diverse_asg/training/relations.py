@@ -89,7 +89,7 @@ class RelationsTask:
 
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
         boxes, targets = Boxes(*batch[: len(Boxes._fields)]), Targets(*batch[len(Boxes._fields) :])
-        return classifier_loss(model(boxes), targets, boxes.present)
+        return classifier_loss(model(boxes), targets, boxes.pairs)
 
     def validate(self, model: RelationClassifier) -> float:
         total = 0.0

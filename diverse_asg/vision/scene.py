@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,11 @@ class Scene:
     confidences: Array
     encoded: EncodedPhoto
     encoder: RegionEncoder
+
+    @cached_property
+    def regions(self) -> RegionTable:
+        """Of the proposals."""
+        return self.describe(self.proposals)
 
     def describe(self, boxes: Array) -> RegionTable:
         regions = np.zeros(len(boxes), region_dtype(self.encoder.width))

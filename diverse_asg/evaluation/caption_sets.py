@@ -1,0 +1,37 @@
+"""The diversity protocol's scores of one photo's ranked captions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+
+from diverse_asg.evaluation.summary import Scores
+from diverse_asg.metrics.cider import Frequencies, cider_d
+from diverse_asg.metrics.diversity import BEST, Diversity
+from diverse_asg.metrics.ngrams import Words
+
+VARIANTS = (
+    "Div-n (over words), Self-CIDEr (Luo's) and mBLEU-4 (sentence-level) are of each photo's first five captions; "
+    "CIDEr-D x 100 is against all its references"
+)
+
+
+def score_set(
+    captions: Sequence[Words],
+    references: Sequence[Words] | None,
+    frequencies: Frequencies,
+    training_captions: Collection[str] | None = None,
+) -> Scores:
+    texts = [" ".join(words) for words in captions]
+    scores: dict[str, float | tuple[float, float] | None] = {
+        "captions": len(texts),
+        "length": (sum(map(len, captions)), len(captions)),
+        "distinct": len(set(texts)) / len(texts),
+        **asdict(Diversity.of(captions, frequencies)),
+    }
+    if training_captions is not None:
+        scores["novel"] = sum(text not in training_captions for text in texts) / len(texts)
+    if references:
+        cider = 100 * cider_d(captions, references, frequencies)
+        scores |= {"cider_first": cider[0], "cider_mean5": cider[:BEST].mean(), "cider_oracle": cider.max()}
+    return scores

@@ -1,0 +1,122 @@
+"""The control protocol: the graph comes from a reference caption, and the output is scored against that caption."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from diverse_asg.console import note, progress
+from diverse_asg.data.parser import CaptionParser
+from diverse_asg.data.records import ParsedCaption, Record
+from diverse_asg.data.store import Store
+from diverse_asg.errors import InputError
+from diverse_asg.evaluation.parser import tuples_of
+from diverse_asg.evaluation.summary import Scores, summarise
+from diverse_asg.graph import MAX_NODES
+from diverse_asg.lexicon import UNKNOWN
+from diverse_asg.metrics import java
+from diverse_asg.metrics.alignment import needleman_wunsch
+from diverse_asg.metrics.bleu import bleu4
+from diverse_asg.metrics.cider import Frequencies, cider_d
+from diverse_asg.metrics.diversity import Diversity
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.metrics.rouge import rouge_l
+from diverse_asg.metrics.tuples import graph_structure, tuple_f_score
+from diverse_asg.model.nodes import GraphBatch, Node, lay_out
+from diverse_asg.model.search import Search, Speaker
+from diverse_asg.regions import RegionTable
+from diverse_asg.training.examples import caption_nodes
+
+VARIANTS = (
+    "each output against its one reference; BLEU-4 is corpus-level; NW uses SigLIP's word vectors; "
+    "tuple F and G use our parser; Div-n and Self-CIDEr are of a photo's first five outputs"
+)
+GRAPHS_AT_ONCE = 96
+
+
+@dataclass(frozen=True)
+class ControlOptions:
+    beam: int = 5
+    detector_boxes: bool = False
+    quick: bool = False  # leave out what needs the parser or Java
+
+
+def evaluate_control(speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions) -> dict[str, Any]:
+    """The scores of one source's photos."""
+    photos = [(record, captions) for record in records if (captions := list(filter(_fits, record.captions)))]
+    if not photos:
+        raise InputError("no reference caption names an object")
+    graphs = [_graph(speaker, store, record, caption, options) for record, captions in photos for caption in captions]
+    said, references = _decode(speaker, graphs, options.beam), [caption for _, captions in photos for caption in captions]
+    wanted = [[caption.words] for caption in references]
+
+    by_caption = Frequencies.count(wanted)
+    columns = {
+        "length": [len(words) for words in said],
+        "cider": [100 * cider_d([words], own, by_caption)[0] for words, own in zip(said, wanted, strict=True)],
+        "rouge_l": [100 * rouge_l(words, own) for words, own in zip(said, wanted, strict=True)],
+    }
+    corpus: dict[str, Any] = {"captions": len(said), "bleu4": 100 * bleu4(said, wanted)}
+    if not options.quick:
+        for name, metric in (("meteor", java.meteor), ("spice", java.spice)):
+            try:
+                corpus[name] = 100 * metric(said, wanted)
+            except InputError as error:
+                note(f"no {name.upper()}: {error}")
+        try:
+            parsed = list(CaptionParser().parse(" ".join(words) for words in said))
+        except InputError as error:
+            note(f"no G, NW or tuple F: {error}")
+        else:
+            ours, theirs = ([tuples_of(caption) for caption in captions] for captions in (parsed, references))
+            corpus |= graph_structure(ours, theirs)
+            columns["tuple_f"] = [100 * tuple_f_score(*pair) for pair in zip(ours, theirs, strict=True)]
+            columns["nw"] = [_noun_alignment(store, *pair) for pair in zip(parsed, references, strict=True)]
+
+    by_photo = Frequencies.count([caption.words for caption in record.captions] for record, _ in photos)
+    positions, scores = iter(range(len(said))), list[Scores]()
+    for _, captions in photos:
+        own = list(islice(positions, len(captions)))
+        sums = {name: (float(sum(values[at] for at in own)), len(own)) for name, values in columns.items()}
+        scores.append(sums | asdict(Diversity.of([said[at] for at in own], by_photo)))
+    return corpus | summarise(scores)
+
+
+def _fits(caption: ParsedCaption) -> bool:
+    return 1 < len(caption_nodes(caption)[0]) <= MAX_NODES + 1
+
+
+def _graph(
+    speaker: Speaker, store: Store, record: Record, caption: ParsedCaption, options: ControlOptions
+) -> tuple[list[Node], RegionTable]:
+    regions = store.regions_of(record)
+    if not speaker.config.graph:
+        return lay_out([0] * (record.proposal_count - 1), []), regions[: record.proposal_count]
+    nodes, rows = caption_nodes(caption)
+    return nodes, regions[[pair[options.detector_boxes] for pair in rows]]
+
+
+def _decode(speaker: Speaker, graphs: list[tuple[list[Node], RegionTable]], beam: int) -> list[Words]:
+    order = sorted(range(len(graphs)), key=lambda at: len(graphs[at][0]))
+    said: list[Words] = [()] * len(graphs)
+    with progress("decoding", len(graphs), "graphs") as advance:
+        for first in range(0, len(order), GRAPHS_AT_ONCE):
+            batch = order[first : first + GRAPHS_AT_ONCE]
+            found = speaker.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam))
+            for at, sentences in zip(batch, found, strict=True):
+                said[at] = sentences[0].words
+            advance(len(batch))
+    return said
+
+
+def _noun_alignment(store: Store, said: ParsedCaption, reference: ParsedCaption) -> float:
+    def likeness(first: str, second: str) -> float:
+        a, b = (store.word_vectors[store.lexicon.word_ids.get(word, UNKNOWN)] for word in (first, second))
+        return 1.0 if first == second else float(np.dot(a, b))
+
+    ours, theirs = ([caption.words[entry.noun[-1]] for entry in caption.objects] for caption in (said, reference))
+    return needleman_wunsch(ours, theirs, likeness)

@@ -1,0 +1,87 @@
+"""The ways to get n captions that `evaluate diversity` compares. All share the scene, the pool size and the selection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from diverse_asg.boxes import area, intersection
+from diverse_asg.captioner import GRAPHS_PER_CAPTION, MIN_GRAPHS, SAMPLED_SEARCH, Captioner
+from diverse_asg.checkpoint import load_captioner
+from diverse_asg.errors import InputError
+from diverse_asg.lexicon import Lexicon
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.model.search import Search, Sentence, Speaker
+from diverse_asg.options import Options
+from diverse_asg.selection import Judge
+from diverse_asg.vision.scene import Scene
+from diverse_asg.voice import without_graph
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str  # a sampler, `beam`, `nucleus P`, `region` or `people`
+    diversity: float | None = None  # of the selection step; None is no selection
+    uses_graphs: bool = False
+
+    def __str__(self) -> str:
+        return self.name if self.diversity is None else f"{self.name}, diversity {self.diversity:g}"
+
+
+@dataclass(frozen=True)
+class Said:
+    method: Method
+    captions: list[Words]
+    with_relation: float | None = None  # the share whose graph has a relation
+
+
+def by_graphs(captioner: Captioner, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
+    candidates, pool = captioner.candidates(scene, options)
+    for level in levels:
+        chosen = [candidates[at] for at, _ in pool.select(options.n, level)]
+        captions: list[Words] = [[word.word for word in caption.alignment] for caption in chosen]
+        related = sum(bool(caption.graph.relations) for caption in chosen) / len(chosen)
+        yield Said(Method(options.sampler, level, uses_graphs=True), captions, related)
+
+
+class Baselines:
+    """A decoder trained without graphs. It gets as many candidates as the graphs give, and our selection step."""
+
+    def __init__(self, folder: Path, captioner: Captioner, top_ps: Sequence[float]) -> None:
+        lexicon, runtime = Lexicon.load(folder), captioner.speaker.runtime
+        if lexicon.fingerprint != captioner.lexicon.fingerprint:
+            raise InputError(f"{folder}: the baseline has other words or backbones than the model")
+        self.speaker, self.top_ps = Speaker(load_captioner(folder, lexicon), lexicon, runtime), top_ps
+        self.judge = Judge(self.speaker, captioner.frequencies, captioner.vision.encoder_backbone, runtime)
+
+    def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
+        size = max(MIN_GRAPHS, GRAPHS_PER_CAPTION * options.n) * SAMPLED_SEARCH.keep
+        searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
+        picture = without_graph(self.speaker, scene.regions)
+        for name, search in searches.items():
+            drawn = self.speaker.say(picture, search, options.seed)[0]
+            plain = drawn if search.top_p else self.speaker.say(picture, replace(search, beam=options.n, keep=options.n))[0]
+            yield Said(Method(name), _best_first(plain[: options.n]))
+            candidates = {sentence.words: sentence.log_probability for sentence in drawn}
+            pool, captions = self.judge.rate(scene, candidates, options.seed, options.verify), list(candidates)
+            for level in levels:
+                yield Said(Method(name, level), [captions[at] for at, _ in pool.select(options.n, level)])
+        yield Said(Method("region"), _best_first(self._regions(scene, options.n)))
+
+    def _regions(self, scene: Scene, n: int) -> list[Sentence]:
+        """The paper's "Region": each proposal is captioned as if it were the whole picture."""
+        boxes, sentences = scene.proposals, []
+        inside = intersection(boxes, boxes) > 0.7 * area(boxes)
+        for index in range(1, len(boxes))[:n] or [0]:
+            regions = np.append(scene.regions[index : index + 1], scene.regions[1:][inside[index, 1:]])
+            low, high = np.tile(boxes[index, :2], 2), np.tile(boxes[index, 2:], 2)
+            regions["box"] = ((regions["box"] - low) / (high - low).clip(1e-6)).clip(0, 1)
+            sentences += self.speaker.say(without_graph(self.speaker, regions), Search())[0]
+        return sentences
+
+
+def _best_first(sentences: list[Sentence]) -> list[Words]:
+    return [sentence.words for sentence in sorted(sentences, key=lambda sentence: -sentence.log_probability)]

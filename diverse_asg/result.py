@@ -1,0 +1,72 @@
+"""What captioning returns, and its JSON form."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from diverse_asg.errors import InputError, explain
+from diverse_asg.files import check_version
+from diverse_asg.graph import Graph
+from diverse_asg.metrics.diversity import Diversity
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word, and the node that the decoder attended to most when it said it.
+
+    `objects` holds one id for an object or an attribute of it, the subject's and the object's for a relation,
+    and none for the picture as a whole.
+    """
+
+    word: str
+    role: Literal["object", "attribute", "relation", "picture"]
+    objects: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    score: float
+    graph: Graph
+    alignment: tuple[Word, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        alignment = [{"word": word.word, "role": word.role, "objects": list(word.objects)} for word in self.alignment]
+        return {"text": self.text, "score": round(self.score, 4), "graph": self.graph.to_dict(), "alignment": alignment}
+
+
+@dataclass(frozen=True)
+class Result:
+    image: str
+    width: int
+    height: int
+    captions: tuple[Caption, ...]
+    diversity: Diversity
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": VERSION,
+            "image": self.image,
+            "width": self.width,
+            "height": self.height,
+            "captions": [caption.to_dict() for caption in self.captions],
+            "diversity": {name: value and round(value, 4) for name, value in asdict(self.diversity).items()},
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any], source: str = "result") -> Result:
+        check_version(content.get("version"), VERSION, source)
+        try:
+            return _RESULT.validate_python(content)
+        except ValidationError as error:
+            raise InputError(f"{source}: {explain(error)}") from None
+
+
+_RESULT = TypeAdapter(Result)
