@@ -21,7 +21,12 @@ def to_fractions(boxes: ArrayLike, width: float, height: float) -> Array:
 def to_pixels(box: ArrayLike, width: int, height: int) -> Box:
     """Rounded to hundredths, outwards if the box would otherwise have no area."""
     x1, y1, x2, y2 = (np.asarray(box, np.float64) * [width, height, width, height]).round(2).tolist()
-    return min(x1, width - 0.01), min(y1, height - 0.01), max(x2, min(x1 + 0.01, width)), max(y2, min(y1 + 0.01, height))
+    return (
+        min(x1, width - 0.01),
+        min(y1, height - 0.01),
+        max(x2, min(x1 + 0.01, width)),
+        max(y2, min(y1 + 0.01, height)),
+    )
 
 
 def area(boxes: Array) -> Array:

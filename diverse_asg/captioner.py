@@ -13,14 +13,14 @@ import networkx as nx
 
 import samplers
 from diverse_asg import full_graph
-from diverse_asg.checkpoint import SHIPPED, load_captioner, load_classifier
+from diverse_asg.checkpoint import load_captioner, load_classifier
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import Diversity
 from diverse_asg.model.search import Search, Speaker
-from diverse_asg.options import Options
+from diverse_asg.options import SHIPPED_MODEL, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.result import Caption, Result
 from diverse_asg.runtime import Runtime
@@ -58,7 +58,7 @@ class Captioner:
         cache: Path | None = None,
     ) -> Captioner:
         """`model` is a folder that `train` wrote; `encoder` and `detector` are folders of the backbones."""
-        runtime, folder = Runtime.choose(device, precision), Path(model or SHIPPED)
+        runtime, folder = Runtime.choose(device, precision), Path(model or SHIPPED_MODEL)
         lexicon = Lexicon.load(folder)
         speaker = Speaker(load_captioner(folder, lexicon), lexicon, runtime)
         if not speaker.config.graph:

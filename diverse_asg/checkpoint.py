@@ -19,7 +19,6 @@ from diverse_asg.model.decoder import Asg2Caption
 from relclassifier import ClassifierConfig, RelationClassifier
 
 VERSION = 1
-SHIPPED = Path(__file__).parent / "weights"
 Part = TypeVar("Part", bound=nn.Module)
 
 

@@ -28,7 +28,7 @@ def read_lines(path: Path) -> list[str]:
     return [stripped for line in read_text(path).split("\n") if (stripped := line.strip())]
 
 
-def parse_json(text: str, source: object) -> Any:
+def parse_json(text: str | bytes, source: object) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         entries = dict(pairs)
         if len(entries) < len(pairs):
@@ -38,7 +38,9 @@ def parse_json(text: str, source: object) -> Any:
 
     try:
         return json.loads(text, object_pairs_hook=without_repeats)
-    except (json.JSONDecodeError, RecursionError) as error:
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: not valid JSON: {error}") from None
 
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.photo import SUFFIXES
 
 
-def photos_in(folder: Path) -> Iterator[Path]:
+def photos_in(folder: Path, on_error: Callable[[InputError], None] | None = None) -> Iterator[Path]:
     """Recursively, sorted by name. Hidden files and folders are passed over; a linked folder is read once."""
 
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}")
+        refusal = InputError(f"{error.filename}: {error.strerror}")
+        if on_error is None:
+            raise refusal
+        on_error(refusal)
 
     seen = set()
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
@@ -24,5 +27,6 @@ def photos_in(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         for name in sorted(files):
-            if not name.startswith(".") and Path(name).suffix.lower() in SUFFIXES:
-                yield Path(parent, name)
+            path = Path(parent, name)
+            if not name.startswith(".") and path.suffix.lower() in SUFFIXES and not path.is_fifo():
+                yield path

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MAX_NODES = 64
+MAX_GRAPHS = 1000  # in one file
+MAX_FILE_BYTES = 16_000_000
 Coordinate = Annotated[float, Field(allow_inf_nan=False)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -112,11 +115,19 @@ class Graph(_Frozen):
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
+    def to_json(self) -> str:
+        """One object or relation a line, for editing by hand."""
+        content = self.to_dict()
+        objects, relations = (",\n  ".join(map(json.dumps, content[key])) for key in ("objects", "relations"))
+        return f'{{"version": {self.version},\n "objects": [\n  {objects}],\n "relations": [\n  {relations}]}}\n'
+
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Graph:
         """Nodes carry `box` and may carry `attributes`, `score` and `start`; edges may carry `score`."""
         keys = ("box", "attributes", "score", "start")
-        objects = [{"id": name, **{key: node[key] for key in keys if key in node}} for name, node in graph.nodes.items()]
+        objects = [
+            {"id": name, **{key: node[key] for key in keys if key in node}} for name, node in graph.nodes.items()
+        ]
         relations = [{"subject": a, "object": b, "score": score} for a, b, score in graph.edges(data="score")]
         return cls.from_dict({"objects": objects, "relations": relations})
 
@@ -127,7 +138,9 @@ class Graph(_Frozen):
         for entry in self.objects:
             graph.add_node(entry.id, **entry.model_dump(exclude={"id"}, exclude_none=True))
         for relation in self.relations:
-            graph.add_edge(relation.subject, relation.object, **relation.model_dump(include={"score"}, exclude_none=True))
+            graph.add_edge(
+                relation.subject, relation.object, **relation.model_dump(include={"score"}, exclude_none=True)
+            )
         return graph
 
 
@@ -139,9 +152,13 @@ def start_index(object_count: int, links: Iterable[tuple[int, int]]) -> int:
 
 def read_graphs(path: Path) -> list[Graph]:
     """A file holds one graph or a list of them."""
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path}: {path.stat().st_size / 1e6:.0f} MB; the limit for graphs is {MAX_FILE_BYTES // 10**6}"
+        )
     content = read_json(path)
     if not isinstance(content, list):
         return [Graph.from_dict(content, str(path))]
-    if not content:
-        raise InputError(f"{path}: the list holds no graph")
+    if not 0 < len(content) <= MAX_GRAPHS:
+        raise InputError(f"{path}: the list holds {len(content)} graphs; it must hold from 1 to {MAX_GRAPHS}")
     return [Graph.from_dict(entry, f"{path}: graph {number}") for number, entry in enumerate(content, 1)]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from diverse_asg.errors import InputError
 
+SHIPPED_MODEL = Path(__file__).parent / "weights"
 MAX_CAPTIONS = 200
 DEFAULT_DIVERSITY = 0.5
 DEFAULT_SAMPLER = "grow"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import threading
 import warnings
@@ -43,6 +44,13 @@ class Photo:
     def is_blank(self) -> bool:
         return max(high - low for low, high in np.reshape(self.image.getextrema(), (-1, 2))) <= 2
 
+    def preview(self, side: int) -> bytes:
+        """A JPEG that fits in a square of this side."""
+        image, file = self.image.copy(), io.BytesIO()
+        image.thumbnail((side, side))
+        image.save(file, "JPEG", quality=82, comment=b"")
+        return file.getvalue()
+
 
 PhotoSource = str | os.PathLike[str] | Image.Image | BinaryIO | Photo
 
@@ -51,7 +59,9 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
     if isinstance(source, Photo):
         return source
     if name is None:
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else getattr(source, "filename", "") or "image"
+        name = (
+            os.fspath(source) if isinstance(source, str | os.PathLike) else getattr(source, "filename", "") or "image"
+        )
     try:
         if isinstance(source, Image.Image):
             return _decode(source, name, ours=False)

@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import torch
-from torch import distributed
-
 T = TypeVar("T")
 PATIENCE = timedelta(days=2)  # one process may have hours of photos left when the others are done
 
@@ -22,13 +19,17 @@ class World:
     size: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> World:
+    def join(cls, device: str = "cpu") -> World:
+        """`device` is that of any tensors that will be exchanged."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
+        import torch
+        from torch import distributed
+
         if not distributed.is_initialized():
-            if device.type == "cuda":
+            if on_cuda := device.startswith("cuda"):
                 torch.cuda.set_device(device)
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=PATIENCE)
             atexit.register(distributed.destroy_process_group)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
@@ -43,6 +44,8 @@ class World:
         """Every process's value, once all have got here."""
         if self.size == 1:
             return [value]
+        from torch import distributed
+
         values: list[Any] = [None] * self.size
         distributed.all_gather_object(values, value)
         return values

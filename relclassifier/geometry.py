@@ -11,7 +11,9 @@ PAIR_FEATURES = 13
 
 def box_features(boxes: Tensor) -> Tensor:
     size = boxes[..., 2:] - boxes[..., :2]
-    return torch.cat([4 * boxes - 2, 4 * size - 2, (size + 0.02).log() + 1, 4 * size.prod(-1, keepdim=True) - 1], dim=-1)
+    return torch.cat(
+        [4 * boxes - 2, 4 * size - 2, (size + 0.02).log() + 1, 4 * size.prod(-1, keepdim=True) - 1], dim=-1
+    )
 
 
 def pair_features(boxes: Tensor) -> Tensor:

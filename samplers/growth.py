@@ -24,7 +24,9 @@ class Growth:
     def __init__(self, full: nx.DiGraph, wish: Wish) -> None:
         self.full, self.wish, self.names = full, wish, list(full)
         self.links = nx.to_numpy_array(full, weight="score") ** LINK_POWER
-        starts = [start if wish.root is None else name == wish.root for name, start in full.nodes(data="start", default=1)]
+        starts = [
+            start if wish.root is None else name == wish.root for name, start in full.nodes(data="start", default=1)
+        ]
         self.starts = np.array(starts, float) ** START_POWER
 
     def tree(self, appeal: NDArray[np.float64], random: np.random.Generator) -> nx.DiGraph:

@@ -1,0 +1,54 @@
+"""The `diverse-asg` command. Each command imports torch inside itself, so that help and mistakes answer at once."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+
+import typer
+
+from diverse_asg.cli import caption, evaluate, learn
+from diverse_asg.console import note
+from diverse_asg.errors import InputError
+
+app = typer.Typer(
+    help="Many different, true captions of one photo.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (caption.caption, caption.graph, caption.serve, evaluate.score, learn.prepare):
+    app.command()(command)
+app.add_typer(learn.train, name="train")
+app.add_typer(evaluate.evaluate, name="evaluate")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0 if all was done, 1 if something failed, 2 on wrong usage."""
+    logging.getLogger("diverse_asg").handlers = [_Notes()]
+    try:
+        app(arguments, prog_name="diverse-asg")
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        note(f"error: {error.filename or 'cannot write'}: {error.strerror or error}")
+        if not _can_flush():  # or Python would report the same failure again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def _can_flush() -> bool:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        return False
+    return True

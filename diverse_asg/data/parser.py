@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
 
 SPACY_MODEL = "en_core_web_sm"
-COLOURS = frozenset("red orange yellow green blue purple pink brown black white gray grey tan beige silver gold".split())
+COLOURS = frozenset(
+    "red orange yellow green blue purple pink brown black white gray grey tan beige silver gold".split()
+)
 MATERIALS = frozenset("metal wood brick stone glass plastic leather steel concrete cement wire dirt".split())
 QUANTITIES = frozenset(
     "group couple pair bunch lot lots number herd flock crowd variety kind type sort set row assortment groups".split()
@@ -31,7 +33,9 @@ ALWAYS_PLURAL = frozenset("pants shorts jeans glasses clothes".split())
 PLURAL_MODIFIERS = frozenset("sports kids farmers".split())
 COMPOUND_PARTICIPLES = frozenset("covered filled lined capped colored shaped".split())
 PERSON_PRONOUNS = frozenset("someone somebody something".split())
-SILENT = frozenset("is are was were be being been that which who and while as there it its their his her he she they".split())
+SILENT = frozenset(
+    "is are was were be being been that which who and while as there it its their his her he she they".split()
+)
 
 # Over one letter a token: determiner, adjective, conjunction, noun, quantity noun with its "of", possessive.
 _PHRASE = re.compile(r"D*(?:[AM]*QQD*)?(?:(?:[AM]|N+(?=[AM]+N))+(?:C+[AM]+)*)?N+")
@@ -111,9 +115,7 @@ def _tags(doc: Doc) -> str:
             letters[index] = "A" if _colour_modifies(before, after, words[index + 2]) else "N"
         elif word in COMPOUND_PARTICIPLES and before == "N" and after[:1] in ("N", "A"):
             letters[index] = "A"  # "a snow covered hill"
-        elif word in MATERIALS and after[:1] == "N":
-            letters[index] = "A"
-        elif letter == "V" and token.tag_ in ("VBG", "VBN", "VBD") and before in "DAM" and after[:1] in ("N", "A"):
+        elif (word in MATERIALS and after[:1] == "N") or (letter == "V" and token.tag_ in ("VBG", "VBN", "VBD") and before in "DAM" and after[:1] in ("N", "A")):
             letters[index] = "A"
         elif letter in "VAM" and before in "DA" and after[:1] not in ("N", "A", "M", "C", "V") and singular:
             letters[index] = "N"  # "a swing", "an adult"
@@ -218,4 +220,6 @@ def _relation_name(tags: str, between: list[Token]) -> str:
     if [token.text for token in between] == ["'s"]:
         return "have"
     words = [token for token in between if token.text not in SILENT and token.text != "the"]
-    return " ".join(token.lemma_ if tags[token.i] == "V" or token.pos_ == "AUX" else token.text for token in words) or "be"
+    return (
+        " ".join(token.lemma_ if tags[token.i] == "V" or token.pos_ == "AUX" else token.text for token in words) or "be"
+    )

@@ -74,7 +74,7 @@ def prepare(sources: Sequence[Source], folder: Path, options: PrepareOptions, ru
 class _Preparation:
     def __init__(self, folder: Path, options: PrepareOptions, runtime: Runtime) -> None:
         self.folder, self.work, self.options, self.runtime = folder, folder / WORK, options, runtime
-        self.world = World.join(runtime.device)
+        self.world = World.join()
         self.classes = ClassNames.load(options.synonyms)
         self.like = options.like and Lexicon.load(options.like)
         encoder, detector = (self.like.encoder.name, self.like.detector.name) if self.like else (ENCODER, DETECTOR)
@@ -208,7 +208,9 @@ class _Preparation:
                     elif record.captions:
                         record.first_row, rows = rows, rows + record.row_count
                         splits[entry.split].write(RECORD.dump_json(record, exclude_defaults=True) + b"\n")
-                        counts[record.source].update({entry.split: bool(record.image), "captions": len(record.captions)})
+                        counts[record.source].update(
+                            {entry.split: bool(record.image), "captions": len(record.captions)}
+                        )
         if not rows:
             raise InputError("no photo with captions could be read")
         for path in (*staged.glob("*.json"), *staged.glob("*.safetensors")):

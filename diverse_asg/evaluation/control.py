@@ -45,13 +45,18 @@ class ControlOptions:
     quick: bool = False  # leave out what needs the parser or Java
 
 
-def evaluate_control(speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions) -> dict[str, Any]:
+def evaluate_control(
+    speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions
+) -> dict[str, Any]:
     """The scores of one source's photos."""
     photos = [(record, captions) for record in records if (captions := list(filter(_fits, record.captions)))]
     if not photos:
         raise InputError("no reference caption names an object")
     graphs = [_graph(speaker, store, record, caption, options) for record, captions in photos for caption in captions]
-    said, references = _decode(speaker, graphs, options.beam), [caption for _, captions in photos for caption in captions]
+    said, references = (
+        _decode(speaker, graphs, options.beam),
+        [caption for _, captions in photos for caption in captions],
+    )
     wanted = [[caption.words] for caption in references]
 
     by_caption = Frequencies.count(wanted)

@@ -52,7 +52,10 @@ def evaluate_diversity(
             classes = comparison.classes.including(labels) if comparison.classes and labels else None
             for record in records:
                 nobody = "person" in labels and all(instance.category != "person" for instance in record.instances)
-                scored = {said.method: _score(said, record, frequencies, training, classes) for said in comparison.run(captioner, record)}
+                scored = {
+                    said.method: _score(said, record, frequencies, training, classes)
+                    for said in comparison.run(captioner, record)
+                }
                 for group in (source, f"{source}, no person") if nobody else (source,):
                     for method, scores in (scored | {PEOPLE: _score_people(record, frequencies)}).items():
                         groups[group][method].append(scores)
@@ -61,7 +64,9 @@ def evaluate_diversity(
     return {"version": 1, **settings, "sources": {name: _rows(methods) for name, methods in groups.items()}}
 
 
-def _score(said: Said, record: Record, frequencies: Frequencies, training: set[str], classes: ClassNames | None) -> Scores:
+def _score(
+    said: Said, record: Record, frequencies: Frequencies, training: set[str], classes: ClassNames | None
+) -> Scores:
     references = [caption.words for caption in record.captions]
     scores = {**score_set(said.captions, references, frequencies, training), "with_relation": said.with_relation}
     if classes:

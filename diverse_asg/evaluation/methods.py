@@ -63,7 +63,9 @@ class Baselines:
         picture = without_graph(self.speaker, scene.regions)
         for name, search in searches.items():
             drawn = self.speaker.say(picture, search, options.seed)[0]
-            plain = drawn if search.top_p else self.speaker.say(picture, replace(search, beam=options.n, keep=options.n))[0]
+            plain = (
+                drawn if search.top_p else self.speaker.say(picture, replace(search, beam=options.n, keep=options.n))[0]
+            )
             yield Said(Method(name), _best_first(plain[: options.n]))
             candidates = {sentence.words: sentence.log_probability for sentence in drawn}
             pool, captions = self.judge.rate(scene, candidates, options.seed, options.verify), list(candidates)

@@ -29,7 +29,9 @@ def tuples_of(caption: ParsedCaption) -> Tuples:
 def evaluate_parser(path: Path) -> dict[str, float]:
     reader = csv.DictReader(io.StringIO(read_text(path)), skipinitialspace=True, restval="")
     if not {"caption", "scene_graph"} <= set(reader.fieldnames or ()):
-        raise InputError(f"{path}: needs FACTUAL's comma-separated columns `caption` and `scene_graph` in its first line")
+        raise InputError(
+            f"{path}: needs FACTUAL's comma-separated columns `caption` and `scene_graph` in its first line"
+        )
     rows = [row for row in reader if row["caption"].strip()]
     if not rows:
         raise InputError(f"{path}: holds no caption")

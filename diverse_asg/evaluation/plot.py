@@ -28,11 +28,17 @@ def plot_diversity(report: dict[str, Any], path: Path) -> None:
                 axes.fill_between(x, low, high, color=style["color"], alpha=0.1, linewidth=0)
                 style |= {"linewidth": 2.4, "zorder": 3}
             else:
-                style |= {"linestyle": "--", "linewidth": 1} if selected else {"marker": "x", "markersize": 7, "linestyle": "none"}
+                style |= (
+                    {"linestyle": "--", "linewidth": 1}
+                    if selected
+                    else {"marker": "x", "markersize": 7, "linestyle": "none"}
+                )
             label = name + (" (graphs)" if points[0]["uses_graphs"] else " + selection" if selected else "")
             axes.plot(x, y, label=label, **style)
         axes.set_title(f"{source} ({rows[0]['photos']} photos)", parse_math=False)
         axes.set(xlabel="Self-CIDEr (more varied \u2192)", ylabel="CIDEr-D, mean of the first five")
         axes.grid(alpha=0.25)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(sources), frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(sources), frameon=False
+    )
     figure.savefig(path, dpi=110)

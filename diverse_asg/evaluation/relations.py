@@ -14,7 +14,9 @@ from relclassifier import RelationClassifier, average_precision
 
 
 @torch.inference_mode()
-def evaluate_relations(classifier: RelationClassifier, store: Store, records: Sequence[Record]) -> Iterator[dict[str, Any]]:
+def evaluate_relations(
+    classifier: RelationClassifier, store: Store, records: Sequence[Record]
+) -> Iterator[dict[str, Any]]:
     """One row for the boxes that people drew and named, and one for the detector's proposals."""
     for name, proposed in (("mentioned", False), ("proposed", True)):
         sets = [found for record in records if (found := box_set(record, proposed))]

@@ -7,7 +7,6 @@ from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from diverse_asg.checkpoint import SHIPPED
 from diverse_asg.console import note
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
@@ -17,6 +16,7 @@ from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.metrics.rouge import rouge_l
+from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.result import VERSION
 from diverse_asg.text import tokenize
 
@@ -27,9 +27,14 @@ def score_file(results: Path, references: Path | None) -> dict[str, Any]:
     """With references, document frequencies are those of the scored photos' references, as in pycocoevalcap."""
     said = read_results(results)
     if references is None:
-        frequencies = Frequencies.load(SHIPPED)
+        frequencies = Frequencies.load(SHIPPED_MODEL)
         summary = summarise([score_set(captions, None, frequencies) for captions in said.values()])
-        return {"version": 1, **dict.fromkeys(("cider_first", "cider_mean5", "cider_oracle")), **summary, "variants": VARIANTS}
+        return {
+            "version": 1,
+            **dict.fromkeys(("cider_first", "cider_mean5", "cider_oracle")),
+            **summary,
+            "variants": VARIANTS,
+        }
 
     wanted = _match(said, references)
     frequencies = Frequencies.count(wanted)
@@ -67,7 +72,9 @@ def read_results(path: Path) -> Captions:
                 key = _id(entry["image_id"])
                 said[names.get(key, key)].append(tokenize(entry["caption"]))
         except (KeyError, TypeError, AttributeError):
-            raise InputError(f"{source}: needs `image` and `captions` with `text`, or `image_id` and `caption`") from None
+            raise InputError(
+                f"{source}: needs `image` and `captions` with `text`, or `image_id` and `caption`"
+            ) from None
     if empty := [name for name, captions in said.items() if not captions]:
         raise InputError(f"{path}: {empty[0]} has no captions")
     if not said:
@@ -83,7 +90,9 @@ def _match(said: Captions, path: Path) -> list[list[Words]]:
             if words := tokenize(entry["caption"]):
                 by_id[_id(entry["image_id"])].append(words)
     except (KeyError, TypeError):
-        raise InputError(f"{path}: not a COCO captions file, whose `annotations` have `image_id` and `caption`") from None
+        raise InputError(
+            f"{path}: not a COCO captions file, whose `annotations` have `image_id` and `caption`"
+        ) from None
     by_ending = defaultdict(list)
     for key, name in _file_names(content, path).items():
         for ending in _endings(name):
@@ -103,7 +112,9 @@ def _match(said: Captions, path: Path) -> list[list[Words]]:
 
 def _file_names(content: dict[str, Any], path: Path) -> dict[str, str]:
     try:
-        return {_id(image["id"]): str(image["file_name"]) for image in content.get("images", ()) if "file_name" in image}
+        return {
+            _id(image["id"]): str(image["file_name"]) for image in content.get("images", ()) if "file_name" in image
+        }
     except (KeyError, TypeError):
         raise InputError(f"{path}: every entry of `images` needs an `id`") from None
 

@@ -62,7 +62,9 @@ class ClassNames:
         return next(filter(None, (self.words.get(" ".join([*first, form])) for form in singulars)), None)
 
 
-def chair(captions: Sequence[Words], references: Sequence[Words], labels: Iterable[str], names: ClassNames) -> dict[str, tuple[float, float]]:
+def chair(
+    captions: Sequence[Words], references: Sequence[Words], labels: Iterable[str], names: ClassNames
+) -> dict[str, tuple[float, float]]:
     """For one photo: 100 times the captions, and the mentions, that name an absent class, each with their number."""
     present = {names.words.get(label, label) for label in labels}
     present |= {name for words in references for name in names.mentions(words)}

@@ -57,7 +57,9 @@ class Asg2Caption(nn.Module):
         self.global_gates = nn.Linear(width, 4 * width, bias=False)
         self.attention_lstm, self.language_lstm = nn.Linear(3 * width, 4 * width), nn.Linear(3 * width, 4 * width)
         self.attention = GraphAttention(config)
-        self.update = None if config.update == "none" else {"asg": SentinelUpdate, "ianr": GatedUpdate}[config.update](width)
+        self.update = (
+            None if config.update == "none" else {"asg": SentinelUpdate, "ianr": GatedUpdate}[config.update](width)
+        )
         self.head = WordHead(config, len(lexicon.words))
         self.dropout = nn.Dropout(config.dropout)
 

@@ -36,4 +36,6 @@ class WordHead(nn.Module):
         if self.second is None:
             return first, None
         second = self.second(language)
-        return first * second, (F.cosine_similarity(first.float(), second.float(), dim=-1) - SIMILARITY_THRESHOLD).relu()
+        return first * second, (
+            F.cosine_similarity(first.float(), second.float(), dim=-1) - SIMILARITY_THRESHOLD
+        ).relu()

@@ -145,7 +145,9 @@ def _keep_best(finished: _Finished, new: _Finished) -> _Finished:
 
 def _keep_stopped(finished: _Finished, new: _Finished, stops: Tensor) -> _Finished:
     fresh = stops & (finished.total == BANNED)
-    return _Finished(*(b.where(fresh if a.ndim == 2 else fresh[..., None], a) for a, b in zip(finished, new, strict=True)))
+    return _Finished(
+        *(b.where(fresh if a.ndim == 2 else fresh[..., None], a) for a, b in zip(finished, new, strict=True))
+    )
 
 
 def _extend_best(totals: Tensor, scores: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -82,4 +82,6 @@ def _opens(caption: ParsedCaption, entry: ParsedObject) -> bool:
 def _moved(entry: ParsedObject, shift: int) -> ParsedObject:
     start, end = entry.span
     attributes = [at + shift for at in entry.attributes if start <= at < end]
-    return replace(entry, span=(start + shift, end + shift), noun=[at + shift for at in entry.noun], attributes=attributes)
+    return replace(
+        entry, span=(start + shift, end + shift), noun=[at + shift for at in entry.noun], attributes=attributes
+    )

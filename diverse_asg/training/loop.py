@@ -46,7 +46,7 @@ class Task(Protocol):
 class Trainer:
     def __init__(self, task: Task, schedule: Schedule, runtime: Runtime) -> None:
         self.task, self.schedule, self.runtime = task, schedule, runtime
-        self.world, device = World.join(runtime.device), runtime.device
+        self.world, device = World.join(str(runtime.device)), runtime.device
         if schedule.batch < self.world.size:
             raise InputError(f"train.batch is {schedule.batch}, fewer than the {self.world.size} processes")
         self.model: nn.Module = task.model.to(device).train()
@@ -73,7 +73,9 @@ class Trainer:
                 steps, total = range(ends[epoch], ends[epoch + 1]), torch.zeros((), device=self.runtime.device)
                 torch.manual_seed(hash((schedule.seed, epoch, world.rank)))
                 random = np.random.default_rng([schedule.seed, epoch])
-                for step, batch in zip(steps, self.task.batches(len(steps), schedule.batch, random, world), strict=True):
+                for step, batch in zip(
+                    steps, self.task.batches(len(steps), schedule.batch, random, world), strict=True
+                ):
                     self.set_rates(step)
                     total += self.step(*batch)[0]
                     advance(1)

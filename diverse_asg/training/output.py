@@ -15,7 +15,7 @@ from diverse_asg.world import World
 
 def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: Runtime) -> tuple[Path, object]:
     """Makes `folder` a model folder for this store. Returns the file to resume from, and what must match to do so."""
-    world, state = World.join(runtime.device), folder / f"{part}.resume.safetensors"
+    world, state = World.join(str(runtime.device)), folder / f"{part}.resume.safetensors"
     if (folder / "lexicon.json").exists() and Lexicon.load(folder).fingerprint != store.lexicon.fingerprint:
         raise InputError(f"{folder}: holds a model with other words or backbones; choose a new --output")
     marker = folder / f"{part}.started"

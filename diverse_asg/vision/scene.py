@@ -70,10 +70,14 @@ class Vision:
             batch = list(photos[first : first + self.batch_size])
             # Kernels round differently at different sizes; always the same size gives a photo the same result.
             filled = batch + batch[-1:] * (self.batch_size - len(batch))
-            for photo, encoded, found in zip(batch, self.encoder.encode(filled), self.detector.detect(filled), strict=False):
+            for photo, encoded, found in zip(
+                batch, self.encoder.encode(filled), self.detector.detect(filled), strict=False
+            ):
                 if photo.is_blank:
                     found = Detections(found.boxes[:0], found.scores[:0])
-                scenes.append(Scene(photo.name, photo.width, photo.height, found, *propose(found), encoded, self.encoder))
+                scenes.append(
+                    Scene(photo.name, photo.width, photo.height, found, *propose(found), encoded, self.encoder)
+                )
         return scenes
 
 

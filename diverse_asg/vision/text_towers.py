@@ -36,7 +36,9 @@ class TextTower:
             self.model, self.project = model.to(self.device), torch.nn.Identity()
         try:
             has_tokenizer = (backbone.folder / "tokenizer_config.json").is_file()
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(backbone.folder if has_tokenizer else backbone.name)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+                backbone.folder if has_tokenizer else backbone.name
+            )
         except (OSError, ValueError) as error:
             raise InputError(f"{backbone.name}: cannot load its tokenizer ({type(error).__name__})") from None
 

@@ -1,0 +1,1 @@
+"""The page for drawing graphs, and its JSON API."""

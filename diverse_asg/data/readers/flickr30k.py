@@ -55,7 +55,9 @@ def _read_boxes(path: Path) -> tuple[tuple[float, float], dict[str, list[Box]]]:
     for entry in root.iter("object"):
         for entity in (name.text.strip() for name in entry.iter("name") if name.text):
             if entry.find("bndbox") is not None:
-                x1, y1, x2, y2 = (float(entry.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax"))
+                x1, y1, x2, y2 = (
+                    float(entry.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")
+                )
                 boxes[entity].append((x1, y1, x2, y2))
             elif entry.findtext("scene", "").strip() == "1":
                 boxes.setdefault(entity, [])

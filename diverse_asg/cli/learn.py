@@ -1,0 +1,97 @@
+"""`prepare` and `train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from diverse_asg.cli.shared import Cache, Detector, Device, Encoder, Precision, StoreFolder, Synonyms, print_table
+from diverse_asg.console import note
+
+train = typer.Typer(
+    help="Train a model from a prepared store. Running the command again resumes.", no_args_is_help=True
+)
+
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The model's folder; both parts share one.")]
+Config = Annotated[str, Option(metavar="RECIPE", help="A TOML file, or a shipped recipe such as papers/ianr.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as train.steps=500; repeatable.")]
+
+
+def prepare(
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="KIND:PATH...",
+            help="Kinds: folder (a.jpg beside a.txt; the default), text, coco, coco-entities, flickr30k, "
+            "flickr30k-text, karpathy, visual-genome.",
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="STORE", help="A new folder, or one to resume.")],
+    like: Annotated[Path | None, Option(metavar="DIR", help="Keep this model's words; `shipped` names ours.")] = None,
+    min_count: Annotated[int | None, Option(min=1, help="Rarer words are unknown.  [default: 1 to 8, by size]")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Read only so many photos of each split of each source.")] = None,
+    synonyms: Synonyms = None,
+    cache: Cache = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    encoder: Encoder = None,
+    detector: Detector = None,
+) -> None:
+    """Parse and ground captioned photos into a store for training and evaluation."""
+    from diverse_asg.data import prepare as preparation
+    from diverse_asg.data.readers import Source
+    from diverse_asg.options import SHIPPED_MODEL
+    from diverse_asg.runtime import Runtime, tune_process
+    from diverse_asg.world import World
+
+    tune_process()
+    like = SHIPPED_MODEL if like == Path("shipped") else like
+    options = preparation.PrepareOptions(encoder, detector, like, min_count, synonyms, cache, limit)
+    store = preparation.prepare(list(map(Source.parse, sources)), output, options, Runtime.choose(device, precision))
+    if World.join().leads:
+        rows = [{"source": source, **counts} for source, counts in store.counts.items()]
+        print_table(f"photos in {output}", rows, {"source": "", "train": "d", "val": "d", "test": "d", "captions": "d"})
+        if store.skipped:
+            note(f"{store.skipped} photos were skipped; the store is usable without them")
+            raise typer.Exit(1)
+
+
+@train.command()
+def captioner(
+    store: StoreFolder,
+    output: Output,
+    config: Config = "captioner",
+    changes: Changes = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Train the decoder."""
+    from diverse_asg.data.store import Store
+    from diverse_asg.runtime import Runtime, tune_process
+    from diverse_asg.training.captioner import train_captioner
+    from diverse_asg.training.recipe import CaptionerRecipe, load_recipe
+
+    tune_process()
+    recipe, runtime = load_recipe(CaptionerRecipe, config, changes), Runtime.choose(device, precision)
+    train_captioner(Store(store), recipe, output, runtime)
+
+
+@train.command()
+def relations(
+    store: StoreFolder,
+    output: Output,
+    config: Config = "relations",
+    changes: Changes = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Train the relationship classifier."""
+    from diverse_asg.data.store import Store
+    from diverse_asg.runtime import Runtime, tune_process
+    from diverse_asg.training.recipe import RelationsRecipe, load_recipe
+    from diverse_asg.training.relations import train_relations
+
+    tune_process()
+    recipe, runtime = load_recipe(RelationsRecipe, config, changes), Runtime.choose(device, precision)
+    train_relations(Store(store), recipe, output, runtime)
