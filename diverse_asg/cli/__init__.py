@@ -9,7 +9,7 @@ import sys
 import typer
 
 from diverse_asg.cli import caption, evaluate, learn
-from diverse_asg.console import note
+from diverse_asg.console import note, printable
 from diverse_asg.errors import InputError
 
 app = typer.Typer(
@@ -35,7 +35,11 @@ def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 if all was done, 1 if something failed, 2 on wrong usage."""
     logging.getLogger("diverse_asg").handlers = [_Notes()]
     try:
-        app(arguments, prog_name="diverse-asg")
+        sys.exit(app(arguments, prog_name="diverse-asg", standalone_mode=False))
+    except typer.TyperException as error:  # wrong usage, or the help that a bare command gets
+        message = error.format_message().replace("Value error, ", "")
+        typer.echo(message if message.startswith("Usage:") else printable(f"error: {message}"), err=True)
+        sys.exit(2)
     except InputError as error:
         note(f"error: {error}")
         sys.exit(1)

@@ -105,6 +105,7 @@ def _tags(doc: Doc) -> str:
     for index, token in enumerate(doc):
         before, after = letters[index - 1] if index else "x", "".join(letters[index + 1 : index + 3])
         word, letter = words[index], letters[index]
+        participle = letter == "V" and token.tag_ in ("VBG", "VBN", "VBD")
         if word in QUANTITIES and words[index + 1] == "of":
             letters[index : index + 2] = "QQ"
         elif word in PLACES and words[index + 1] == "of" and "P" in letters[max(index - 2, 0) : index]:
@@ -115,7 +116,7 @@ def _tags(doc: Doc) -> str:
             letters[index] = "A" if _colour_modifies(before, after, words[index + 2]) else "N"
         elif word in COMPOUND_PARTICIPLES and before == "N" and after[:1] in ("N", "A"):
             letters[index] = "A"  # "a snow covered hill"
-        elif (word in MATERIALS and after[:1] == "N") or (letter == "V" and token.tag_ in ("VBG", "VBN", "VBD") and before in "DAM" and after[:1] in ("N", "A")):
+        elif (word in MATERIALS and after[:1] == "N") or (participle and before in "DAM" and after[:1] in ("N", "A")):
             letters[index] = "A"
         elif letter in "VAM" and before in "DA" and after[:1] not in ("N", "A", "M", "C", "V") and singular:
             letters[index] = "N"  # "a swing", "an adult"

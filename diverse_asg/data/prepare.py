@@ -138,12 +138,12 @@ class _Preparation:
                 if key not in todo:
                     continue
                 kept = [[entry for entry in sample.annotations if _usable(entry, sample)] for sample in samples]
-                parsed = self._parser.parse(entry.text for annotations in kept for entry in annotations)
+                parsed = self._parser.parse(entry.text for usable in kept for entry in usable)
                 entries = []
-                for sample, annotations in zip(samples, kept, strict=True):
-                    captions = list(islice(parsed, len(annotations)))
+                for sample, usable in zip(samples, kept, strict=True):
+                    captions = list(islice(parsed, len(usable)))
                     record = Record(sample.id, name, sample.image, captions, sample.size, sample.instances)
-                    entries.append(_Entry(sample.split, record, annotations))
+                    entries.append(_Entry(sample.split, record, usable))
                 _write(self.work / key, entries)
                 advance(1)
         self.world.wait()

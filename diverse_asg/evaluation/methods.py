@@ -1,4 +1,4 @@
-"""The ways to get n captions that `evaluate diversity` compares. All share the scene, the pool size and the selection."""
+"""The ways to get n captions that `evaluate diversity` compares. They share the pool size and the selection."""
 
 from __future__ import annotations
 

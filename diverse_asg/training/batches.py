@@ -20,7 +20,7 @@ Indices = NDArray[np.int64]
 
 
 class Batches:
-    """A batch is words, alignment, which captions lack a photo, which lose their graph, and then the tensors of a `GraphBatch`."""
+    """A batch is words, alignment, which captions lack a photo, which lose their graph, then a `GraphBatch`."""
 
     def __init__(self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int) -> None:
         self.examples, self.regions, self.mix, self.graph = examples, regions, mix, graph

@@ -106,7 +106,8 @@ class Tower:
         self.width, _, self.patch, _ = kernel.shape
         self.positions = weights["embeddings.position_embedding.weight"]
         self.grid = int(len(self.positions) ** 0.5)
-        self.class_token = weights["embeddings.class_embedding"] if "embeddings.class_embedding" in weights else None
+        has_class = "embeddings.class_embedding" in weights
+        self.class_token = weights["embeddings.class_embedding"] if has_class else None
         has_bias = "embeddings.patch_embedding.bias" in weights
         self.embed = FrozenLinear(
             kernel.permute(0, 2, 3, 1).flatten(1).to(self.runtime.dtype),

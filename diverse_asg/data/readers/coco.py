@@ -47,6 +47,8 @@ def _index(path: Path) -> COCO:
     """Ids are compared as text, since exporters write them both ways."""
     coco = COCO()
     coco.dataset = read_json(path)
+    if path.name.startswith("captions"):
+        coco.dataset.pop("categories", None)  # or pycocotools looks for each caption's category
     for entry in (entry for key in ("images", "annotations", "categories") for entry in coco.dataset.get(key, ())):
         entry.update({key: str(entry[key]) for key in ("id", "image_id", "category_id") if key in entry})
     with contextlib.redirect_stdout(io.StringIO()):

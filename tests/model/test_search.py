@@ -1,0 +1,69 @@
+import pytest
+import torch
+
+from diverse_asg.lexicon import SPECIALS
+from diverse_asg.metrics.ngrams import ngrams
+from diverse_asg.model import rules
+from diverse_asg.model.nodes import GraphBatch
+from diverse_asg.model.search import Search, Speaker
+from diverse_asg.runtime import Runtime
+from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
+
+SEARCHES = [Search(1), Search(4, keep=3, max_words=12), Search(6, top_p=0.9, max_words=9)]
+
+
+def words_of(found):
+    return [[sentence.words for sentence in sentences] for sentences in found]
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("seed", range(4))
+def test_even_a_random_model_never_loops_or_stops_in_mid_phrase(make_model, lexicon, batch, cpu, search, seed):
+    for sentences in Speaker(make_model(seed), lexicon, cpu).say(batch, search):
+        assert sentences
+        for sentence in sentences:
+            words = sentence.words
+            assert 0 < len(words) == len(sentence.nodes) <= search.max_words
+            assert not set(words) & set(SPECIALS)
+            assert words[-1] not in DANGLING
+            assert [word for word in words if word in DETERMINERS | lexicon.heads][-1:] not in (["a"], ["the"])
+            assert all(count == 1 for count in ngrams(words, 3).values())
+            assert all(word in FUNCTION_WORDS or word not in words[at + 1 : at + 4] for at, word in enumerate(words))
+
+
+def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
+    speaker, search = Speaker(make_model(), lexicon, cpu), Search(4, keep=2)
+    assert words_of(speaker.say(batch, search)) == [
+        words_of(speaker.say(GraphBatch.pad([g]), search))[0] for g in graphs
+    ]
+
+
+@pytest.mark.parametrize("search", SEARCHES[:2])
+def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search, monkeypatch):
+    monkeypatch.setattr(rules, "REPEAT_PENALTY", 0.0)
+    speaker = Speaker(make_model(), lexicon, cpu)
+    best = [sentences[0] for sentences in speaker.say(batch, search)]
+    rated = speaker.rate(batch, [sentence.words for sentence in best])
+    assert rated == pytest.approx([sentence.log_probability for sentence in best], abs=1e-4)
+
+
+def test_nucleus_is_seeded(make_model, lexicon, batch, cpu):
+    speaker = Speaker(make_model(), lexicon, cpu)
+    first, again, other = (words_of(speaker.say(batch, SEARCHES[2], seed)) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("search", SEARCHES)
+def test_cuda_agrees_with_the_cpu_before_and_after_capture(make_model, lexicon, graphs, cpu, search):
+    on_cpu, on_gpu = (Speaker(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "fp32")))
+    for some in (graphs, graphs[::-1], graphs[1:], graphs):
+        batch = GraphBatch.pad(some)
+        assert words_of(on_gpu.say(batch, search)) == words_of(on_cpu.say(batch, search))
+
+
+@pytest.mark.cuda
+def test_cuda_bf16_rates_captions_like_the_cpu(make_model, lexicon, batch, cpu):
+    captions = [("a", "dog", "on", "the", "grass")] * 4
+    rated = Speaker(make_model(), lexicon, Runtime(torch.device("cuda"), torch.bfloat16)).rate(batch, captions)
+    assert rated == pytest.approx(Speaker(make_model(), lexicon, cpu).rate(batch, captions), abs=0.05)

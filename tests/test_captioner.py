@@ -1,0 +1,118 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from PIL import Image
+
+from diverse_asg import Captioner, InputError, Result
+from diverse_asg.vision.detector import Detections
+
+LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 165, 120]}
+
+
+def texts(result):
+    return [caption.text for caption in result.captions]
+
+
+def test_captions_are_different_ranked_and_aligned(captioner, photo):
+    result = captioner.caption(photo, n=10)
+    assert len(set(texts(result))) == 10
+    assert [c.score for c in result.captions] == sorted((c.score for c in result.captions), reverse=True)
+    for caption in result.captions:
+        assert " ".join(word.word for word in caption.alignment) == caption.text
+        assert {key for word in caption.alignment for key in word.objects} <= {o.id for o in caption.graph.objects}
+    assert Result.from_dict(json.loads(json.dumps(result.to_dict()))).to_dict() == result.to_dict()
+
+
+def test_same_photo_same_captions_however_it_comes(captioner, photos):
+    paths = sorted(photos.rglob("*.png"))
+    alone = [captioner.caption(path) for path in paths]
+    assert list(captioner.caption_many(paths[::-1])) == alone[::-1]
+    assert captioner.caption(Image.open(paths[0])).captions == alone[0].captions
+    assert captioner.caption(paths[0], seed=1).captions != alone[0].captions
+
+
+@pytest.mark.parametrize("size", [(16, 16), (6000, 40)])
+def test_icons_and_panoramas(captioner, size):
+    result = captioner.caption(tiny.draw(1)[0].resize(size), n=2)
+    assert ((result.width, result.height), len(result.captions)) == (size, 2)
+
+
+def test_a_blank_picture_gets_one_node_and_no_padding_with_repeats(captioner):
+    result = captioner.caption(Image.new("RGB", (50, 40), "grey"), n=200)
+    assert {entry.box for caption in result.captions for entry in caption.graph.objects} == {(0, 0, 50, 40)}
+    assert 0 < len(set(texts(result))) == len(result.captions) < 200
+    assert [note.split()[0] for note in result.notes] == ["nothing", "only"]
+
+
+def test_drawn_graphs_are_said_in_order_and_obeyed(captioner, photo):
+    linked = {"objects": [LEFT, RIGHT], "relations": [{"subject": "l", "object": "r"}]}
+    graphs = [{"objects": [{**LEFT, "attributes": 1}]}, linked, {"objects": [LEFT, RIGHT]}]
+    one, two, _ = captioner.caption(photo, graph=graphs).captions
+    assert len(one.text.split()) == 3
+    assert {"beside", "near"} & set(two.text.split())
+    assert two.graph.objects[1].box == (80, 0, 160, 120)
+
+
+def test_focus_is_where_every_caption_starts(captioner, photo):
+    result = captioner.caption(photo, focus=(10, 10, 70, 100))
+    assert {caption.graph.start.box for caption in result.captions} == {(10, 10, 70, 100)}
+
+
+def test_the_diversity_knob_turns_the_right_way(captioner, photo):
+    safe, varied = (captioner.caption(photo, diversity=level).diversity.self_cider for level in (0, 1))
+    assert safe < varied
+
+
+def test_verify_changes_the_scores(captioner, photo):
+    assert captioner.caption(photo, verify=True).captions[0].score != captioner.caption(photo).captions[0].score
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n": 0},
+        {"diversity": 2},
+        {"detail": "x"},
+        {"sampler": "x"},
+        {"focus": (5, 5, 1, 1)},
+        {"focus": (500, 0, 600, 9)},
+    ],
+)
+def test_bad_options(captioner, photo, options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        captioner.caption(photo, **options)
+
+
+def test_another_detector_plugs_in(model, store, photo):
+    class OneBox:
+        def detect(self, photos):
+            scores = np.full((1, len(store.lexicon.nouns)), 0.5, np.float32)
+            return [Detections(np.array([[0, 0, 0.5, 0.5]], np.float32), scores) for _ in photos]
+
+    graph = Captioner.load(model, detector=OneBox()).graph(photo)
+    assert {entry.box for entry in graph.objects} == {(0, 0, 160, 120), (0, 0, 80, 60)}
+
+
+def test_a_pickle_is_never_loaded(model, tmp_path):
+    shutil.copytree(model, tmp_path / "model")
+    torch.save({"weight": torch.ones(1)}, tmp_path / "model" / "captioner.safetensors")
+    with pytest.raises(InputError, match="captioner is damaged"):
+        Captioner.load(tmp_path / "model")
+
+
+def test_another_backbone_is_refused(model, backbones):
+    with pytest.raises(InputError, match=r"revision .* pass that one with --encoder"):
+        Captioner.load(model, encoder=backbones[1])
+
+
+@pytest.mark.cuda
+def test_cuda_agrees_with_the_cpu_alone_and_in_a_batch(model, photos):
+    paths = sorted(photos.rglob("*.png"))
+    on_cpu, on_gpu = (Captioner.load(model, device=device, precision="fp32") for device in ("cpu", "cuda"))
+    together = list(on_gpu.caption_many(paths))
+    assert [texts(result)[0] for result in together] == [texts(on_cpu.caption(path))[0] for path in paths]
+    assert together == [on_gpu.caption(path) for path in paths]

@@ -1,0 +1,112 @@
+import shutil
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file
+
+from diverse_asg.errors import InputError
+from diverse_asg.model.nodes import GraphBatch, Role
+from diverse_asg.runtime import Runtime
+from diverse_asg.training import loop
+from diverse_asg.training.augment import cut, turn
+from diverse_asg.training.batches import Batches
+from diverse_asg.training.captioner import train_captioner
+from diverse_asg.training.examples import build_examples
+from diverse_asg.training.recipe import CaptionerRecipe, Mix, RelationsRecipe, load_recipe
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+RECIPES = sorted(path.relative_to(CONFIGS).with_suffix("").as_posix() for path in CONFIGS.rglob("*.toml"))
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if not name.startswith("relations")])
+def test_every_recipe_trains(name, store, small, cpu, tmp_path):
+    loss = train_captioner(store, small(name, "train.steps=12", "train.epochs=1"), tmp_path, cpu)
+    assert loss < np.log(len(store.lexicon.words))
+
+
+def test_ablations_share_one_budget():
+    recipes = [load_recipe(CaptionerRecipe, name) for name in RECIPES if name.startswith("ablations/")]
+    assert len({(recipe.train, recipe.data, recipe.model.width) for recipe in recipes}) == 1
+    assert len({recipe.model for recipe in recipes}) == len(recipes)
+
+
+def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_path, monkeypatch):
+    recipe, set_rates = small("captioner", "train.steps=12", "train.epochs=3"), loop.Trainer.set_rates
+    train_captioner(store, recipe, tmp_path / "whole", cpu)
+
+    def die_at_six(trainer, step):
+        if step == 6:
+            raise KeyboardInterrupt
+        set_rates(trainer, step)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop.Trainer, "set_rates", die_at_six)
+        train_captioner(store, recipe, tmp_path / "killed", cpu)
+    train_captioner(store, recipe, tmp_path / "killed", cpu)
+    whole, resumed = (load_file(tmp_path / name / "captioner.safetensors") for name in ("whole", "killed"))
+    assert all(torch.equal(whole[key], resumed[key]) for key in whole)
+
+
+def test_training_never_replaces_another_model(store, small, cpu, model, tmp_path):
+    with pytest.raises(InputError, match="another recipe"):
+        train_captioner(store, small("captioner", "train.steps=3"), model, cpu)
+    shutil.copytree(model, tmp_path / "copy", ignore=shutil.ignore_patterns("*.resume.*", "*.started"))
+    with pytest.raises(InputError, match="already holds"):
+        train_captioner(store, small("captioner"), tmp_path / "copy", cpu)
+
+
+@pytest.mark.cuda
+def test_captured_steps_learn_as_the_cpu_does(store, small, cpu, tmp_path):
+    recipe = small("captioner", "train.steps=150")
+    on_gpu = train_captioner(store, recipe, tmp_path / "gpu", Runtime.choose("cuda"))
+    assert on_gpu == pytest.approx(train_captioner(store, recipe, tmp_path / "cpu", cpu), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[model]\nwdith = 3", "model.wdith: unknown key"),
+        ("[train]\nsteps = 0", "train.steps"),
+        ("[model]\ngraph = false", "needs role = false"),
+        ("[model", "not valid TOML"),
+        ('extends = "recipe.toml"', "extends itself"),
+        ('extends = "nothing"', "no such file"),
+    ],
+)
+def test_bad_recipes_name_the_cause(tmp_path, text, cause):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_recipe(CaptionerRecipe, str(tmp_path / "recipe.toml"))
+
+
+def test_a_recipe_saved_on_windows(tmp_path):
+    (tmp_path / "mine.toml").write_bytes(b'\xef\xbb\xbfextends = "relations-geometry"\r\n[train]\r\nsteps = 7\r\n')
+    recipe = load_recipe(RelationsRecipe, str(tmp_path / "mine.toml"))
+    assert (recipe.train.steps, recipe.model.appearance) == (7, False)
+
+
+def test_cut_and_turned_captions_keep_their_graphs():
+    [caption] = tiny.ToyParser().parse(["a red square beside a small blue circle"])
+    turned, part = turn(caption, Random(0)), cut(caption, Random(0))
+    assert " ".join(turned.words) == "a small blue circle beside a red square"
+    assert [[turned.words[at] for at in (*entry.attributes, *entry.noun)] for entry in turned.objects] == [
+        ["small", "blue", "circle"],
+        ["red", "square"],
+    ]
+    assert turned.links == [(0, 1)]
+    assert (" ".join(part.words), part.objects[0].noun, part.links) == ("a small blue circle", [3], [])
+
+
+def test_captions_without_a_photo_borrow_regions_of_the_same_noun(store):
+    examples, random = build_examples(store.records("train"), store.lexicon, False), np.random.default_rng(0)
+    batches = Batches(examples, store.regions, Mix(), True, len(store.lexicon.nouns))
+    unseen = np.nonzero(examples["proposals"] == 0)[0]
+    graphs = GraphBatch(*batches.make(unseen, random, training=False)[4:])
+    assert (graphs.label_scores[graphs.role == Role.OBJECT][:, 0] > 0).all()
+    without = Batches(examples, store.regions, Mix(without_photos="none"), True, len(store.lexicon.nouns))
+    assert set(np.concatenate(batches.epoch(40, 16, random))) >= set(unseen)
+    assert not set(np.concatenate(without.epoch(40, 16, random))) & set(unseen)

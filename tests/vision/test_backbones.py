@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+import transformers
+from PIL import Image
+
+from diverse_asg.boxes import WHOLE, as_boxes
+from diverse_asg.errors import InputError
+from diverse_asg.photo import load_photo
+from diverse_asg.runtime import Runtime
+from diverse_asg.vision import backbone, encoder, owlvit
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.detector import Detections, propose, soft_labels
+
+PHOTO = load_photo(tiny.draw(1)[0])
+
+
+def normalised(style):
+    pixels = np.asarray(PHOTO.image.resize((64, 64), Image.Resampling.BICUBIC)) / 255
+    return torch.tensor((pixels - style.mean) / style.std).permute(2, 0, 1)[None].float()
+
+
+@pytest.mark.parametrize(("precision", "cosine"), [("fp32", 0.99999), ("bf16", 0.99)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_the_whole_box_gives_siglips_own_embedding(backbones, precision, cosine, device):
+    ours = encoder.RegionEncoder(Backbone.find(backbones[0], ""), Runtime.choose(device, precision))
+    whole, part = ours.pool(ours.encode([PHOTO])[0], as_boxes([WHOLE, (0, 0, 0.3, 0.3)]))
+    theirs = transformers.SiglipModel.from_pretrained(backbones[0]).vision_model(normalised(encoder.STYLE))
+    assert whole @ torch.nn.functional.normalize(theirs.pooler_output)[0].detach().numpy() > cosine
+    assert not np.allclose(whole, part, atol=1e-3)
+
+
+def test_the_detector_matches_transformers(backbones, store, cpu):
+    ours = owlvit.OwlVit(Backbone.find(backbones[1], ""), store.lexicon, cpu).detect([PHOTO])[0]
+    model = transformers.OwlViTForObjectDetection.from_pretrained(backbones[1]).requires_grad_(False)
+    grid = model.image_embedder(normalised(owlvit.STYLE))[0]
+    logits = model.class_predictor(grid.flatten(1, 2), torch.from_numpy(store.lexicon.queries)[None])[0][0]
+    order = logits.amax(1).argsort(descending=True)
+    centre, size = model.box_predictor(grid.flatten(1, 2), grid)[0, order].chunk(2, dim=1)
+    assert np.allclose(ours.scores, logits[order].sigmoid().numpy() * store.lexicon.noun_weights, atol=1e-4)
+    assert np.allclose(ours.boxes, torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1), atol=1e-4)
+
+
+def test_a_damaged_conversion_is_made_again(backbones, tmp_path, monkeypatch):
+    monkeypatch.setenv("DIVERSE_ASG_CACHE", str(tmp_path))
+    found = Backbone.find(backbones[0], "")
+    keys = set(found.tensors(lambda key: "vision" in key, torch.bfloat16))
+    [converted] = tmp_path.glob("*.safetensors")
+    size = converted.stat().st_size
+    converted.write_bytes(b"cut")
+    assert set(found.tensors(lambda key: "vision" in key, torch.bfloat16)) == keys
+    assert converted.stat().st_size == size
+
+
+def test_without_a_network(backbones, monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", offline)
+    with pytest.raises(InputError, match=r"some/model .* pass --encoder FOLDER"):
+        Backbone.find("some/model", "--encoder")
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda _, file: f"{backbones[0]}/{file}")
+    assert (Backbone.find("some/model", "--encoder").folder / backbone.WEIGHTS).is_file()
+
+
+def test_two_boxes_of_one_object_are_one_proposal():
+    boxes = as_boxes([(0, 0, 0.5, 0.5), (0.01, 0, 0.5, 0.5), (0.1, 0.1, 0.2, 0.2), (0.6, 0.6, 0.9, 0.9)])
+    found = Detections(boxes, np.array([[0.9, 0], [0.8, 0], [0.5, 0], [0, 0.4]], np.float32))
+    assert np.array_equal(propose(found)[0], as_boxes([WHOLE, boxes[0], boxes[3]]))
+    assert soft_labels(found, boxes[[0, 3]])[0][:, 0].tolist() == [0, 1]

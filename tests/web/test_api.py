@@ -1,0 +1,75 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+import tiny
+from fastapi.testclient import TestClient
+
+from diverse_asg.web import app
+
+
+def png(seed):
+    file = io.BytesIO()
+    tiny.draw(seed)[0].save(file, "PNG")
+    return file.getvalue()
+
+
+@pytest.fixture
+def client(captioner):
+    return TestClient(app.create_app(captioner), "http://localhost:8765")
+
+
+def test_twenty_clients_each_get_their_own_answer(address, captioner):
+    def visit(seed):
+        with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+            photo = client.post("/api/photos", content=png(seed)).json()["id"]
+            return client.post(f"/api/photos/{photo}/captions", json={"n": 3, "seed": seed}).json()["captions"]
+
+    with ThreadPoolExecutor(20) as threads:
+        answers = list(threads.map(visit, range(20)))
+    assert answers == [captioner.caption(tiny.draw(seed)[0], 3, seed).to_dict()["captions"] for seed in range(20)]
+
+
+def test_an_edit_does_not_encode_the_photo_again(client, captioner, monkeypatch):
+    photo, graph = client.post("/api/photos", content=png(1)).json(), {"objects": [{"id": "a", "box": [0, 0, 70, 99]}]}
+    expected = captioner.caption(tiny.draw(1)[0], graph=graph).captions[0].to_dict()
+    monkeypatch.setattr(captioner, "vision", None)
+    assert client.post(f"/api/photos/{photo['id']}/say", json=graph).json() == expected
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [({"host": "127.0.0.1"}, 200), ({"host": "localhost.example"}, 400), ({"origin": "http://other.example"}, 403)],
+)
+def test_only_this_machines_page_is_served(client, headers, status):
+    assert client.get("/", headers=headers).status_code == status
+
+
+@pytest.mark.parametrize("path", ["/static/..%2Fapp.py", "/static/app.py", "/?name=../app.py", "/docs"])
+def test_no_other_file_is_read(client, path):
+    assert client.get(path).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "cause"),
+    [
+        ("say", "{", "not valid JSON"),
+        ("say", '{"objects": []}', "at least one"),
+        ("captions", '{"n": 0}', "n is 0"),
+        ("captions", '{"m": 1}', "unknown key"),
+    ],
+)
+def test_bad_requests_name_the_cause(client, route, body, cause):
+    photo = client.post("/api/photos", content=png(1)).json()["id"]
+    response = client.post(f"/api/photos/{photo}/{route}", content=body)
+    assert (response.status_code, cause in response.json()["detail"]) == (422, True)
+
+
+def test_uploads_and_the_cache_are_capped(client, monkeypatch):
+    monkeypatch.setattr(app, "MAX_PHOTO_BYTES", 5000)
+    monkeypatch.setattr(app, "MAX_PHOTOS", 2)
+    bodies = (b"x" * 5001, iter([b"x" * 3000] * 2), b"not a picture")
+    assert [client.post("/api/photos", content=body).status_code for body in bodies] == [413, 413, 422]
+    ids = [client.post("/api/photos", content=png(seed)).json()["id"] for seed in range(3)]
+    assert [client.get(f"/api/photos/{key}/preview").status_code for key in ids] == [404, 200, 200]
