@@ -54,7 +54,8 @@ class _Finished(NamedTuple):
 class Speaker:
     """A model made ready for inference. On a GPU a whole search is one CUDA graph, with no visit to the host."""
 
-    def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime) -> None:
+    def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime, capture: bool = True) -> None:
+        self.capture = capture
         self.lexicon, self.runtime, self.config = lexicon, runtime, model.config
         self.model = freeze(model, runtime)
         self.rules = Rules(lexicon, runtime.device)
@@ -67,7 +68,7 @@ class Speaker:
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
         if self.runtime.device.type == "cuda":
             graphs, draws = _round_up(graphs, draws)
-        replay = self._replays.setdefault(search, Replay(partial(self._search, search), self.runtime.device))
+        replay = self._replays.setdefault(search, Replay(partial(self._search, search), self.runtime.device, self.capture))
         words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, *graphs))
         return [
             [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]

@@ -1,0 +1,87 @@
+"""Times the decoder alone, on any device: python benchmarks/decoder.py STORE [--model DIR] [--device cuda]
+
+It needs a prepared store, and neither the backbones nor the photos.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+from diverse_asg.checkpoint import load_captioner
+from diverse_asg.data.store import Store
+from diverse_asg.model.nodes import GraphBatch
+from diverse_asg.model.search import Search, Speaker
+from diverse_asg.options import SHIPPED_MODEL
+from diverse_asg.runtime import Runtime, tune_process
+from diverse_asg.training.captioner import CaptionTask
+from diverse_asg.training.examples import build_examples, caption_nodes
+from diverse_asg.training.loop import Trainer
+from diverse_asg.training.recipe import CaptionerRecipe
+from diverse_asg.world import World
+
+TRAINING_BATCH = 128
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The median of five calls, after the two that a CUDA graph needs to be captured."""
+    times = []
+    for _ in range(7):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return median(times[2:])
+
+
+def time_decoding(store: Store, model: Path, runtime: Runtime, capture: bool) -> None:
+    speaker = Speaker(load_captioner(model, store.lexicon), store.lexicon, runtime, capture)
+    graphs = [
+        (nodes, store.regions_of(record)[[row for row, _ in rows]])
+        for record in store.records("val")
+        for nodes, rows in map(caption_nodes, record.captions)
+        if len(nodes) <= 16
+    ]
+    for count in (1, 30, 512):
+        batch = GraphBatch.pad(graphs[:count])
+        took = 1000 * seconds(partial(speaker.say, batch, Search(beam=5)))
+        print(f"  decode {len(batch.role):3} graphs at beam 5: {took:7.1f} ms, {took / len(batch.role):.2f} ms a graph")
+
+
+def time_training(store: Store, model: Path, runtime: Runtime, capture: bool) -> None:
+    recipe = CaptionerRecipe(model=load_captioner(model, store.lexicon).config)
+    examples = build_examples(store.records("val"), store.lexicon, augment=False)
+    with tempfile.TemporaryDirectory() as folder:
+        data = store.regions, store.lexicon, store.word_vectors
+        task = CaptionTask(recipe, examples, examples, *data, Path(folder), runtime)
+    trainer = Trainer(task, recipe.train, runtime)
+    trainer.step.capture &= capture
+    batches = list(task.batches(8, TRAINING_BATCH, np.random.default_rng(0), World()))
+    took = seconds(lambda: float(sum(trainer.step(*batch)[0] for batch in batches))) / len(batches)
+    print(f"  a training step of {TRAINING_BATCH}: {1000 * took:.1f} ms, {TRAINING_BATCH / took:.0f} captions a second")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store", type=Path)
+    parser.add_argument("--model", type=Path, default=SHIPPED_MODEL)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="auto")
+    options = parser.parse_args()
+    tune_process()
+    store, runtime = Store(options.store), Runtime.choose(options.device, options.precision)
+    on_cuda = runtime.device.type == "cuda"
+    for capture in (False, True) if on_cuda else (False,):
+        device = torch.cuda.get_device_name() if on_cuda else f"{runtime.device}, {torch.get_num_threads()} threads"
+        print(f"{device}, {runtime.precision}{', CUDA graphs' * capture}")
+        time_decoding(store, options.model, runtime, capture)
+        time_training(store, options.model, runtime, capture)
+
+
+if __name__ == "__main__":
+    main()
