@@ -48,5 +48,5 @@ def iou(first: Array, second: Array) -> Array:
 def union(boxes: ArrayLike) -> Box:
     """The smallest box around all of them."""
     corners = as_boxes(boxes)
-    x1, y1, x2, y2 = *corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist()
+    (x1, y1), (x2, y2) = corners[:, :2].min(0).tolist(), corners[:, 2:].max(0).tolist()
     return x1, y1, x2, y2

@@ -176,7 +176,7 @@ def _link(doc: Doc, tags: str, phrases: list[_Phrase]) -> dict[tuple[int, int], 
         joined = not between or tags[between[-1].i] == "C"
         acts = phrase.head.dep_ in ("nsubj", "nsubjpass")
         if kinds == {"S"}:
-            links[index - 1, index] = between
+            links[index - 1, index] = between[-1:]
         elif joined and kinds <= {"C"} and clause_break < 0 and (not acts or index - 1 == topic):
             subjects = [subject for subject, target in links if target == index - 1]
             links |= {(subject, index): links[subject, index - 1] for subject in subjects}

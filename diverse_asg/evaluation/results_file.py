@@ -50,13 +50,13 @@ def score_file(results: Path, references: Path | None) -> dict[str, Any]:
 
 def read_results(path: Path) -> Captions:
     """By photo, in the file's order, which is their rank."""
-    text, said = read_text(path), defaultdict(list)
+    text, said = read_text(path), defaultdict[str, list[Words]](list)
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if len(lines) != 1 and (not lines or _is_object(lines[0][1])):
         entries = [parse_json(line, f"{path}: line {number}") for number, line in lines]
     else:
         entries = parse_json(text, path)
-    names = {}
+    names: dict[str, str] = {}
     if isinstance(entries, dict):
         names = _file_names(entries, path) if "images" in entries else {}
         entries = entries.get("annotations", [entries])
@@ -84,7 +84,7 @@ def read_results(path: Path) -> Captions:
 
 def _match(said: Captions, path: Path) -> list[list[Words]]:
     """Each photo's references, found by its id, or by the longest end of its path that is a `file_name`."""
-    content, by_id = read_json(path), defaultdict(list)
+    content, by_id = read_json(path), defaultdict[str, list[Words]](list)
     try:
         for entry in content["annotations"]:
             if words := tokenize(entry["caption"]):

@@ -103,7 +103,7 @@ class Asg2Caption(nn.Module):
     def forward(self, graphs: GraphBatch, words: Tensor, dtype: torch.dtype = torch.float32) -> Scored:
         """`words` (captions, length) end with the end token and are padded."""
         encoded, state = self.encode(graphs, dtype)
-        states = []
+        states: list[State] = []
         for word in self.embed(F.pad(words[:, :-1], (1, 0), value=START)).to(dtype).split(1, dim=1):
             state = self.step(encoded, self.remember(state) if states else state, word)
             states.append(state)

@@ -68,7 +68,9 @@ class Speaker:
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
         if self.runtime.device.type == "cuda":
             graphs, draws = _round_up(graphs, draws)
-        replay = self._replays.setdefault(search, Replay(partial(self._search, search), self.runtime.device, self.capture))
+        replay = self._replays.setdefault(
+            search, Replay(partial(self._search, search), self.runtime.device, self.capture)
+        )
         words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, *graphs))
         return [
             [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]
@@ -170,11 +172,11 @@ def _extend_at_random(totals: Tensor, scores: Tensor, top_p: float, draws: Tenso
 def _follow(tensors: Tensors, parents: Tensor) -> Tensors:
     """For each new beam, its parent's slice of every tensor."""
     flat = (parents + tensors[0].shape[1] * torch.arange(len(parents), device=parents.device)[:, None]).flatten()
-    return tensors._make(t.flatten(0, 1).index_select(0, flat).unflatten(0, parents.shape) for t in tensors)
+    return type(tensors)(*(t.flatten(0, 1).index_select(0, flat).unflatten(0, parents.shape) for t in tensors))
 
 
 def _rows(tensors: Tensors, rows: Tensor) -> Tensors:
-    return tensors._make(tensor.index_select(0, rows) for tensor in tensors)
+    return type(tensors)(*(tensor.index_select(0, rows) for tensor in tensors))
 
 
 def _round_up(graphs: GraphBatch, draws: Tensor) -> tuple[GraphBatch, Tensor]:

@@ -48,7 +48,9 @@ def section(result: Result) -> str:
 
 
 def _words(caption: Caption) -> str:
-    colours = {(entry.id,): f"c{index % COLOURS}" for index, entry in enumerate(caption.graph.objects)}
+    colours: dict[object, str] = {
+        (entry.id,): f"c{index % COLOURS}" for index, entry in enumerate(caption.graph.objects)
+    }
     spans = (
         " " * (word.word != "'s") + f'<span class="{colours.get(word.objects, "")}">{escape(word.word)}</span>'
         for word in caption.alignment

@@ -140,7 +140,7 @@ class Tower:
 
     def _run(self, photos: Sequence[Photo]) -> Tensor:
         side = self.grid * self.patch
-        pixels = np.stack([photo.image.resize((side, side), Image.Resampling.BICUBIC) for photo in photos])
+        pixels = np.stack([np.asarray(photo.image.resize((side, side), Image.Resampling.BICUBIC)) for photo in photos])
         patches = torch.from_numpy(pixels).to(self.runtime.device)
         patches = patches.view(-1, self.grid, self.patch, self.grid, self.patch * 3).transpose(2, 3)
         patches = torch.addcmul(self.shift, patches.reshape(len(photos), self.grid**2, -1), self.scale)

@@ -28,7 +28,7 @@ def test_help_imports_no_torch_and_captioning_no_transformers(model, photo):
         (["photo.png", "--device", "tpu"], 2, "tpu"),
         (["photo.png", "--sampler", "best"], 2, "coverage, grow, triple"),
         (["photo.png", "--focus", "1,2,3"], 2, "X1,Y1,X2,Y2"),
-        (["photo.png", "-n", "0"], 2, "range"),
+        (["photo.png", "-n", "0"], 2, "--count"),
         pytest.param(
             ["photo.png", "--device", "cuda"],
             1,
