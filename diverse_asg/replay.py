@@ -17,6 +17,7 @@ class Replay:
 
     def __init__(self, function: Callable[..., Sequence[Tensor]], device: torch.device, capture: bool = True) -> None:
         self.function, self.device, self.capture = function, device, capture and device.type == "cuda"
+        self.pool = torch.cuda.graph_pool_handle() if self.capture else None  # all shapes share their memory
         self.seen: set[object] = set()
         self.captured: dict[object, tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]] = {}
 
@@ -27,7 +28,7 @@ class Replay:
             return self.function(*(tensor.to(self.device) for tensor in tensors))
         if shapes not in self.captured:
             graph, inputs = torch.cuda.CUDAGraph(), [tensor.to(self.device, copy=True) for tensor in tensors]
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"):
                 self.captured[shapes] = graph, inputs, self.function(*inputs)
         graph, inputs, outputs = self.captured[shapes]
         for static, tensor in zip(inputs, tensors, strict=True):

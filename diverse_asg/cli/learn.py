@@ -31,6 +31,10 @@ def prepare(
     like: Annotated[Path | None, Option(metavar="DIR", help="Keep this model's words; `shipped` names ours.")] = None,
     min_count: Annotated[int | None, Option(min=1, help="Rarer words are unknown.  [default: 1 to 8, by size]")] = None,
     limit: Annotated[int | None, Option(min=1, help="Read only so many photos of each split of each source.")] = None,
+    detect: Annotated[
+        int | None,
+        Option(min=1, help="Run the slow detector on so many training photos a source; the rest use people's boxes."),
+    ] = None,
     synonyms: Synonyms = None,
     cache: Cache = None,
     device: Device = "auto",
@@ -47,7 +51,7 @@ def prepare(
 
     tune_process()
     like = SHIPPED_MODEL if like == Path("shipped") else like
-    options = preparation.PrepareOptions(encoder, detector, like, min_count, synonyms, cache, limit)
+    options = preparation.PrepareOptions(encoder, detector, like, min_count, synonyms, cache, limit, detect)
     store = preparation.prepare(list(map(Source.parse, sources)), output, options, Runtime.choose(device, precision))
     if World.join().leads:
         rows = [{"source": source, **counts} for source, counts in store.counts.items()]

@@ -9,6 +9,7 @@ from diverse_asg.data.records import Annotation, ParsedCaption, ParsedObject, Re
 from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.regions import RegionTable
+from diverse_asg.vision.detector import MAX_PROPOSALS
 from diverse_asg.vision.scene import Scene
 
 MIN_SCORE = 0.01  # below this the detector has not found the noun
@@ -82,6 +83,17 @@ class Grounder:
             return int(overlaps.argmax())
         self.boxes.append(box)
         return len(self.boxes) - 1
+
+
+def drawn_boxes(record: Record, annotations: list[Annotation], size: tuple[float, float]) -> Array:
+    """The largest different boxes that people drew, to stand in for the detector's proposals."""
+    drawn = [union(mention.boxes) for entry in annotations for mention in entry.mentions if mention.boxes]
+    boxes = to_fractions([*drawn, *(found.box for found in record.instances)], *(record.size or size))
+    kept = boxes[:0]
+    for box in boxes[np.argsort(-area(boxes), kind="stable")]:
+        if area(box) > 0 and iou(as_boxes(box), kept).max(initial=0) < 0.9:
+            kept = np.vstack([kept, box])
+    return kept[:MAX_PROPOSALS]
 
 
 def _choose(boxes: Array, merit: Array, plural: bool, others: list[Box]) -> Box:

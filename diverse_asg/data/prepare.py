@@ -20,7 +20,7 @@ from safetensors.numpy import save
 
 from diverse_asg.console import progress
 from diverse_asg.data import store
-from diverse_asg.data.grounding import Grounder
+from diverse_asg.data.grounding import Grounder, drawn_boxes
 from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.readers import Source
 from diverse_asg.data.records import RECORD, SPLITS, Annotation, Record, Sample
@@ -30,12 +30,12 @@ from diverse_asg.files import replacing, write_bytes, write_json
 from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.photo import load_photo
+from diverse_asg.photo import Photo, load_photo
 from diverse_asg.regions import RegionTable
 from diverse_asg.runtime import Runtime
 from diverse_asg.text import tokenize
 from diverse_asg.vision.backbone import DETECTOR, ENCODER, Backbone
-from diverse_asg.vision.scene import Vision
+from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.world import World
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class PrepareOptions:
     synonyms: Path | None = None
     cache: Path | None = None
     limit: int | None = None  # samples from each split of each source
+    detect: int | None = None  # training photos of each source that the detector sees; by default all
 
 
 @dataclass
@@ -86,7 +87,8 @@ class _Preparation:
         if not keys:
             raise InputError("the sources hold no photos and no captions")
         words = self.like.fingerprint if self.like else self.options.min_count
-        fingerprint = _digest(keys, words, self.encoder.revision, self.detector.revision, self.classes.words)
+        backbones = self.encoder.revision, self.detector.revision
+        fingerprint = _digest(keys, words, backbones, self.classes.words, self.options.detect)
         if (self.folder / store.INDEX).exists():
             if (existing := store.Store(self.folder)).fingerprint != fingerprint:
                 raise InputError(f"{self.folder}: holds a store made from other data or settings; choose a new folder")
@@ -155,7 +157,7 @@ class _Preparation:
         captions = (caption for record in training() for caption in record.captions)
         min_count = self.options.min_count
         lexicon = self.like or build_lexicon(captions, min_count, self.encoder, self.detector, self.runtime)
-        vectors = embed_words(lexicon, self.encoder, self.runtime)
+        vectors = embed_words(lexicon, self.detector, self.runtime)
         write_bytes(staged / store.WORD_VECTORS, save({"vectors": np.ascontiguousarray(vectors, np.float16)}))
         stride = 1 + sum(record.image is not None for record in training()) // FREQUENCY_PHOTOS
         photos = islice((record for record in training() if record.image), 0, None, stride)
@@ -168,6 +170,7 @@ class _Preparation:
         self.feature_width = vision.encoder.width
         todo = [key for key in self.world.share(keys) if not (staged / key).exists()]
         total = sum(entry.record.image is not None for key in todo for entry in _read(self.work / key))
+        self.detected = self._to_detect(keys)
         with progress("grounding", total, "photos") as advance:
             for key in todo:
                 entries = _read(self.work / key)
@@ -180,18 +183,33 @@ class _Preparation:
                 _write(staged / key, entries)
         self.world.wait()
 
+    def _to_detect(self, keys: list[str]) -> dict[str, set[str]]:
+        """By source, the first training photos, if `detect` limits them."""
+        ids = defaultdict[str, set[str]](set)
+        for entry in (entry for key in keys for entry in _read(self.work / key)) if self.options.detect else ():
+            if entry.split == "train" and len(ids[entry.record.source]) < (self.options.detect or 0):
+                ids[entry.record.source].add(entry.record.id)
+        return ids
+
     def _regions(self, entries: list[_Entry], vision: Vision, lexicon: Lexicon) -> Iterator[RegionTable]:
-        photos, loaded = [], []
-        for entry in entries:
+        seen, waiting = dict[int, Scene](), dict[int, Photo]()
+        for at, entry in enumerate(entries):
+            record = entry.record
             try:
-                if not entry.record.captions:
-                    raise InputError(f"{entry.record.image}: has no captions")
-                photos.append(load_photo(str(entry.record.image)))
-                loaded.append(entry)
+                if not record.captions:
+                    raise InputError(f"{record.image}: has no captions")
+                photo = load_photo(str(record.image))
             except InputError as error:
                 log.warning("skipped %s", error)
-        for entry, scene in zip(loaded, vision.see(photos), strict=True):
-            yield Grounder(scene, entry.record, lexicon, self.classes).ground(entry.annotations)
+                continue
+            spared = self.options.detect and entry.split == "train" and record.id not in self.detected[record.source]
+            if spared and len(boxes := drawn_boxes(record, entry.annotations, (photo.width, photo.height))):
+                seen[at] = vision.see_boxes(photo, boxes)
+            else:
+                waiting[at] = photo
+        seen |= zip(waiting, vision.see(list(waiting.values())), strict=True)
+        for at, scene in sorted(seen.items()):
+            yield Grounder(scene, entries[at].record, lexicon, self.classes).ground(entries[at].annotations)
 
     def _merge(self, keys: list[str], staged: Path, fingerprint: str) -> None:
         counts: dict[str, Counter[str]] = defaultdict(Counter)

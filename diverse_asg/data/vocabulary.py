@@ -1,4 +1,4 @@
-"""Counts the training captions' words and nouns, and has the backbones' text towers embed them."""
+"""Counts the training captions' words and nouns, and has the detector's text tower embed them."""
 
 from __future__ import annotations
 
@@ -48,9 +48,9 @@ def build_lexicon(
     )
 
 
-def embed_words(lexicon: Lexicon, encoder: Backbone, runtime: Runtime) -> Array:
+def embed_words(lexicon: Lexicon, detector: Backbone, runtime: Runtime) -> Array:
     """Half whitened unit vectors, strongest component first, so that a narrower model can keep the first columns."""
-    vectors = TextTower(encoder, runtime).embed(lexicon.words[len(SPECIALS) :])
+    vectors = TextTower(detector, runtime).embed([f"a photo of {word}" for word in lexicon.words[len(SPECIALS) :]])
     left, strength, _ = np.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
     components = (left * np.sqrt(strength))[:, :VECTOR_WIDTH]
     components /= np.linalg.norm(components, axis=1, keepdims=True).clip(1e-9)

@@ -32,7 +32,7 @@ from diverse_asg.regions import RegionTable
 from diverse_asg.training.examples import caption_nodes
 
 VARIANTS = (
-    "each output against its one reference; BLEU-4 is corpus-level; NW uses SigLIP's word vectors; "
+    "each output against its one reference; BLEU-4 is corpus-level; NW uses OWL-ViT's word vectors; "
     "tuple F and G use our parser; Div-n and Self-CIDEr are of a photo's first five outputs"
 )
 GRAPHS_AT_ONCE = 96

@@ -17,6 +17,7 @@ from diverse_asg.training.recipe import Mix
 
 LENGTHS = (10, 13, 18, MAX_WORDS)  # a batch is padded to one of these, so that a GPU sees few shapes
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 class Batches:
@@ -25,11 +26,12 @@ class Batches:
     def __init__(self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int) -> None:
         self.examples, self.regions, self.mix, self.graph = examples, regions, mix, graph
         self.lengths = np.searchsorted(LENGTHS, np.count_nonzero(examples["words"], axis=1))
-        # For each noun, the regions that captions gave it: they lend labels and boxes to captions without a photo.
+        # For each noun, the regions that captions gave it: they lend labels, and boxes to captions without a photo.
         pictured = examples[(examples["proposals"] > 0) & (examples["origin"] == Origin.WHOLE)]
-        named = pictured["nouns"] >= 0
+        rows = pictured["rows"][:, 1] + pictured["first_row"][:, None]
+        named = (pictured["nouns"] >= 0) & (regions["label_scores"][:, 0] > 0)[rows]
         order = np.argsort(pictured["nouns"][named], kind="stable")
-        self.donors = np.append((pictured["rows"][:, 1] + pictured["first_row"][:, None])[named][order], 0)
+        self.donors = np.append(rows[named][order], 0)
         self.donor_counts = np.bincount(pictured["nouns"][named], minlength=nouns)
         self.first_donors = np.cumsum(self.donor_counts) - self.donor_counts
 
@@ -60,11 +62,12 @@ class Batches:
         rows = batch["rows"][np.arange(count), by_detector.astype(int)] + batch["first_row"][:, None].astype(np.int64)
         if not self.graph:
             nodes, rows = _without_structure(batch, rows, unseen)
-        rows, unlent = self._lend(batch, nodes, rows, unseen, random)
 
         width = min(MAX_NODES, -(-int(np.count_nonzero(nodes["role"], axis=1).max()) // 4) * 4)
         nodes, regions = nodes[:, :width], np.take(self.regions, rows[:, :width])
-        regions["labels"][..., 0][unlent[:, :width]] = batch["nouns"][unlent]
+        # Without a graph a photo's nodes are its proposals, whose nouns we do not know.
+        nouns = np.where(self.graph | unseen[:, None], batch["nouns"][:, :width], -1)
+        self._lend(regions, nouns, nodes["role"] == Role.OBJECT, unseen, random)
         if training:
             regions["label_scores"][random.random(nodes.shape) < self.mix.label_dropout] = 0
         _inherit(nodes, regions, unseen)
@@ -74,19 +77,29 @@ class Batches:
         forgotten = training & (batch["origin"] == Origin.WHOLE) & (random.random(count) < self.mix.graph_dropout)
         return (*map(torch.from_numpy, (words, alignment, unseen, forgotten)), *GraphBatch.of(nodes, regions))
 
-    def _lend(
-        self, batch: Examples, nodes: NodeTable, rows: Indices, unseen: NDArray[np.bool_], random: Generator
-    ) -> tuple[Indices, NDArray[np.bool_]]:
-        """The rows with donors filled in, and the objects whose noun no photo has: those borrow any region."""
-        nouns = batch["nouns"]
-        counts = np.where(nouns >= 0, self.donor_counts[nouns], 0)
-        draw = random.random(rows.shape)
-        places = np.where(counts > 0, self.first_donors[nouns] + draw * counts, draw * len(self.donors)).astype(int)
-        borrowing = unseen[:, None] & (nodes["role"] == Role.OBJECT)
-        return np.where(borrowing, self.donors[places], rows), borrowing & (counts == 0) & (nouns >= 0)
+    def _lend(self, regions: RegionTable, nouns: Indices, objects: Mask, unseen: Mask, random: Generator) -> None:
+        """An object that the detector never saw takes the labels, mistakes and all, of another with the same noun.
+
+        Without a photo it takes that one's box too. A noun that no donor has becomes the best label of any donor.
+        """
+        unlabelled = (regions["label_scores"][..., 0] == 0) & (nouns >= 0)
+        graph, node = np.nonzero(objects & (unseen[:, None] | unlabelled))
+        noun, draw = nouns[graph, node], random.random(len(graph))
+        counts = np.where(noun >= 0, self.donor_counts[noun], 0)
+        places = np.where(counts > 0, self.first_donors[noun] + draw * counts, draw * len(self.donors))
+        donors = self.donors[places.astype(int)]
+        labels = self.regions["labels"][donors]
+        labels[:, 0] = np.where((counts == 0) & (noun >= 0), noun, labels[:, 0])
+        regions["labels"][graph, node], regions["label_scores"][graph, node] = (
+            labels,
+            self.regions["label_scores"][donors],
+        )
+        regions["box"][graph, node] = np.where(
+            unseen[graph, None], self.regions["box"][donors], regions["box"][graph, node]
+        )
 
 
-def _without_structure(batch: Examples, rows: Indices, unseen: NDArray[np.bool_]) -> tuple[NodeTable, Indices]:
+def _without_structure(batch: Examples, rows: Indices, unseen: Mask) -> tuple[NodeTable, Indices]:
     """A photo's proposals as the nodes; a caption without a photo has its objects stand in for them."""
     positions = np.arange(MAX_NODES)
     present = np.where(unseen[:, None], batch["nodes"]["role"] == Role.OBJECT, positions < batch["proposals"][:, None])
@@ -95,7 +108,7 @@ def _without_structure(batch: Examples, rows: Indices, unseen: NDArray[np.bool_]
     return nodes, np.where(unseen[:, None], rows, batch["first_row"][:, None] + positions * present)
 
 
-def _inherit(nodes: NodeTable, regions: RegionTable, unseen: NDArray[np.bool_]) -> None:
+def _inherit(nodes: NodeTable, regions: RegionTable, unseen: Mask) -> None:
     """An attribute shares its object's box and labels; a borrowed relation spans its two ends."""
     graph, node = np.nonzero(nodes["role"] == Role.ATTRIBUTE)
     for name in ("box", "labels", "label_scores"):

@@ -1,6 +1,6 @@
 """Features for captions that have no photo: a ridge regression from their words, plus real photos' residuals.
 
-The word vectors come from the region encoder's own text tower, so the map also holds for words that no photo had.
+The word vectors come from a text tower that was trained on pictures, so the map extends to words that no photo had.
 """
 
 from __future__ import annotations

@@ -41,7 +41,7 @@ class Mix(_Section):
     turned: Weight = 0.06  # captions turned round to start from a relation's object, likewise
     graph_dropout: Share = 0.2  # of whole captions lose their graph, which teaches a prior of the whole photo
     label_dropout: Share = 0.15
-    word_vectors: bool = True  # start the embeddings from the region encoder's text tower
+    word_vectors: bool = True  # start the embeddings from the detector's text tower
 
 
 class Losses(_Section):

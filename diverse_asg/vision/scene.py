@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diverse_asg.boxes import Array
+from diverse_asg.boxes import WHOLE, Array, as_boxes
 from diverse_asg.errors import InputError
 from diverse_asg.lexicon import BackboneId, Lexicon
 from diverse_asg.photo import Photo
@@ -62,6 +62,7 @@ class Vision:
         if detector is None or isinstance(detector, str):
             detector = OwlVit(_matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
         self.detector: Detector = detector
+        self.nouns = len(lexicon.nouns)
         self.batch_size = GPU_BATCH if runtime.device.type == "cuda" and cache is None else 1
 
     def see(self, photos: Sequence[Photo]) -> list[Scene]:
@@ -79,6 +80,13 @@ class Vision:
                     Scene(photo.name, photo.width, photo.height, found, *propose(found), encoded, self.encoder)
                 )
         return scenes
+
+    def see_boxes(self, photo: Photo, boxes: Array) -> Scene:
+        """Without the detector, at a quarter of the cost: `boxes` are the proposals, and no region has labels."""
+        nothing = Detections(boxes[:0], np.zeros((0, self.nouns), np.float32))
+        proposals, encoded = as_boxes([WHOLE, *boxes]), self.encoder.encode([photo])[0]
+        confidences = np.ones(len(proposals), np.float32)
+        return Scene(photo.name, photo.width, photo.height, nothing, proposals, confidences, encoded, self.encoder)
 
 
 def _matching(recorded: BackboneId, name: str | None, option: str) -> Backbone:

@@ -48,7 +48,7 @@ class TextTower:
         for first in range(0, len(texts), BATCH):
             tokens = self.tokenizer(
                 list(texts[first : first + BATCH]),
-                padding="max_length",
+                padding="longest" if self.masks_padding else "max_length",
                 max_length=self.length,
                 truncation=True,
                 return_tensors="pt",

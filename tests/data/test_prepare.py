@@ -7,6 +7,10 @@ from PIL import Image
 
 from diverse_asg.data import prepare as preparation
 from diverse_asg.errors import InputError
+from diverse_asg.model.nodes import GraphBatch, Role
+from diverse_asg.training.batches import Batches
+from diverse_asg.training.examples import build_examples
+from diverse_asg.training.recipe import Mix
 from diverse_asg.vision.scene import Vision
 
 
@@ -67,3 +71,20 @@ def test_odd_captions_and_a_photo_without_any(prepare, photos, tmp_path):
     [record] = store.records("train")
     assert [caption.words for caption in record.captions] == [["a", "red", "square"], ["a", "rosé", "circle"]]
     assert store.skipped == 3
+
+
+def test_detect_spares_the_detector_and_training_borrows_the_labels(prepare, coco, store, tmp_path):
+    spared = prepare(tmp_path / "store", f"coco:{coco}", detect=5)
+
+    def labelled(split):
+        return [bool(spared.regions_of(record)["label_scores"].any()) for record in spared.records(split)]
+
+    assert labelled("train") == [True] * 5 + [False] * 19
+    assert all(labelled("val") + labelled("test"))
+    last = list(spared.records("train"))[-1]
+    assert last.proposal_count == 1 + len(last.instances)
+
+    examples = build_examples(spared.records("train"), spared.lexicon, augment=False)
+    batches = Batches(examples, spared.regions, Mix(), True, len(spared.lexicon.nouns))
+    graphs = GraphBatch(*batches.make(np.arange(len(examples)), np.random.default_rng(0), training=False)[4:])
+    assert (graphs.label_scores[graphs.role == Role.OBJECT][:, 0] > 0).all()
