@@ -15,7 +15,9 @@ from diverse_asg.regions import RegionTable
 from diverse_asg.training.examples import MAX_NODES, MAX_WORDS, Examples, Origin
 from diverse_asg.training.recipe import Mix
 
-LENGTHS = (10, 13, 18, MAX_WORDS)  # a batch is padded to one of these, so that a GPU sees few shapes
+# A batch is padded to one of these lengths and to a multiple of four nodes, so that a GPU sees few shapes.
+LENGTHS = (7, 9, 11, 13, 15, 18, 22, MAX_WORDS)
+NODE_STEP = 4
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
@@ -26,6 +28,7 @@ class Batches:
     def __init__(self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int) -> None:
         self.examples, self.regions, self.mix, self.graph = examples, regions, mix, graph
         self.lengths = np.searchsorted(LENGTHS, np.count_nonzero(examples["words"], axis=1))
+        self.shapes = self.lengths * MAX_NODES + _node_steps(examples["nodes"])
         # For each noun, the regions that captions gave it: they lend labels, and boxes to captions without a photo.
         pictured = examples[(examples["proposals"] > 0) & (examples["origin"] == Origin.WHOLE)]
         rows = pictured["rows"][:, 1] + pictured["first_row"][:, None]
@@ -36,15 +39,15 @@ class Batches:
         self.first_donors = np.cumsum(self.donor_counts) - self.donor_counts
 
     def epoch(self, steps: int, size: int, random: Generator) -> list[Indices]:
-        """Each example is drawn as often as its weight says, give or take one; a batch holds similar lengths."""
+        """Each example is drawn as often as its weight says, give or take one; a batch holds similar sizes."""
         order = random.permutation(len(self.examples))
         reach = np.cumsum(self._weights()[order])
         marks = (np.arange(steps * size) + random.random()) * reach[-1] / (steps * size)
         drawn = random.permutation(order[np.searchsorted(reach, marks)])
-        return list(random.permutation(drawn[np.argsort(self.lengths[drawn], kind="stable")].reshape(steps, size)))
+        return list(random.permutation(drawn[np.argsort(self.shapes[drawn], kind="stable")].reshape(steps, size)))
 
     def in_order(self, size: int) -> Iterator[Indices]:
-        order = np.argsort(self.lengths, kind="stable")
+        order = np.argsort(self.shapes, kind="stable")
         return (order[first : first + size] for first in range(0, len(order), size))
 
     def _weights(self) -> NDArray[np.float64]:
@@ -63,7 +66,7 @@ class Batches:
         if not self.graph:
             nodes, rows = _without_structure(batch, rows, unseen)
 
-        width = min(MAX_NODES, -(-int(np.count_nonzero(nodes["role"], axis=1).max()) // 4) * 4)
+        width = NODE_STEP * int(_node_steps(nodes).max())
         nodes, regions = nodes[:, :width], np.take(self.regions, rows[:, :width])
         # Without a graph a photo's nodes are its proposals, whose nouns we do not know.
         nouns = np.where(self.graph | unseen[:, None], batch["nouns"][:, :width], -1)
@@ -97,6 +100,10 @@ class Batches:
         regions["box"][graph, node] = np.where(
             unseen[graph, None], self.regions["box"][donors], regions["box"][graph, node]
         )
+
+
+def _node_steps(nodes: NodeTable) -> Indices:
+    return -(-np.count_nonzero(nodes["role"], axis=1) // NODE_STEP)
 
 
 def _without_structure(batch: Examples, rows: Indices, unseen: Mask) -> tuple[NodeTable, Indices]:
