@@ -32,10 +32,32 @@ class FrozenLinear:
         if self.packed:
             form = "tanh" if self.activation == "gelu" else ""
             return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], form)
-        y = F.linear(x, self.weight, self.bias)
-        if self.activation == "none":
-            return y
-        return F.silu(y) if self.activation == "swish" else F.gelu(y, approximate="tanh")
+        return _activate(F.linear(x, self.weight, self.bias), self.activation)
+
+
+class FixedRowsLinear:
+    """The same in fp32, for inputs (photos, `rows`, width). MKL packs for one row count, and then beats oneDNN."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, activation: Activation, rows: int) -> None:
+        self.bias, self.activation, self.rows = bias, activation, rows
+        self.packed = torch.ops.mkl._mkl_reorder_linear_weight(weight.contiguous(), rows)
+        self.shape = weight.new_zeros(()).expand_as(weight)  # the kernel asks for the weight, but reads only its shape
+
+    def __call__(self, x: Tensor) -> Tensor:
+        ys = [torch.ops.mkl._mkl_linear(rows, self.packed, self.shape, self.bias, self.rows) for rows in x]
+        return _activate(ys[0][None] if len(ys) == 1 else torch.stack(ys), self.activation)
+
+
+def for_rows(weight: Tensor, bias: Tensor, activation: Activation, rows: int) -> FrozenLinear | FixedRowsLinear:
+    if weight.dtype == torch.float32 and can_pack(weight) and torch.backends.mkl.is_available():
+        return FixedRowsLinear(weight, bias, activation, rows)
+    return FrozenLinear(weight, bias, activation)
+
+
+def _activate(y: Tensor, activation: Activation) -> Tensor:
+    if activation == "none":
+        return y
+    return F.silu(y, inplace=True) if activation == "swish" else F.gelu(y, approximate="tanh")
 
 
 def can_pack(weight: Tensor) -> bool:

@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diverse_asg.files import replacing
-from diverse_asg.linear import FrozenLinear
+from diverse_asg.linear import Activation, FrozenLinear, for_rows
 from diverse_asg.photo import Photo
 from diverse_asg.runtime import Runtime
 
@@ -64,24 +64,21 @@ class Weights:
 
 
 class Layer:
-    def __init__(self, weights: Weights, heads: int, quick_gelu: bool) -> None:
+    def __init__(self, weights: Weights, heads: int, tokens: int, quick_gelu: bool) -> None:
         self.heads, self.dtype = heads, weights.runtime.dtype
         self.norm1, self.norm2 = weights.norm("layer_norm1"), weights.norm("layer_norm2")
-        weight, bias = (
-            torch.cat([weights[f"self_attn.{part}_proj.{kind}"] for part in "qkv"]).to(self.dtype)
-            for kind in ("weight", "bias")
-        )
-        self.qkv = FrozenLinear(weight, bias)
-        self.out = weights.linear("self_attn.out_proj")
+
+        def linear(*names: str, gains: tuple[float, float] = (1, 1), activation: Activation = "none") -> Any:
+            weight, bias = (
+                torch.cat([weights[f"{name}.{kind}"] for name in names]).mul_(gain).to(self.dtype)
+                for kind, gain in zip(("weight", "bias"), gains, strict=True)
+            )
+            return for_rows(weight, bias, activation, tokens)
+
         scale = QUICK_GELU if quick_gelu else 1.0
-        self.expand = FrozenLinear(
-            (weights["mlp.fc1.weight"] * scale).to(self.dtype),
-            (weights["mlp.fc1.bias"] * scale).to(self.dtype),
-            "swish" if quick_gelu else "gelu",
-        )
-        self.contract = FrozenLinear(
-            (weights["mlp.fc2.weight"] / scale).to(self.dtype), weights["mlp.fc2.bias"].to(self.dtype)
-        )
+        self.qkv, self.out = linear(*(f"self_attn.{part}_proj" for part in "qkv")), linear("self_attn.out_proj")
+        self.expand = linear("mlp.fc1", gains=(scale, scale), activation="swish" if quick_gelu else "gelu")
+        self.contract = linear("mlp.fc2", gains=(1 / scale, 1))
 
     def __call__(self, x: Tensor) -> Tensor:
         """The residual stream `x` (photos, tokens, width) stays fp32 and is updated in place."""
@@ -119,7 +116,8 @@ class Tower:
         self.post_norm = weights.norm("post_layernorm")
         self.layers: list[Layer] = []
         while f"encoder.layers.{len(self.layers)}.layer_norm1.weight" in weights:
-            self.layers.append(Layer(weights.under(f"encoder.layers.{len(self.layers)}"), heads, style.quick_gelu))
+            layer = weights.under(f"encoder.layers.{len(self.layers)}")
+            self.layers.append(Layer(layer, heads, len(self.positions), style.quick_gelu))
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence[Photo]) -> Tensor:
