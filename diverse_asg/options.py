@@ -11,7 +11,7 @@ from diverse_asg.errors import InputError
 SHIPPED_MODEL = Path(__file__).parent / "weights"
 MAX_CAPTIONS = 200
 DEFAULT_DIVERSITY = 0.5
-DEFAULT_SAMPLER = "grow"
+DEFAULT_SAMPLER = "coverage"
 DETAILS = ("low", "medium", "high")
 
 
