@@ -26,7 +26,7 @@ WEIGHTS = {
     "consensus": 4.5,  # likeness to captions sampled for the whole picture
     "support": 0.06,
     "odd_length": -0.035,  # words away from the usual length, or from the pool's middle half if `detail` moved that
-    "repeats": -0.22,
+    "repeats": -0.6,
     "match": 5.0,  # SigLIP's cosine with the picture, if `verify`; set by its scale, not fitted
 }
 STEM = 4  # letters that make two words count as one: "grass in a grassy area"

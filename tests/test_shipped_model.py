@@ -1,0 +1,64 @@
+"""Real photos through the real backbones and the shipped weights."""
+
+import pytest
+from PIL import Image
+from skimage import data
+
+from diverse_asg import Captioner
+from diverse_asg.options import SHIPPED_MODEL
+from diverse_asg.text import DANGLING, tokenize
+
+pytestmark = pytest.mark.real
+
+PHOTOS = {
+    "cat": data.chelsea,
+    "coffee": data.coffee,
+    "astronaut": data.astronaut,
+    "motorcycle": lambda: data.stereo_motorcycle()[0],
+}
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return Captioner.load(device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="module")
+def scenes(shipped):
+    return {name: shipped.see(Image.fromarray(load())) for name, load in PHOTOS.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("cat", {"cat", "kitten"}),
+        ("coffee", {"coffee", "cup"}),
+        ("astronaut", {"woman", "person"}),
+        ("motorcycle", {"motorcycle", "motorbike", "bike"}),
+    ],
+)
+def test_ten_different_captions_say_what_is_shown(shipped, scenes, name, shown):
+    result = shipped.caption(scenes[name])
+    captions = [tokenize(caption.text) for caption in result.captions]
+    assert len(set(map(tuple, captions))) == 10
+    assert shown & set(captions[0])
+    assert sum(bool(shown & set(words)) for words in captions) >= 6
+    assert not any({"dog", "horse", "train", "beach", "<unknown>"} & set(words) for words in captions)
+    assert not any(words[-1] in DANGLING for words in captions)
+    assert result.diversity.self_cider > 0.6
+
+
+def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
+    def said(subject, target, attributes):
+        boxes = {"cup": [170, 15, 410, 300], "spoon": [320, 65, 425, 330]}
+        objects = [{"id": name, "box": box, "attributes": attributes} for name, box in boxes.items()]
+        graph = {"objects": objects, "relations": [{"subject": subject, "object": target}]}
+        return tokenize(shipped.caption(scenes["coffee"], graph=graph).captions[0].text)
+
+    assert {"cup", "coffee"} & set(said("cup", "spoon", 0)[:3])
+    assert "spoon" in said("spoon", "cup", 0)[:3]
+    assert len(said("cup", "spoon", 2)) > len(said("cup", "spoon", 0))
+
+
+def test_the_weights_stay_small_enough_for_a_wheel():
+    assert sum(path.stat().st_size for path in SHIPPED_MODEL.iterdir()) < 40e6
