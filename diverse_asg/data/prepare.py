@@ -150,17 +150,17 @@ class _Preparation:
                 advance(1)
         self.world.wait()
 
-    def _count(self, keys: list[str], staged: Path) -> None:
-        def training() -> Iterator[Record]:
-            return (entry.record for key in keys for entry in _read(self.work / key) if entry.split == "train")
+    def _training(self, keys: list[str]) -> Iterator[Record]:
+        return (entry.record for key in keys for entry in _read(self.work / key) if entry.split == "train")
 
-        captions = (caption for record in training() for caption in record.captions)
+    def _count(self, keys: list[str], staged: Path) -> None:
+        captions = (caption for record in self._training(keys) for caption in record.captions)
         min_count = self.options.min_count
         lexicon = self.like or build_lexicon(captions, min_count, self.encoder, self.detector, self.runtime)
         vectors = embed_words(lexicon, self.detector, self.runtime)
         write_bytes(staged / store.WORD_VECTORS, save({"vectors": np.ascontiguousarray(vectors, np.float16)}))
-        stride = 1 + sum(record.image is not None for record in training()) // FREQUENCY_PHOTOS
-        photos = islice((record for record in training() if record.image), 0, None, stride)
+        stride = 1 + sum(record.image is not None for record in self._training(keys)) // FREQUENCY_PHOTOS
+        photos = islice((record for record in self._training(keys) if record.image), 0, None, stride)
         Frequencies.count([caption.words for caption in record.captions] for record in photos).save(staged)
         lexicon.save(staged)
 
@@ -186,9 +186,10 @@ class _Preparation:
     def _to_detect(self, keys: list[str]) -> dict[str, set[str]]:
         """By source, the first training photos, if `detect` limits them."""
         ids = defaultdict[str, set[str]](set)
-        for entry in (entry for key in keys for entry in _read(self.work / key)) if self.options.detect else ():
-            if entry.split == "train" and len(ids[entry.record.source]) < (self.options.detect or 0):
-                ids[entry.record.source].add(entry.record.id)
+        if limit := self.options.detect:
+            for record in self._training(keys):
+                if len(ids[record.source]) < limit:
+                    ids[record.source].add(record.id)
         return ids
 
     def _regions(self, entries: list[_Entry], vision: Vision, lexicon: Lexicon) -> Iterator[RegionTable]:
