@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import copy
-from typing import Literal, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diverse_asg import int8
+from diverse_asg.int8 import Activation
 from diverse_asg.runtime import Runtime
 
 Module = TypeVar("Module", bound=nn.Module)
-Activation = Literal["none", "swish", "gelu"]
+MIN_INT8_WEIGHTS = 100_000  # a smaller layer loses more time to scaling its rows than it gains
+TYPICAL_ROWS = 256
 
 
 class FrozenLinear:
@@ -26,7 +30,7 @@ class FrozenLinear:
         self.bias = None if bias is None else bias.detach().clone()
         self.packed = can_pack(weight)
         weight = weight.detach().contiguous()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256) if self.packed else weight
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS) if self.packed else weight
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.packed:
@@ -67,20 +71,25 @@ def can_pack(weight: Tensor) -> bool:
 
 
 class _Frozen(nn.Module):
-    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
+    def __init__(self, layer: nn.Linear, runtime: Runtime) -> None:
         super().__init__()
-        self.dtype, self.weight = dtype, layer.weight  # an embedding may be tied to it
-        self.linear = FrozenLinear(layer.weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype))
+        self.dtype, self.weight, self.bias = runtime.dtype, layer.weight, layer.bias  # an embedding may be tied to it
+        weight, bias = layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype)
+        self.linear: Callable[[Tensor], Tensor]
+        if runtime.int8 and weight.numel() >= MIN_INT8_WEIGHTS:
+            self.linear = int8.Linear(int8.Quantised.of(weight, bias), TYPICAL_ROWS)
+        else:
+            self.linear = FrozenLinear(weight, bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear(x.to(self.dtype)).to(x.dtype)
 
 
 def freeze(model: Module, runtime: Runtime) -> Module:
-    """A copy for inference whose linear layers compute in the runtime's dtype, and answer in their input's."""
+    """A copy for inference whose linear layers compute in the runtime's format, and answer in their input's."""
     model = copy.deepcopy(model).to(runtime.device).eval().requires_grad_(False)
     for parent in list(model.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.Linear):
-                setattr(parent, name, _Frozen(child, runtime.dtype))
+                setattr(parent, name, _Frozen(child, runtime))
     return model

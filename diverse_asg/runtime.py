@@ -12,26 +12,30 @@ import torch
 from diverse_asg.errors import InputError
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
-PRECISIONS = ("auto", "fp32", "bf16")
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
     dtype: torch.dtype
+    int8: bool = False  # for the large linear layers, at inference; all else is in `dtype`
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Runtime:
-        """`auto` takes a CUDA GPU if there is one, and bf16 only where the hardware computes it natively."""
+        """`auto` takes a CUDA GPU if there is one, bf16 where the hardware has it, and else int8 where that runs."""
         if precision not in PRECISIONS:
             raise InputError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
         chosen = _device(device)
-        use_bf16 = precision == "bf16" or (precision == "auto" and _has_native_bf16(chosen))
-        return cls(chosen, torch.bfloat16 if use_bf16 else torch.float32)
+        if precision == "auto":
+            precision = "bf16" if _has_native_bf16(chosen) else "int8" if _has_int8(chosen) else "fp32"
+        if precision == "int8" and not _has_int8(chosen):
+            raise InputError("precision int8 runs only on an x86 CPU with AVX2; use --precision auto")
+        return cls(chosen, torch.bfloat16 if precision == "bf16" else torch.float32, precision == "int8")
 
     @property
     def precision(self) -> str:
-        return "bf16" if self.dtype == torch.bfloat16 else "fp32"
+        return "int8" if self.int8 else "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
@@ -55,6 +59,10 @@ def _device(name: str) -> torch.device:
     if name == "cuda":
         return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     return torch.device(name)
+
+
+def _has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
 
 
 def _has_native_bf16(device: torch.device) -> bool:

@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 Model = Annotated[Path | None, Option(metavar="DIR", help="A folder that `train` wrote.  [default: the shipped model]")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="auto takes a CUDA GPU if there is one.")]
 Precision = Annotated[
-    Literal["auto", "fp32", "bf16"], Option(help="auto takes bf16 where it is native; fp32 is the reference.")
+    Literal["auto", "fp32", "bf16", "int8"],
+    Option(help="auto takes bf16 where it is native, else int8 on x86; fp32 is the reference."),
 ]
 Encoder = Annotated[str | None, Option(metavar="DIR", help="A folder with SigLIP, in place of the hub's.")]
 Detector = Annotated[str | None, Option(metavar="DIR", help="A folder with OWL-ViT, in place of the hub's.")]
 Cache = Annotated[
-    Path | None, Option(metavar="DIR", help="Keep the backbones' output (1.2 MB a photo) for later runs.")
+    Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 2.4 MB a photo) for later runs.")
 ]
 Synonyms = Annotated[Path | None, Option(metavar="FILE", help="One COCO class a line, then its synonyms, with commas.")]
 StoreFolder = Annotated[Path, typer.Argument(metavar="STORE", help="A folder that `prepare` wrote.")]

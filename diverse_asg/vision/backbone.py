@@ -51,11 +51,25 @@ class Backbone:
 
     def tensors(self, wanted: Callable[[str], bool], dtype: torch.dtype) -> dict[str, Tensor]:
         """The wanted tensors, with the towers' matrices in `dtype`; all else stays fp32."""
-        converted = cache_folder() / f"{self.revision}-{str(dtype)[6:]}-v{CONVERSION_VERSION}.safetensors"
+        if dtype == torch.float32:
+            return self._read(wanted, dtype)
+        return self.converted(str(dtype).removeprefix("torch."), lambda: self._read(wanted, dtype))
+
+    def converted(self, form: str, convert: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """What `convert` gives, computed once on this machine."""
+        path = cache_folder() / f"{self.revision}-{form}-v{CONVERSION_VERSION}.safetensors"
         try:
-            return load_file(converted)
+            return load_file(path)
         except (OSError, SafetensorError):
-            pass  # not converted yet, or damaged
+            tensors = convert()  # not converted yet, or damaged
+        try:
+            with replacing(path) as scratch:
+                save_file(tensors, scratch)
+        except (OSError, SafetensorError) as error:
+            log.warning("cannot cache the converted %s, so each start will convert it: %s", self.name, error)
+        return tensors
+
+    def _read(self, wanted: Callable[[str], bool], dtype: torch.dtype) -> dict[str, Tensor]:
         tensors = {}
         try:
             with safe_open(self.folder / WEIGHTS, "pt") as weights:
@@ -64,12 +78,6 @@ class Backbone:
                     tensors[key] = tensor.to(dtype if ".layers." in key and tensor.ndim == 2 else torch.float32)
         except SafetensorError as error:
             raise InputError(f"{self.folder / WEIGHTS}: damaged ({error}); download it again") from None
-        if dtype != torch.float32:
-            try:
-                with replacing(converted) as scratch:
-                    save_file(tensors, scratch)
-            except (OSError, SafetensorError) as error:
-                log.warning("cannot cache the converted %s, so each start will convert it: %s", self.name, error)
         return tensors
 
 

@@ -15,7 +15,7 @@ from diverse_asg.boxes import Array, area, intersection
 from diverse_asg.photo import Photo
 from diverse_asg.runtime import Runtime
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.tower import Tower, TowerStyle, Weights
+from diverse_asg.vision.tower import Tower, TowerStyle, load_weights
 
 STYLE = TowerStyle(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5), epsilon=1e-6, quick_gelu=False)
 
@@ -32,8 +32,7 @@ class RegionEncoder:
     def __init__(self, backbone: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
         self.runtime = runtime
         self.heads = backbone.vision_config("siglip").get("num_attention_heads", 12)
-        tensors = backbone.tensors(lambda key: key.startswith("vision_model."), runtime.dtype)
-        weights = Weights(tensors, runtime, STYLE.epsilon).under("vision_model")
+        weights = load_weights(backbone, "vision_model", (), STYLE, runtime).under("vision_model")
         self.tower = Tower(weights, self.heads, STYLE, cache and cache / f"{backbone.revision}-{runtime.precision}")
         self.width = self.tower.width
 

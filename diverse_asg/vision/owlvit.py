@@ -15,19 +15,19 @@ from diverse_asg.photo import Photo
 from diverse_asg.runtime import Runtime
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.detector import Detections
-from diverse_asg.vision.tower import Tower, TowerStyle, Weights
+from diverse_asg.vision.tower import Tower, TowerStyle, load_weights
 
 STYLE = TowerStyle(
     mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711), epsilon=1e-5, quick_gelu=True
 )
+HEADS = ("class_head.", "box_head.", "layer_norm.")
 MAX_DETECTIONS = 96
 
 
 class OwlVit:
     def __init__(self, backbone: Backbone, lexicon: Lexicon, runtime: Runtime, cache: Path | None = None) -> None:
         heads = backbone.vision_config("owlvit").get("num_attention_heads", 12)
-        wanted = ("owlvit.vision_model.", "class_head.", "box_head.", "layer_norm.")
-        weights = Weights(backbone.tensors(lambda key: key.startswith(wanted), runtime.dtype), runtime, STYLE.epsilon)
+        weights = load_weights(backbone, "owlvit.vision_model", HEADS, STYLE, runtime)
         cache = cache and cache / f"{backbone.revision}-{runtime.precision}"
         self.tower = Tower(weights.under("owlvit.vision_model"), heads, STYLE, cache)
         self.norm = weights.norm("layer_norm")

@@ -6,8 +6,9 @@ It reads the published tensors directly: `transformers` takes longer to import t
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional as F
 
+from diverse_asg import int8
 from diverse_asg.files import replacing
 from diverse_asg.linear import Activation, FrozenLinear, for_rows
 from diverse_asg.photo import Photo
 from diverse_asg.runtime import Runtime
+from diverse_asg.vision.backbone import Backbone
 
 QUICK_GELU = 1.702  # quick_gelu(x) = swish(1.702 x) / 1.702
 
@@ -63,22 +66,71 @@ class Weights:
         return norm
 
 
+def load_weights(
+    backbone: Backbone, tower: str, heads: tuple[str, ...], style: TowerStyle, runtime: Runtime
+) -> Weights:
+    """The tensors under the prefixes `tower` and `heads`, in the runtime's number format."""
+
+    def read() -> dict[str, Tensor]:
+        return backbone.tensors(lambda key: key.startswith((tower, *heads)), runtime.dtype)
+
+    def quantise() -> dict[str, Tensor]:
+        floats = read()
+        weights = Weights(floats, runtime, style.epsilon).under(tower)
+        turn = int8.rotation(weights["post_layernorm.weight"].numel())
+        tensors = {key: tensor for key, tensor in floats.items() if ".layers." not in key or "layer_norm" in key}
+        for layer in _layers(weights):
+            for name, quantised in int8.quantise_layer(_layer_parts(layer, style.quick_gelu), turn).items():
+                tensors |= {f"{layer.prefix}{name}.{part}": tensor for part, tensor in quantised._asdict().items()}
+        return tensors | {f"{tower}.rotation": turn}
+
+    return Weights(backbone.converted("int8", quantise) if runtime.int8 else read(), runtime, style.epsilon)
+
+
+def _layers(weights: Weights) -> Iterator[Weights]:
+    layers = (weights.under(f"encoder.layers.{depth}") for depth in count())
+    return takewhile(lambda layer: "layer_norm1.weight" in layer, layers)
+
+
+def _layer_parts(weights: Weights, quick_gelu: bool) -> dict[str, tuple[Tensor, Tensor]]:
+    """Weights and biases, with the three projections of attention as one, and quick GELU's factor folded in."""
+
+    def joined(*names: str, gains: tuple[float, float] = (1, 1)) -> tuple[Tensor, Tensor]:
+        weight, bias = (torch.cat([weights[f"{name}.{kind}"] for name in names]) for kind in ("weight", "bias"))
+        return weight.mul_(gains[0]), bias.mul_(gains[1])
+
+    scale = QUICK_GELU if quick_gelu else 1.0
+    return {
+        "norm1": joined("layer_norm1"),
+        "qkv": joined(*(f"self_attn.{part}_proj" for part in "qkv")),
+        "out": joined("self_attn.out_proj"),
+        "norm2": joined("layer_norm2"),
+        "expand": joined("mlp.fc1", gains=(scale, scale)),
+        "contract": joined("mlp.fc2", gains=(1 / scale, 1)),
+    }
+
+
 class Layer:
     def __init__(self, weights: Weights, heads: int, tokens: int, quick_gelu: bool) -> None:
         self.heads, self.dtype = heads, weights.runtime.dtype
-        self.norm1, self.norm2 = weights.norm("layer_norm1"), weights.norm("layer_norm2")
-
-        def linear(*names: str, gains: tuple[float, float] = (1, 1), activation: Activation = "none") -> Any:
-            weight, bias = (
-                torch.cat([weights[f"{name}.{kind}"] for name in names]).mul_(gain).to(self.dtype)
-                for kind, gain in zip(("weight", "bias"), gains, strict=True)
-            )
-            return for_rows(weight, bias, activation, tokens)
-
-        scale = QUICK_GELU if quick_gelu else 1.0
-        self.qkv, self.out = linear(*(f"self_attn.{part}_proj" for part in "qkv")), linear("self_attn.out_proj")
-        self.expand = linear("mlp.fc1", gains=(scale, scale), activation="swish" if quick_gelu else "gelu")
-        self.contract = linear("mlp.fc2", gains=(1 / scale, 1))
+        activation: Activation = "swish" if quick_gelu else "gelu"
+        endings: dict[str, Activation] = {"qkv": "none", "out": "none", "expand": activation, "contract": "none"}
+        built: list[Callable[[Tensor], Tensor]] = []
+        if weights.runtime.int8:
+            for name, ending in endings.items():
+                stored = int8.Quantised(*(weights[f"{name}.{part}"] for part in int8.Quantised._fields))
+                if name in ("qkv", "expand"):
+                    built.append(int8.NormedLinear(stored, tokens, weights.epsilon, ending))
+                else:
+                    built.append(int8.Linear(stored, tokens))
+            built += [torch.nn.Identity()] * 2  # the norms are part of `qkv` and `expand`
+        else:
+            parts = _layer_parts(weights, quick_gelu)
+            for name, ending in endings.items():
+                weight, bias = parts[name]
+                built.append(for_rows(weight.to(self.dtype), bias.to(self.dtype), ending, tokens))
+            built += [weights.norm("layer_norm1"), weights.norm("layer_norm2")]
+        self.qkv, self.out, self.expand, self.contract, self.norm1, self.norm2 = built
 
     def __call__(self, x: Tensor) -> Tensor:
         """The residual stream `x` (photos, tokens, width) stays fp32 and is updated in place."""
@@ -114,10 +166,8 @@ class Tower:
         self.scale, self.shift = (1 / (255 * std)).repeat(self.patch**2), (-mean / std).repeat(self.patch**2)
         self.pre_norm = weights.norm("pre_layernorm") if "pre_layernorm.weight" in weights else torch.nn.Identity()
         self.post_norm = weights.norm("post_layernorm")
-        self.layers: list[Layer] = []
-        while f"encoder.layers.{len(self.layers)}.layer_norm1.weight" in weights:
-            layer = weights.under(f"encoder.layers.{len(self.layers)}")
-            self.layers.append(Layer(layer, heads, len(self.positions), style.quick_gelu))
+        self.layers = [Layer(layer, heads, len(self.positions), style.quick_gelu) for layer in _layers(weights)]
+        self.rotation = weights["rotation"] if self.runtime.int8 else None
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence[Photo]) -> Tensor:
@@ -146,6 +196,8 @@ class Tower:
         if self.class_token is not None:
             x = torch.cat([self.class_token.expand(len(photos), 1, -1), x], dim=1)
         x = self.pre_norm(x + self.positions)
+        x = x if self.rotation is None else x @ self.rotation
         for layer in self.layers:
             x = layer(x)
+        x = x if self.rotation is None else x @ self.rotation.T
         return self.post_norm(x).to(self.runtime.dtype)

@@ -21,8 +21,16 @@ def normalised(style):
     return torch.tensor((pixels - style.mean) / style.std).permute(2, 0, 1)[None].float()
 
 
-@pytest.mark.parametrize(("precision", "cosine"), [("fp32", 0.99999), ("bf16", 0.99)])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize(
+    ("device", "precision", "cosine"),
+    [
+        ("cpu", "fp32", 0.99999),
+        ("cpu", "bf16", 0.99),
+        pytest.param("cpu", "int8", 0.995, marks=pytest.mark.int8),
+        pytest.param("cuda", "fp32", 0.99999, marks=pytest.mark.cuda),
+        pytest.param("cuda", "bf16", 0.99, marks=pytest.mark.cuda),
+    ],
+)
 def test_the_whole_box_gives_siglips_own_embedding(backbones, precision, cosine, device):
     ours = encoder.RegionEncoder(Backbone.find(backbones[0], ""), Runtime.choose(device, precision))
     whole, part = ours.pool(ours.encode([PHOTO])[0], as_boxes([WHOLE, (0, 0, 0.3, 0.3)]))
