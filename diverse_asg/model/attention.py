@@ -20,7 +20,7 @@ class ContentAttention(nn.Module):
         return self.key(nodes)
 
     def forward(self, query: Tensor, keys: Tensor) -> Tensor:
-        return (keys + self.query(query)[:, :, None]).tanh_() @ self.score.to(keys.dtype)
+        return _tanh_scores(keys + self.query(query)[:, :, None], self.score)
 
 
 class SemanticContentAttention(nn.Module):
@@ -35,8 +35,14 @@ class SemanticContentAttention(nn.Module):
         return nodes
 
     def forward(self, query: Tensor, keys: Tensor) -> Tensor:
-        summed = keys + (self.query(query) * query + query)[:, :, None]
-        return summed.tanh_() @ self.score.to(summed.dtype)
+        return _tanh_scores(keys + (self.query(query) * query + query)[:, :, None], self.score)
+
+
+def _tanh_scores(summed: Tensor, score: Tensor) -> Tensor:
+    """`tanh(summed) @ score`. tanh(x) is 2 sigmoid(2x) - 1, which a CPU computes several times faster in fp32."""
+    if summed.dtype != torch.float32:
+        return summed.tanh_() @ score.to(summed.dtype)
+    return summed.mul_(2).sigmoid_() @ (2 * score) - score.sum()
 
 
 class FlowGates(nn.Module):

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from diverse_asg.lexicon import PAD, START, Lexicon
 from diverse_asg.model.attention import GraphAttention
 from diverse_asg.model.config import ModelConfig
+from diverse_asg.model.dropout import Dropout
 from diverse_asg.model.embedding import RegionEmbedding
 from diverse_asg.model.encoder import GraphEncoder
 from diverse_asg.model.head import WordHead
@@ -22,7 +23,8 @@ class Encoded(NamedTuple):
     """What no step and no beam changes; every tensor is (graphs, ...)."""
 
     global_gates: Tensor  # the global embedding's share of the attention LSTM's gates
-    keys: Tensor  # of the nodes before any update
+    nodes: Tensor  # before any update, as are their keys
+    keys: Tensor
     labels: Tensor
     mask: Tensor
     flows: Tensor
@@ -37,7 +39,7 @@ class State(NamedTuple):
     language_cell: Tensor
     attention: Tensor
     context: Tensor
-    nodes: Tensor
+    nodes: Tensor  # as updated so far; empty in a model without the update
 
 
 class Scored(NamedTuple):
@@ -47,6 +49,13 @@ class Scored(NamedTuple):
     mean_log_probabilities: Tensor  # over the vocabulary, for label smoothing
     attention: Tensor
     similarity_loss: Tensor | None
+
+
+class Shortlist(NamedTuple):
+    """A sample of the vocabulary that stands in for all of it in training's softmax."""
+
+    words: Tensor  # ascending, and holding every word of the batch
+    weights: Tensor  # how many words each one stands for
 
 
 class Asg2Caption(nn.Module):
@@ -61,7 +70,7 @@ class Asg2Caption(nn.Module):
             None if config.update == "none" else {"asg": SentinelUpdate, "ianr": GatedUpdate}[config.update](width)
         )
         self.head = WordHead(config, len(lexicon.words))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def encode(self, graphs: GraphBatch, dtype: torch.dtype = torch.float32) -> tuple[Encoded, State]:
         """The state has one beam. `dtype` is that of the nodes and hidden states; cells and attention stay fp32."""
@@ -74,8 +83,9 @@ class Asg2Caption(nn.Module):
         flows = torch.stack([stay, flow, (flow[..., None] * flow[:, None]).sum(2)], dim=1)
         gates = self.global_gates(self.dropout(whole))[:, None]
         hidden = torch.zeros_like(nodes[:, :, 0])
-        state = State(hidden, hidden.float(), hidden, hidden.float(), stay[:, :1], hidden, nodes)
-        return Encoded(gates, self.attention.keys(nodes), labels.to(dtype), mask, flows), state
+        updated = nodes[:, :, :0] if self.update is None else nodes
+        state = State(hidden, hidden.float(), hidden, hidden.float(), stay[:, :1], hidden, updated)
+        return Encoded(gates, nodes, self.attention.keys(nodes), labels.to(dtype), mask, flows), state
 
     def embed(self, words: Tensor) -> Tensor:
         return self.dropout(F.embedding(words, self.head.words.weight) * self.config.width**0.5)
@@ -87,7 +97,8 @@ class Asg2Caption(nn.Module):
         query, query_cell = _lstm(gates + encoded.global_gates, state.query_cell, dtype)  # eq. 3
         keys = encoded.keys if self.update is None else self.attention.keys(state.nodes)
         attention = self.attention(query, keys, encoded.mask, encoded.flows, state.attention, state.context)
-        context = (attention[..., None].to(dtype) * state.nodes).sum(2).to(dtype)
+        weights = attention.to(dtype)
+        context = weights @ encoded.nodes[:, 0] if self.update is None else (weights[:, :, None] @ state.nodes)[:, :, 0]
         gates = self.language_lstm(torch.cat([context, query, state.language], dim=-1))
         language, language_cell = _lstm(gates, state.language_cell, dtype)  # eq. 4
         return State(query, query_cell, language, language_cell, attention, context, state.nodes)
@@ -97,10 +108,14 @@ class Asg2Caption(nn.Module):
             return state
         return state._replace(nodes=self.update(state.nodes, state.language, state.attention, state.context))
 
-    def logits(self, encoded: Encoded, language: Tensor, attention: Tensor) -> tuple[Tensor, Tensor | None]:
-        return self.head(self.dropout(language), attention.to(encoded.labels.dtype) @ encoded.labels)
+    def logits(
+        self, encoded: Encoded, language: Tensor, attention: Tensor, among: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        return self.head(self.dropout(language), attention.to(encoded.labels.dtype) @ encoded.labels, among)
 
-    def forward(self, graphs: GraphBatch, words: Tensor, dtype: torch.dtype = torch.float32) -> Scored:
+    def forward(
+        self, graphs: GraphBatch, words: Tensor, dtype: torch.dtype = torch.float32, shortlist: Shortlist | None = None
+    ) -> Scored:
         """`words` (captions, length) end with the end token and are padded."""
         encoded, state = self.encode(graphs, dtype)
         states: list[State] = []
@@ -108,10 +123,21 @@ class Asg2Caption(nn.Module):
             state = self.step(encoded, self.remember(state) if states else state, word)
             states.append(state)
         attention = torch.cat([state.attention for state in states], dim=1)
-        logits, similarity = self.logits(encoded, torch.cat([state.language for state in states], dim=1), attention)
-        everything, spoken = logits.log_softmax(-1, dtype=torch.float32), words != PAD
-        chosen = everything.gather(-1, words[..., None])[..., 0]
-        return Scored(chosen * spoken, everything.mean(-1) * spoken, attention, similarity)
+        language, spoken = torch.cat([state.language for state in states], dim=1), words != PAD
+        logits, similarity = self.logits(encoded, language, attention, shortlist and shortlist.words)
+        chosen, mean = _log_probabilities(logits, words, shortlist)
+        return Scored(chosen * spoken, mean * spoken, attention, similarity)
+
+
+def _log_probabilities(logits: Tensor, words: Tensor, shortlist: Shortlist | None) -> tuple[Tensor, Tensor]:
+    """Of `words`, and the mean over the vocabulary."""
+    if shortlist is None:
+        everything = logits.log_softmax(-1, dtype=torch.float32)
+        return everything.gather(-1, words[..., None])[..., 0], everything.mean(-1)
+    boosts, shares = shortlist.weights.log(), shortlist.weights / shortlist.weights.sum()
+    everything = (logits + boosts).log_softmax(-1, dtype=torch.float32)
+    chosen = everything.gather(-1, torch.searchsorted(shortlist.words, words.contiguous())[..., None])[..., 0]
+    return chosen, everything @ shares - boosts @ shares
 
 
 def _lstm(gates: Tensor, cell: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

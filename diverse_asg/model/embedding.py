@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from diverse_asg.lexicon import Lexicon
 from diverse_asg.model.config import ModelConfig
+from diverse_asg.model.dropout import Dropout
 from diverse_asg.model.nodes import GraphBatch, Role
 
 
@@ -25,7 +26,7 @@ class RegionEmbedding(nn.Module):
         self.register_buffer("noun_words", words, persistent=False)
         self.feature, self.geometry = nn.Linear(feature_width, config.width), nn.Linear(16, config.width)
         self.labels = nn.Linear(2 * config.width + 1, config.width) if config.labels else None
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, graphs: GraphBatch, word_table: Tensor) -> tuple[Tensor, Tensor]:
         """The nodes, and each one's likeliest labels as a mix of word embeddings; both (graphs, nodes, width)."""

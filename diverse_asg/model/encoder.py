@@ -76,8 +76,23 @@ class GraphConvolution(nn.Module):
         else:
             receiver, sender = self.affinity(nodes).chunk(2, dim=-1)
             weights = edges * (receiver @ sender.mT * nodes.shape[-1] ** -0.5).sigmoid()[:, None]
+        return (self._edge_by_edge(nodes, weights) if nodes.is_cpu else self._at_once(nodes, weights)).relu()
+
+    def _at_once(self, nodes: Tensor, weights: Tensor) -> Tensor:
+        """In fixed shapes, as a CUDA graph needs."""
         messages = (weights.transpose(1, 2).flatten(1, 2) @ nodes).reshape(*nodes.shape[:2], -1)
-        return self.project(torch.cat([nodes, messages], dim=-1)).relu()
+        return self.project(torch.cat([nodes, messages], dim=-1))
+
+    def _edge_by_edge(self, nodes: Tensor, weights: Tensor) -> Tensor:
+        """The same sum in a third of the arithmetic: a node has one edge on average, not one of each type."""
+        kind, graph, receiver, sender = weights.transpose(0, 1).nonzero(as_tuple=True)
+        flat, first = nodes.flatten(0, 1), graph * nodes.shape[1]
+        sent = flat.index_select(0, first + sender) * weights[graph, kind, receiver, sender, None]
+        own, *by_type = self.project.weight.chunk(1 + EDGE_TYPES, dim=1)
+        messages = map(F.linear, sent.split(kind.bincount(minlength=EDGE_TYPES).tolist()), by_type)
+        return (
+            F.linear(flat, own, self.project.bias).index_add(0, first + receiver, torch.cat([*messages])).view_as(nodes)
+        )
 
 
 class GraphEncoder(nn.Module):

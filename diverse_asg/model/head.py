@@ -27,15 +27,19 @@ class WordHead(nn.Module):
         if self.second is not None:
             nn.init.ones_(self.second.bias)  # the product starts out as the first factor
 
-    def forward(self, language: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The logits and, with the fusion constraint, each position's similarity loss."""
+    def forward(self, language: Tensor, labels: Tensor, among: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """The logits of all words, or of those `among`; with the fusion constraint, also the similarity loss."""
         hidden = self.project(language)
         if self.label_gate is not None:
             hidden = torch.addcmul(hidden, self.label_gate(language).sigmoid(), labels, value=0.5)
-        first = self.words(hidden)
+        first = _scores(self.words, hidden, among)
         if self.second is None:
             return first, None
-        second = self.second(language)
+        second = _scores(self.second, language, among)
         return first * second, (
             F.cosine_similarity(first.float(), second.float(), dim=-1) - SIMILARITY_THRESHOLD
         ).relu()
+
+
+def _scores(layer: nn.Linear, x: Tensor, among: Tensor | None) -> Tensor:
+    return layer(x) if among is None else F.linear(x, layer.weight.index_select(0, among), layer.bias[among])

@@ -19,6 +19,7 @@ from diverse_asg.replay import Replay
 from diverse_asg.runtime import Runtime
 
 NUCLEUS_WORDS = 128  # the nucleus is cut from so many likeliest words
+BLOCK = 32  # words, in `_likeliest`
 Tensors = TypeVar("Tensors", Encoded, State, "_Beams", "_Finished")
 
 
@@ -62,8 +63,12 @@ class Speaker:
         self._replays: dict[Search, Replay] = {}
 
     @torch.inference_mode()
-    def say(self, graphs: GraphBatch, search: Search, seed: int = 0) -> list[list[Sentence]]:
+    def say(
+        self, graphs: GraphBatch, search: Search, seed: int = 0, leaning: Tensor | None = None
+    ) -> list[list[Sentence]]:
+        """`leaning`, one number for each word of the lexicon, is added to the logits."""
         count = len(graphs.role)
+        leaning = torch.zeros(len(self.lexicon.words)) if leaning is None else leaning
         generator = torch.Generator().manual_seed(seed % 2**63)
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
         if self.runtime.device.type == "cuda":
@@ -71,7 +76,7 @@ class Speaker:
         replay = self._replays.setdefault(
             search, Replay(partial(self._search, search), self.runtime.device, self.capture)
         )
-        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, *graphs))
+        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, leaning, *graphs))
         return [
             [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]
             for rows in zip(words, nodes, means, strict=True)
@@ -90,7 +95,7 @@ class Speaker:
         spoken = tuple(self.lexicon.words[word] for word in words[1:] if word != PAD)
         return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean)
 
-    def _search(self, search: Search, draws: Tensor, *graphs: Tensor) -> _Finished:
+    def _search(self, search: Search, draws: Tensor, leaning: Tensor, *graphs: Tensor) -> _Finished:
         encoded, state = self.model.encode(GraphBatch(*graphs), self.runtime.dtype)
         count, device = len(draws), draws.device
         start = torch.full((count, 1, 1), START, device=device)
@@ -103,7 +108,7 @@ class Speaker:
         for length in range(search.max_words + 1):
             state = self.model.step(encoded, state, self.model.embed(beams.words[..., -1]))
             logits, _ = self.model.logits(encoded, state.language, state.attention)
-            scores = logits.log_softmax(-1, dtype=torch.float32)
+            scores = logits.float().add_(leaning).log_softmax(-1)
             scores, stop = self.rules.apply(scores, beams.words, beams.in_phrase, length == search.max_words - 1)
             if search.top_p is None:
                 finished = _keep_best(finished, _finish(beams, stop, search))
@@ -153,9 +158,23 @@ def _keep_stopped(finished: _Finished, new: _Finished, stops: Tensor) -> _Finish
     )
 
 
+def _likeliest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` in a third of its time: the best words lie in the columns that have the best maxima."""
+    words = scores.shape[-1]
+    columns = words // BLOCK
+    if columns < 2 * count:
+        return scores.topk(min(count, words))
+    best = scores[..., : BLOCK * columns].unflatten(-1, (BLOCK, columns)).amax(-2).topk(count).indices
+    places = (best[..., None] + torch.arange(0, BLOCK * columns, columns, device=scores.device)).flatten(-2)
+    rest = torch.arange(BLOCK * columns, words, device=scores.device).expand(*places.shape[:-1], -1)
+    places = torch.cat([places, rest], dim=-1)
+    values, found = scores.gather(-1, places).topk(count)
+    return values, places.gather(-1, found)
+
+
 def _extend_best(totals: Tensor, scores: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
     """The parent, next word and total log-probability of each new beam."""
-    best, words = scores.topk(min(beam, scores.shape[-1]))
+    best, words = _likeliest(scores, beam)
     total, places = (totals[..., None] + best).flatten(1).topk(min(beam, best[0].numel()))
     return places // words.shape[-1], words.flatten(1).gather(1, places), total
 

@@ -10,12 +10,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
+from diverse_asg.model.decoder import Shortlist
 from diverse_asg.model.nodes import GraphBatch, NodeTable, Role
 from diverse_asg.regions import RegionTable
 from diverse_asg.training.examples import MAX_NODES, MAX_WORDS, Examples, Origin
 from diverse_asg.training.recipe import Mix
 
-# A batch is padded to one of these lengths and to a multiple of four nodes, so that a GPU sees few shapes.
+# A batch is padded to one of these lengths and, for a GPU, to a multiple of four nodes, so that it sees few shapes.
 LENGTHS = (7, 9, 11, 13, 15, 18, 22, MAX_WORDS)
 NODE_STEP = 4
 Indices = NDArray[np.int64]
@@ -25,10 +26,17 @@ Mask = NDArray[np.bool_]
 class Batches:
     """A batch is words, alignment, which captions lack a photo, which lose their graph, then a `GraphBatch`."""
 
-    def __init__(self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int) -> None:
-        self.examples, self.regions, self.mix, self.graph = examples, regions, mix, graph
+    def __init__(
+        self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int, node_step: int = NODE_STEP
+    ) -> None:
+        self.examples, self.regions, self.mix, self.graph, self.node_step = examples, regions, mix, graph, node_step
         self.lengths = np.searchsorted(LENGTHS, np.count_nonzero(examples["words"], axis=1))
-        self.shapes = self.lengths * MAX_NODES + _node_steps(examples["nodes"])
+        roles = examples["nodes"]["role"]
+        without_graph = np.maximum(
+            examples["proposals"], (examples["proposals"] == 0) * (1 + (roles == Role.OBJECT).sum(1))
+        )
+        sizes = np.count_nonzero(roles, axis=1) if graph else without_graph
+        self.shapes = self.lengths * MAX_NODES + (sizes - 1) // node_step
         # For each noun, the regions that captions gave it: they lend labels, and boxes to captions without a photo.
         pictured = examples[(examples["proposals"] > 0) & (examples["origin"] == Origin.WHOLE)]
         rows = pictured["rows"][:, 1] + pictured["first_row"][:, None]
@@ -66,7 +74,7 @@ class Batches:
         if not self.graph:
             nodes, rows = _without_structure(batch, rows, unseen)
 
-        width = NODE_STEP * int(_node_steps(nodes).max())
+        width = self.node_step * -(-int(np.count_nonzero(nodes["role"], axis=1).max()) // self.node_step)
         nodes, regions = nodes[:, :width], np.take(self.regions, rows[:, :width])
         # Without a graph a photo's nodes are its proposals, whose nouns we do not know.
         nouns = np.where(self.graph | unseen[:, None], batch["nouns"][:, :width], -1)
@@ -102,8 +110,16 @@ class Batches:
         )
 
 
-def _node_steps(nodes: NodeTable) -> Indices:
-    return -(-np.count_nonzero(nodes["role"], axis=1) // NODE_STEP)
+def draw_shortlist(words: Tensor, counts: NDArray[np.int64], size: int, random: Generator) -> Shortlist:
+    """Priority sampling: a weighted sum over the shortlist is an unbiased estimate of the sum over the vocabulary."""
+    appeal = counts.astype(np.float64)
+    appeal[words.numpy()] = np.inf
+    size *= -(-3 * int(np.isinf(appeal).sum()) // (2 * size))  # a large batch must leave room for other words
+    priorities = np.append(appeal / (1 - random.random(len(appeal))), 0)
+    order = np.argsort(-priorities, kind="stable")[: size + 1]
+    kept = np.sort(order[:-1])
+    weights = np.maximum(1, priorities[order[-1]] / appeal[kept])
+    return Shortlist(torch.from_numpy(kept), torch.from_numpy(weights).float())
 
 
 def _without_structure(batch: Examples, rows: Indices, unseen: Mask) -> tuple[NodeTable, Indices]:

@@ -15,11 +15,11 @@ from diverse_asg.checkpoint import save_part
 from diverse_asg.data.store import Store
 from diverse_asg.errors import InputError
 from diverse_asg.lexicon import PAD, SPECIALS, Lexicon
-from diverse_asg.model.decoder import Asg2Caption, Scored
+from diverse_asg.model.decoder import Asg2Caption, Scored, Shortlist
 from diverse_asg.model.nodes import GraphBatch
 from diverse_asg.regions import RegionTable
 from diverse_asg.runtime import Runtime
-from diverse_asg.training.batches import Batches
+from diverse_asg.training.batches import NODE_STEP, Batches, draw_shortlist
 from diverse_asg.training.examples import Examples, Origin, build_examples
 from diverse_asg.training.imagination import Imagination
 from diverse_asg.training.loop import Trainer
@@ -28,7 +28,7 @@ from diverse_asg.training.recipe import CaptionerRecipe
 from diverse_asg.world import World
 
 TYPICAL_WORDS = 12  # the loss is divided by this and not by the batch's own count, so that all words weigh the same
-IMAGINATION_CAPTIONS = 60_000
+IMAGINATION_CAPTIONS = 30_000
 
 
 def train_captioner(store: Store, recipe: CaptionerRecipe, folder: Path, runtime: Runtime) -> float:
@@ -56,7 +56,10 @@ class CaptionTask:
                 raise InputError(f"the store's {name} split has no captioned photo; training needs both train and val")
         self.recipe, self.lexicon, self.folder, self.runtime = recipe, lexicon, folder, runtime
         graph, nouns = recipe.model.graph, len(lexicon.nouns)
-        self.train, self.val = (Batches(split, regions, recipe.data, graph, nouns) for split in (train, val))
+        step = NODE_STEP if runtime.device.type == "cuda" else 1
+        self.train, self.val = (Batches(split, regions, recipe.data, graph, nouns, step) for split in (train, val))
+        self.word_counts = np.bincount(train["words"].ravel(), minlength=len(lexicon.words)) + 1
+        self.word_counts[PAD] = 1
         torch.manual_seed(recipe.train.seed)
         self.model = Asg2Caption(recipe.model, lexicon, regions["feature"].shape[1])
         self._initialise(train, regions, torch.from_numpy(word_vectors))
@@ -70,8 +73,7 @@ class CaptionTask:
         features = torch.from_numpy(regions[rows[:: 1 + len(rows) // 20_000]]["feature"].astype(np.float32))
         self.model.regions.feature_mean.copy_(features.mean(0))
         self.model.regions.feature_scale.copy_(1 / features.std(0).clamp_min(1e-3))
-        counts = torch.from_numpy(np.bincount(train["words"].ravel(), minlength=len(self.lexicon.words))) + 1
-        counts[PAD] = 1
+        counts = torch.from_numpy(self.word_counts)
         self.model.head.words.bias.copy_(counts.log() - counts.log().mean())
         if self.recipe.data.word_vectors:
             table, known = self.model.head.words.weight, slice(len(SPECIALS), None)
@@ -81,7 +83,7 @@ class CaptionTask:
     def _pictured(self, train: Examples) -> Iterator[tuple[Tensor, Tensor, GraphBatch]]:
         examples = train[(train["proposals"] > 0) & (train["origin"] == Origin.WHOLE)]
         examples = examples[:: 1 + len(examples) // IMAGINATION_CAPTIONS]
-        batches = Batches(examples, self.train.regions, self.recipe.data, True, len(self.lexicon.nouns))
+        batches = Batches(examples, self.train.regions, self.recipe.data, True, len(self.lexicon.nouns), 1)
         random = np.random.default_rng(self.recipe.train.seed)
         for indices in batches.in_order(1024):
             words, alignment, _, _, *graphs = (t.to(self.runtime.device) for t in batches.make(indices, random, False))
@@ -89,7 +91,10 @@ class CaptionTask:
 
     def batches(self, steps: int, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:
         epoch, own = self.train.epoch(steps, size, random), random.spawn(world.size)[world.rank]
-        return (self.train.make(indices[world.rank :: world.size], own) for indices in epoch)
+        sampled = self.recipe.loss.sampled_words
+        for indices in epoch:
+            batch = self.train.make(indices[world.rank :: world.size], own)
+            yield *batch, *(draw_shortlist(batch[0], self.word_counts, sampled, own) if sampled else ())
 
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
         weights = self.recipe.loss
@@ -104,13 +109,19 @@ class CaptionTask:
 
     def _score(self, model: Callable[..., Scored], *batch: Tensor) -> tuple[Tensor, Tensor, Scored]:
         words, alignment, unseen, forgotten, *tensors = batch
-        graphs = GraphBatch(*tensors)
-        stand_in = self.imagination(words, alignment, graphs) if self.imagination else self.model.regions.feature_mean
+        graphs, sampled = GraphBatch(*tensors[: len(GraphBatch._fields)]), tensors[len(GraphBatch._fields) :]
+        stand_in = self.model.regions.feature_mean
+        if self.imagination:
+            stand_in = self.imagination(words, alignment, graphs, unseen)
         graphs = graphs._replace(feature=torch.where(unseen[:, None, None], stand_in.float(), graphs.feature.float()))
         kept = ~forgotten[:, None]
         role = torch.cat([graphs.role[:, :1], graphs.role[:, 1:] * kept], dim=1)
         graphs = graphs._replace(role=role, source=graphs.source * kept)
-        return words, alignment * kept, model(graphs, words, self.runtime.dtype)
+        return (
+            words,
+            alignment * kept,
+            model(graphs, words, self.runtime.dtype, Shortlist(*sampled) if sampled else None),
+        )
 
     def validate(self, model: Asg2Caption) -> float:
         total, count, random = 0.0, 0, np.random.default_rng(0)

@@ -38,14 +38,26 @@ class Imagination(nn.Module):
         self.register_buffer("maps", torch.stack(maps))
         self.register_buffer("residuals", torch.stack(residuals))
 
-    def forward(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
+    def forward(self, words: Tensor, alignment: Tensor, graphs: GraphBatch, unseen: Tensor) -> Tensor:
+        """Only the features of the `unseen` captions are meaningful."""
+        if not words.is_cpu:  # a CUDA graph needs fixed shapes
+            return self._imagine(words, alignment, graphs)
+        imagined = self._imagine(words[unseen], alignment[unseen], GraphBatch(*(part[unseen] for part in graphs)))
+        return imagined.new_zeros(graphs.feature.shape).index_put_((unseen,), imagined)
+
+    def _imagine(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
         bags = self._bags(words, alignment, graphs)
         draws = torch.randint(RESIDUALS, graphs.role.shape, device=words.device)
         setting = self.residuals[0][draws[:, :1]]  # what the caption leaves unsaid is common to all its regions
         features = bags[:, :1] @ self.maps[0] + setting
+        features = features.repeat(1, bags.shape[1], 1)
         for index, role in enumerate(ROLES[1:], 1):
-            own = bags @ self.maps[index] + 0.7 * (setting + self.residuals[index][draws])
-            features = torch.where((graphs.role == role)[..., None], own, features)
+            has_role = graphs.role == role
+            at = has_role if words.is_cpu else ...
+            own = bags[at] @ self.maps[index] + 0.7 * (
+                setting.expand_as(features)[at] + self.residuals[index][draws[at]]
+            )
+            features[at] = torch.where(has_role[at][..., None], own, features[at])
         of_owner = features.take_along_dim(graphs.source[..., None], dim=1)
         return torch.where((graphs.role == Role.ATTRIBUTE)[..., None], of_owner, features)
 

@@ -48,6 +48,7 @@ class Losses(_Section):
     label_smoothing: Share = 0.05
     alignment: Weight = 0.3  # pulls attention to the node that the parser gave each word
     similarity: Weight = 0.5  # IANR's gamma
+    sampled_words: int = Field(default=0, ge=0)  # in each step's softmax, drawn by frequency; 0 is all
 
 
 class CaptionerRecipe(_Section):

@@ -27,6 +27,7 @@ from diverse_asg.world import World
 from relclassifier import MAX_ATTRIBUTES, Boxes, ClassifierConfig, RelationClassifier, Targets, classifier_loss
 
 MAX_BOXES = 14
+MAX_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ class RelationsTask:
     def __init__(self, store: Store, recipe: RelationsRecipe, folder: Path, runtime: Runtime) -> None:
         self.store, self.folder, self.device = store, folder, runtime.device
         self.train, self.val = _box_sets(store.records("train")), _box_sets(store.records("val"))
+        # After `prepare --detect` few photos have the detector's proposals, which are all that captioning meets.
+        detected = [entry for entry in self.train if entry.proposed and store.regions["label_scores"][entry.rows].any()]
+        self.train += detected * min(MAX_REPEATS, (len(self.train) - 2 * len(detected)) // max(1, 3 * len(detected)))
         if not self.train or not self.val:
             raise InputError("the store needs photos with two or more boxes in both its train and its val split")
         torch.manual_seed(recipe.train.seed)

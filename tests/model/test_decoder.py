@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from diverse_asg.lexicon import END
+from diverse_asg.model.decoder import Shortlist
+from diverse_asg.model.dropout import Dropout
 from diverse_asg.model.encoder import GraphConvolution
 from diverse_asg.model.nodes import GraphBatch, Role
 from diverse_asg.model.update import SentinelUpdate
@@ -34,6 +36,31 @@ def test_convolution_is_equation_2(batch):
         if edge[1].any():
             expected = expected + weight @ nodes[2][edge[1] > 0].mean(0)
     assert torch.allclose(layer(nodes, edges)[2, 1], expected.relu(), atol=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_convolution_edge_by_edge_equals_the_gpus_form(batch, weighted, monkeypatch):
+    layer, nodes = GraphConvolution(8, weighted), torch.randn(*batch.role.shape, 8)
+    sparse = layer(nodes, batch.edges())
+    monkeypatch.setattr(layer, "_edge_by_edge", layer._at_once)
+    assert torch.allclose(sparse, layer(nodes, batch.edges()), atol=1e-5)
+
+
+@pytest.mark.parametrize("switches", SWITCHES[:2])
+def test_a_shortlist_of_every_word_changes_nothing(make_model, lexicon, batch, switches):
+    model, words, count = make_model(**switches), WORDS.expand(4, -1), len(lexicon.words)
+    whole, listed = (
+        model(batch, words),
+        model(batch, words, shortlist=Shortlist(torch.arange(count), torch.ones(count))),
+    )
+    assert torch.allclose(whole.log_probabilities, listed.log_probabilities, atol=1e-5)
+    assert torch.allclose(whole.mean_log_probabilities, listed.mean_log_probabilities, atol=1e-5)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.25)(torch.ones(301, 333))
+    assert (float((dropped == 0).float().mean()), float(dropped.mean())) == pytest.approx((0.25, 1), abs=0.01)
 
 
 def test_update_leaves_unattended_nodes_alone():

@@ -5,7 +5,7 @@ from diverse_asg.lexicon import SPECIALS
 from diverse_asg.metrics.ngrams import ngrams
 from diverse_asg.model import rules
 from diverse_asg.model.nodes import GraphBatch
-from diverse_asg.model.search import Search, Speaker
+from diverse_asg.model.search import Search, Speaker, _likeliest
 from diverse_asg.runtime import Runtime
 from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
 
@@ -45,6 +45,13 @@ def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search, monkey
     best = [sentences[0] for sentences in speaker.say(batch, search)]
     rated = speaker.rate(batch, [sentence.words for sentence in best])
     assert rated == pytest.approx([sentence.log_probability for sentence in best], abs=1e-4)
+
+
+@pytest.mark.parametrize("words", [3, 320, 4767])
+def test_likeliest_is_topk(words):
+    scores = torch.randn(4, 3, words, generator=torch.Generator().manual_seed(words))
+    scores[0, 0, -1] = 9
+    assert all(map(torch.equal, _likeliest(scores, 5), scores.topk(min(5, words))))
 
 
 def test_nucleus_is_seeded(make_model, lexicon, batch, cpu):

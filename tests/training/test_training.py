@@ -13,7 +13,7 @@ from diverse_asg.model.nodes import GraphBatch, Role
 from diverse_asg.runtime import Runtime
 from diverse_asg.training import loop
 from diverse_asg.training.augment import cut, turn
-from diverse_asg.training.batches import Batches
+from diverse_asg.training.batches import Batches, draw_shortlist
 from diverse_asg.training.captioner import train_captioner
 from diverse_asg.training.examples import build_examples
 from diverse_asg.training.recipe import CaptionerRecipe, Mix, RelationsRecipe, load_recipe
@@ -87,6 +87,19 @@ def test_a_recipe_saved_on_windows(tmp_path):
     (tmp_path / "mine.toml").write_bytes(b'\xef\xbb\xbfextends = "relations-geometry"\r\n[train]\r\nsteps = 7\r\n')
     recipe = load_recipe(RelationsRecipe, str(tmp_path / "mine.toml"))
     assert (recipe.train.steps, recipe.model.appearance) == (7, False)
+
+
+@pytest.mark.parametrize("size", [2, 40, 500])
+def test_a_shortlist_holds_the_batch_and_estimates_the_whole_vocabulary(size):
+    random, words, counts = np.random.default_rng(0), torch.tensor([[7, 150, 199, 0, 3, 9]]), 2000 // np.arange(1, 201)
+    totals = []
+    for _ in range(2000):
+        drawn = draw_shortlist(words, counts, size, random)
+        weights = dict(zip(drawn.words.tolist(), drawn.weights.tolist(), strict=True))
+        assert list(weights) == sorted(weights)
+        assert [weights[word] for word in words[0].tolist()] == [1] * 6
+        totals.append(counts[list(weights)] @ list(weights.values()))
+    assert np.mean(totals) == pytest.approx(counts.sum(), rel=0.03)
 
 
 def test_cut_and_turned_captions_keep_their_graphs():
