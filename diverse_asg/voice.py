@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from diverse_asg.boxes import Box, to_fractions, union
 from diverse_asg.graph import Graph
-from diverse_asg.model.nodes import GraphBatch, lay_out
+from diverse_asg.model.nodes import GraphBatch, Node, lay_out
 from diverse_asg.model.search import Search, Sentence, Speaker
 from diverse_asg.regions import RegionTable
 from diverse_asg.result import Caption, Word
@@ -42,9 +42,13 @@ def to_tensors(scene: Scene, graphs: Sequence[Graph]) -> GraphBatch:
 
 
 def without_graph(speaker: Speaker, regions: RegionTable, count: int = 1) -> GraphBatch:
+    return GraphBatch.pad([unlinked(speaker, regions)] * count)
+
+
+def unlinked(speaker: Speaker, regions: RegionTable) -> tuple[list[Node], RegionTable]:
     """The input that asks for any caption of `regions[0]`. A decoder trained without graphs also gets the others."""
     regions = regions[:1] if speaker.config.graph else regions
-    return GraphBatch.pad([(lay_out([0] * (len(regions) - 1), []), regions)] * count)
+    return lay_out([0] * (len(regions) - 1), []), regions
 
 
 def _caption(graph: Graph, sentence: Sentence) -> Caption:

@@ -49,6 +49,14 @@ def evaluate_control(
     speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions
 ) -> dict[str, Any]:
     """The scores of one source's photos."""
+    corpus, photos = score_photos(speaker, store, records, options)
+    return corpus | summarise(photos)
+
+
+def score_photos(
+    speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions
+) -> tuple[dict[str, Any], list[Scores]]:
+    """The scores that only a corpus has, and each photo's."""
     photos = [(record, captions) for record in records if (captions := list(filter(_fits, record.captions)))]
     if not photos:
         raise InputError("no reference caption names an object")
@@ -88,7 +96,7 @@ def evaluate_control(
         own = list(islice(positions, len(captions)))
         sums = {name: (float(sum(values[at] for at in own)), len(own)) for name, values in columns.items()}
         scores.append(sums | asdict(Diversity.of([said[at] for at in own], by_photo)))
-    return corpus | summarise(scores)
+    return corpus, scores
 
 
 def _fits(caption: ParsedCaption) -> bool:

@@ -14,11 +14,12 @@ from diverse_asg.checkpoint import load_captioner
 from diverse_asg.errors import InputError
 from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.model.nodes import GraphBatch
 from diverse_asg.model.search import Search, Sentence, Speaker
 from diverse_asg.options import Options
 from diverse_asg.selection import Judge
 from diverse_asg.vision.scene import Scene
-from diverse_asg.voice import without_graph
+from diverse_asg.voice import unlinked, without_graph
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,14 @@ class Baselines:
 
     def _regions(self, scene: Scene, n: int) -> list[Sentence]:
         """The paper's "Region": each proposal is captioned as if it were the whole picture."""
-        boxes, sentences = scene.proposals, []
+        boxes, crops = scene.proposals, []
         inside = intersection(boxes, boxes) > 0.7 * area(boxes)
         for index in range(1, len(boxes))[:n] or [0]:
             regions = np.append(scene.regions[index : index + 1], scene.regions[1:][inside[index, 1:]])
             low, high = np.tile(boxes[index, :2], 2), np.tile(boxes[index, 2:], 2)
             regions["box"] = ((regions["box"] - low) / (high - low).clip(1e-6)).clip(0, 1)
-            sentences += self.speaker.say(without_graph(self.speaker, regions), Search())[0]
-        return sentences
+            crops.append(unlinked(self.speaker, regions))
+        return [sentences[0] for sentences in self.speaker.say(GraphBatch.pad(crops), Search())]
 
 
 def _best_first(sentences: list[Sentence]) -> list[Words]:
