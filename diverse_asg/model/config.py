@@ -24,6 +24,7 @@ class ModelConfig(BaseModel):
     content: Literal["none", "asg", "ianr"] = "asg"
     flow: Literal["none", "asg", "ianr"] = "asg"
     update: Literal["none", "asg", "ianr"] = "asg"
+    updated_nodes: int = Field(default=0, ge=0)  # a word updates only so many nodes, the most attended; 0 is all
     fusion_constraint: bool = False
 
     @model_validator(mode="after")

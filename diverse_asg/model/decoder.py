@@ -39,7 +39,8 @@ class State(NamedTuple):
     language_cell: Tensor
     attention: Tensor
     context: Tensor
-    nodes: Tensor  # as updated so far; empty in a model without the update
+    nodes: Tensor  # as updated so far, as are their keys; both are empty in a model without the update
+    keys: Tensor
 
 
 class Scored(NamedTuple):
@@ -83,9 +84,10 @@ class Asg2Caption(nn.Module):
         flows = torch.stack([stay, flow, (flow[..., None] * flow[:, None]).sum(2)], dim=1)
         gates = self.global_gates(self.dropout(whole))[:, None]
         hidden = torch.zeros_like(nodes[:, :, 0])
-        updated = nodes[:, :, :0] if self.update is None else nodes
-        state = State(hidden, hidden.float(), hidden, hidden.float(), stay[:, :1], hidden, updated)
-        return Encoded(gates, nodes, self.attention.keys(nodes), labels.to(dtype), mask, flows), state
+        keys = self.attention.keys(nodes)
+        changing = (nodes[:, :, :0],) * 2 if self.update is None else (nodes, keys)
+        state = State(hidden, hidden.float(), hidden, hidden.float(), stay[:, :1], hidden, *changing)
+        return Encoded(gates, nodes, keys, labels.to(dtype), mask, flows), state
 
     def embed(self, words: Tensor) -> Tensor:
         return self.dropout(F.embedding(words, self.head.words.weight) * self.config.width**0.5)
@@ -95,18 +97,27 @@ class Asg2Caption(nn.Module):
         dtype = state.nodes.dtype
         gates = self.attention_lstm(torch.cat([word.to(dtype), state.language, state.query], dim=-1))
         query, query_cell = _lstm(gates + encoded.global_gates, state.query_cell, dtype)  # eq. 3
-        keys = encoded.keys if self.update is None else self.attention.keys(state.nodes)
+        keys = encoded.keys if self.update is None else state.keys
         attention = self.attention(query, keys, encoded.mask, encoded.flows, state.attention, state.context)
         weights = attention.to(dtype)
         context = weights @ encoded.nodes[:, 0] if self.update is None else (weights[:, :, None] @ state.nodes)[:, :, 0]
         gates = self.language_lstm(torch.cat([context, query, state.language], dim=-1))
         language, language_cell = _lstm(gates, state.language_cell, dtype)  # eq. 4
-        return State(query, query_cell, language, language_cell, attention, context, state.nodes)
+        return State(query, query_cell, language, language_cell, attention, context, state.nodes, state.keys)
 
     def remember(self, state: State) -> State:
         if self.update is None:
             return state
-        return state._replace(nodes=self.update(state.nodes, state.language, state.attention, state.context))
+        if not 0 < self.config.updated_nodes < state.nodes.shape[2]:
+            nodes = self.update(state.nodes, state.language, state.attention, state.context)
+            return state._replace(nodes=nodes, keys=self.attention.keys(nodes))
+        attention, places = state.attention.topk(self.config.updated_nodes)
+        places = places[..., None].expand(-1, -1, -1, self.config.width)
+        nodes = self.update(state.nodes.gather(2, places), state.language, attention, state.context)
+        keys = self.attention.keys(nodes).to(state.keys.dtype)
+        return state._replace(
+            nodes=state.nodes.scatter(2, places, nodes.to(state.nodes.dtype)), keys=state.keys.scatter(2, places, keys)
+        )
 
     def logits(
         self, encoded: Encoded, language: Tensor, attention: Tensor, among: Tensor | None = None

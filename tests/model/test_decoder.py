@@ -10,7 +10,8 @@ from diverse_asg.model.update import SentinelUpdate
 
 IANR = {"memory_slots": 4, "discriminator": True, "convolution": "mr-wgcn", "fusion_constraint": True}
 IANR |= dict.fromkeys(("content", "flow", "update"), "ianr")
-SWITCHES = [{}, IANR, {"role": False, "convolution": "none", "content": "none", "flow": "none", "update": "none"}]
+BARE = {"role": False, "convolution": "none", "content": "none", "flow": "none", "update": "none"}
+SWITCHES = [{}, IANR, BARE, {"updated_nodes": 2}]
 WORDS = torch.tensor([[4, 10, 13, 7, 4, 14, END]])
 
 
@@ -61,6 +62,15 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     dropped = Dropout(0.25)(torch.ones(301, 333))
     assert (float((dropped == 0).float().mean()), float(dropped.mean())) == pytest.approx((0.25, 1), abs=0.01)
+
+
+def test_a_sparse_update_is_the_whole_one_on_the_most_attended_nodes(make_model, batch):
+    whole, sparse = make_model(), make_model(updated_nodes=1)
+    encoded, state = whole.encode(batch)
+    state = whole.step(encoded, state, whole.embed(WORDS[:, :1].expand(4, -1)))
+    most = (state.attention == state.attention.amax(-1, keepdim=True))[..., None]
+    for found, updated, before in zip(sparse.remember(state)[-2:], whole.remember(state)[-2:], state[-2:], strict=True):
+        assert torch.allclose(found, updated.where(most, before), atol=1e-5)
 
 
 def test_update_leaves_unattended_nodes_alone():
