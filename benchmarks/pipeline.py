@@ -111,8 +111,9 @@ def stages(photos: list[Path], precision: str) -> dict[str, float]:
         graphs = stage("classifier and sampler", captioner.sample, scene, Options())
         said = stage("decoder", say, captioner.speaker, scene, graphs, SAMPLED_SEARCH)
         candidates = {tuple(word.word for word in c.alignment): c.score for captions in said for c in captions}
-        stage("selection", captioner.judge.rate, scene, candidates, 0, False)
-        stage("selection with --verify", captioner.judge.rate, scene, candidates, 0, True)
+        expected = stage("samples for the consensus", captioner.judge.expect, scene, 0)
+        stage("selection", captioner.judge.rate, scene, candidates, expected, Options())
+        stage("selection with --verify", captioner.judge.rate, scene, candidates, expected, Options(verify=True))
     return {name: median(values) for name, values in times.items()}
 
 

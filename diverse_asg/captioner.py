@@ -32,9 +32,9 @@ from diverse_asg.voice import say
 from relclassifier import RelationClassifier
 
 DRAWN_SEARCH = Search(beam=5, max_words=60)
-SAMPLED_SEARCH = Search(beam=3, keep=2)
+SAMPLED_SEARCH = Search(beam=2, keep=2)
 WIDE_SEARCH = Search(beam=8, keep=8)  # for a photo with too few graphs to give n captions
-MIN_GRAPHS = 32
+MIN_GRAPHS = 48
 GRAPHS_PER_CAPTION = 3
 
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
@@ -114,7 +114,7 @@ class Captioner:
             if len(found) >= options.n:
                 break
         scores = {words: caption.score for words, caption in found.items()}
-        return list(found.values()), self.judge.rate(scene, scores, options.seed, options.verify)
+        return list(found.values()), self.judge.rate(scene, scores, self.judge.expect(scene, options.seed), options)
 
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
         full = full_graph.link(self.classifier, scene, options.focus)

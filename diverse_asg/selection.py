@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.metrics.cider import Frequencies, Matrix, cider_kernel
+from diverse_asg.metrics.cider import SIGMA, Frequencies, Matrix, cider_kernel
+from diverse_asg.metrics.ngrams import Words, ngrams
 from diverse_asg.model.search import Search, Speaker
+from diverse_asg.options import DEFAULT_DIVERSITY, Options
 from diverse_asg.runtime import Runtime
 from diverse_asg.text import FUNCTION_WORDS
 from diverse_asg.vision.backbone import Backbone
@@ -18,20 +22,24 @@ from diverse_asg.vision.scene import Scene
 from diverse_asg.vision.text_towers import TextTower
 from diverse_asg.voice import without_graph
 
-# From a regression of CIDEr-D on val, with more weight on what readers mind: repeats, and nouns that were not seen.
+# From a regression of CIDEr-D on val, with more weight on what readers mind: slips, and nouns that were not seen.
 WEIGHTS = {
-    "fluency": 0.08,  # the mean log-probability given the graph
-    "prior": 0.08,  # the same, given only the whole picture
+    "fluency": 0.05,  # the mean log-probability given the graph
     "agreement": 1.2,  # likeness to the other candidates
-    "consensus": 4.5,  # likeness to captions sampled for the whole picture
-    "support": 0.06,
-    "odd_length": -0.035,  # words away from the usual length, or from the pool's middle half if `detail` moved that
-    "repeats": -0.6,
-    "match": 5.0,  # SigLIP's cosine with the picture, if `verify`; set by its scale, not fitted
+    "consensus": 5.5,  # likeness to captions sampled for the whole picture, with CIDEr-D's length penalty
+    "support": 0.13,
+    "length": 0.008,
+    "odd_length": -0.015,  # words away from the usual length, or from the pool's middle half if `detail` moved that
+    "slips": -0.5,
+    "unusual": -0.06,  # pairs of words that the training captions lack: "a cup of spoon"
+    "match": 5.0,  # SigLIP's cosine with the picture, if `verify`
 }
+VERIFIED_PER_CAPTION = 2
 STEM = 4  # letters that make two words count as one: "grass in a grassy area"
-PRIOR_SAMPLES = Search(beam=24, top_p=0.9, max_words=18)
-MAX_NOVELTY = 3.4
+ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
+MISTAKES = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})|\bit 's")
+PRIOR_SAMPLES = Search(beam=48, top_p=0.9, max_words=18)
+MAX_NOVELTY = 3.3
 USUAL_LENGTH = 10
 
 
@@ -66,35 +74,51 @@ class Judge:
     def _text_tower(self) -> TextTower:
         return TextTower(self.encoder, self.runtime)
 
-    def rate(self, scene: Scene, candidates: dict[tuple[str, ...], float], seed: int, verify: bool) -> Pool:
-        """`candidates` maps each caption's words to its mean log-probability."""
-        captions, count = list(candidates), len(candidates)
+    def expect(self, scene: Scene, seed: int) -> list[Words]:
+        """What people might say of the whole picture."""
         picture = without_graph(self.speaker, scene.regions)
-        samples = [sentence.words for sentence in self.speaker.say(picture, PRIOR_SAMPLES, seed + 1)[0]]
-        likeness = cider_kernel([*captions, *samples], self.frequencies)[:count]
-        lengths = np.array([len(words) for words in captions])
+        return [sentence.words for sentence in self.speaker.say(picture, PRIOR_SAMPLES, seed + 1)[0]]
+
+    def rate(
+        self, scene: Scene, candidates: dict[tuple[str, ...], float], expected: list[Words], options: Options
+    ) -> Pool:
+        """`candidates` maps each caption's words to its mean log-probability."""
+        captions, count, usual = list(candidates), len(candidates), self.frequencies.counts
+        likeness = cider_kernel([*captions, *expected], self.frequencies)[:count]
+        lengths = np.array([len(words) for words in captions], float)
+        alike_in_length = np.exp(-((lengths[:, None] - [len(words) for words in expected]) ** 2) / (2 * SIGMA**2))
         evidence = {
             "fluency": np.array(list(candidates.values())),
-            "prior": np.array(self.speaker.rate(without_graph(self.speaker, scene.regions, count), captions)),
             "agreement": (likeness[:, :count].sum(1) - likeness.diagonal()) / max(1, count - 1),
-            "consensus": likeness[:, count:].sum(1) / max(1, len(samples)),
+            "consensus": (likeness[:, count:] * alike_in_length).sum(1) / max(1, len(expected)),
             "support": self._support(scene, captions),
+            "length": lengths,
             "odd_length": abs(lengths - np.clip(USUAL_LENGTH, *np.percentile(lengths, [25, 75]))),
-            "repeats": np.array([_repeats(words) for words in captions], float),
+            "slips": np.array([slips(words) for words in captions], float),
+            "unusual": np.array([sum(pair not in usual for pair in ngrams(words, 2)) for words in captions], float),
         }
-        if verify:
-            vectors = self._text_tower.embed([" ".join(words) for words in captions])
-            evidence["match"] = vectors @ scene.regions["feature"][0].astype(float)
-        return Pool(evidence, likeness[:, :count])
+        pool = Pool(evidence, likeness[:, :count])
+        return self._verified(pool, scene, captions, options.n) if options.verify else pool
 
-    def _support(self, scene: Scene, captions: Sequence[Sequence[str]]) -> NDArray[np.float64]:
-        """The log of the detector's score for each caption's least visible noun."""
+    def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Words], n: int) -> Pool:
+        """The text tower is slow, so it reads only the likely choices; the others count as the worst of them."""
+        finalists = [at for at, _ in pool.select(VERIFIED_PER_CAPTION * max(n, 5), DEFAULT_DIVERSITY)]
+        vectors = self._text_tower.embed([" ".join(captions[at]) for at in finalists])
+        cosines = vectors @ scene.regions["feature"][0].astype(float)
+        match = np.full(len(captions), cosines.min())
+        match[finalists] = cosines
+        return replace(pool, evidence=pool.evidence | {"match": match})
+
+    def _support(self, scene: Scene, captions: Sequence[Words]) -> NDArray[np.float64]:
+        """The mean log of the detector's scores for each caption's nouns."""
         lexicon = self.speaker.lexicon
         seen = np.log(scene.detections.scores.max(0, initial=0) / lexicon.noun_weights + 0.01)
         nouns = [[lexicon.noun_ids.get(word) for word in words if word in lexicon.heads] for words in captions]
-        return np.array([min((seen[noun] for noun in named if noun is not None), default=-2.0) for named in nouns])
+        return np.array([fmean([seen[noun] for noun in named if noun is not None] or [-2.0]) for named in nouns])
 
 
-def _repeats(words: Sequence[str]) -> int:
+def slips(words: Words) -> int:
+    """What a reader would wince at: a word said twice, "a blue shorts", "on it's side"."""
     stems = [word[:STEM] for word in words if word not in FUNCTION_WORDS]
-    return len(stems) - len(set(stems))
+    shape = " ".join(word if word in FUNCTION_WORDS or word in ALWAYS_PLURAL else "_" for word in words)
+    return len(stems) - len(set(stems)) + len(MISTAKES.findall(shape))

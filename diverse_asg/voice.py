@@ -41,8 +41,8 @@ def to_tensors(scene: Scene, graphs: Sequence[Graph]) -> GraphBatch:
     return GraphBatch.pad([(nodes, regions[places]) for nodes, places in laid_out])
 
 
-def without_graph(speaker: Speaker, regions: RegionTable, count: int = 1) -> GraphBatch:
-    return GraphBatch.pad([unlinked(speaker, regions)] * count)
+def without_graph(speaker: Speaker, regions: RegionTable) -> GraphBatch:
+    return GraphBatch.pad([unlinked(speaker, regions)])
 
 
 def unlinked(speaker: Speaker, regions: RegionTable) -> tuple[list[Node], RegionTable]:

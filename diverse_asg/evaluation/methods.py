@@ -61,7 +61,7 @@ class Baselines:
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
         size = max(MIN_GRAPHS, GRAPHS_PER_CAPTION * options.n) * SAMPLED_SEARCH.keep
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
-        picture = without_graph(self.speaker, scene.regions)
+        picture, expected = without_graph(self.speaker, scene.regions), self.judge.expect(scene, options.seed)
         for name, search in searches.items():
             drawn = self.speaker.say(picture, search, options.seed)[0]
             plain = (
@@ -69,7 +69,7 @@ class Baselines:
             )
             yield Said(Method(name), _best_first(plain[: options.n]))
             candidates = {sentence.words: sentence.log_probability for sentence in drawn}
-            pool, captions = self.judge.rate(scene, candidates, options.seed, options.verify), list(candidates)
+            pool, captions = self.judge.rate(scene, candidates, expected, options), list(candidates)
             for level in levels:
                 yield Said(Method(name, level), [captions[at] for at, _ in pool.select(options.n, level)])
         yield Said(Method("region"), _best_first(self._regions(scene, options.n)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -18,8 +19,7 @@ from diverse_asg.model.rules import BANNED, Rules
 from diverse_asg.replay import Replay
 from diverse_asg.runtime import Runtime
 
-NUCLEUS_WORDS = 128  # the nucleus is cut from so many likeliest words
-BLOCK = 32  # words, in `_likeliest`
+NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
 Tensors = TypeVar("Tensors", Encoded, State, "_Beams", "_Finished")
 
 
@@ -63,12 +63,8 @@ class Speaker:
         self._replays: dict[Search, Replay] = {}
 
     @torch.inference_mode()
-    def say(
-        self, graphs: GraphBatch, search: Search, seed: int = 0, leaning: Tensor | None = None
-    ) -> list[list[Sentence]]:
-        """`leaning`, one number for each word of the lexicon, is added to the logits."""
+    def say(self, graphs: GraphBatch, search: Search, seed: int = 0) -> list[list[Sentence]]:
         count = len(graphs.role)
-        leaning = torch.zeros(len(self.lexicon.words)) if leaning is None else leaning
         generator = torch.Generator().manual_seed(seed % 2**63)
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
         if self.runtime.device.type == "cuda":
@@ -76,31 +72,30 @@ class Speaker:
         replay = self._replays.setdefault(
             search, Replay(partial(self._search, search), self.runtime.device, self.capture)
         )
-        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, leaning, *graphs))
+        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, *graphs))
         return [
             [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]
             for rows in zip(words, nodes, means, strict=True)
         ]
 
-    @torch.inference_mode()
-    def rate(self, graphs: GraphBatch, captions: list[tuple[str, ...]]) -> list[float]:
-        """The mean log-probability of each caption, given its graph."""
-        length = 1 + max(map(len, captions))
-        ids = [[*self.lexicon.encode(list(words)), END, *[PAD] * length][:length] for words in captions]
-        words = torch.tensor(ids, device=self.runtime.device)
-        scored = self.model(graphs.to(self.runtime.device), words, self.runtime.dtype)
-        return (scored.log_probabilities.sum(1) / (words != PAD).sum(1)).tolist()
-
     def _sentence(self, words: list[int], nodes: list[int], mean: float) -> Sentence:
         spoken = tuple(self.lexicon.words[word] for word in words[1:] if word != PAD)
         return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean)
 
-    def _search(self, search: Search, draws: Tensor, leaning: Tensor, *graphs: Tensor) -> _Finished:
+    def _search(self, search: Search, draws: Tensor, *graphs: Tensor) -> _Finished:
         encoded, state = self.model.encode(GraphBatch(*graphs), self.runtime.dtype)
+        if search.top_p is None:
+            return self._advance(search, encoded, state, draws)
+        # Each sample gets a row of its own, so that it is dropped as soon as it ends.
+        rows = torch.arange(len(draws) * search.beam, device=draws.device) // search.beam
+        found = self._advance(search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None])
+        return _Finished(*(tensor[:, 0].unflatten(0, draws.shape[:2]) for tensor in found))
+
+    def _advance(self, search: Search, encoded: Encoded, state: State, draws: Tensor) -> _Finished:
         count, device = len(draws), draws.device
         start = torch.full((count, 1, 1), START, device=device)
         beams = _Beams(start, start * 0, torch.zeros(count, 1, device=device), start[..., 0] < 0)
-        shape = count, search.keep if search.top_p is None else search.beam
+        shape = count, search.keep if search.top_p is None else 1
         blank = torch.zeros(*shape, search.max_words + 1, dtype=torch.long, device=device)
         results = finished = _Finished(blank, blank.clone(), *torch.full((2, *shape), BANNED, device=device))
         alive = torch.arange(count, device=device)
@@ -108,7 +103,7 @@ class Speaker:
         for length in range(search.max_words + 1):
             state = self.model.step(encoded, state, self.model.embed(beams.words[..., -1]))
             logits, _ = self.model.logits(encoded, state.language, state.attention)
-            scores = logits.float().add_(leaning).log_softmax(-1)
+            scores = logits.log_softmax(-1, dtype=torch.float32)
             scores, stop = self.rules.apply(scores, beams.words, beams.in_phrase, length == search.max_words - 1)
             if search.top_p is None:
                 finished = _keep_best(finished, _finish(beams, stop, search))
@@ -159,14 +154,14 @@ def _keep_stopped(finished: _Finished, new: _Finished, stops: Tensor) -> _Finish
 
 
 def _likeliest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` in a third of its time: the best words lie in the columns that have the best maxima."""
+    """A quicker `topk`: the best words lie in the columns that have the best maxima."""
     words = scores.shape[-1]
-    columns = words // BLOCK
-    if columns < 2 * count:
+    if (depth := math.isqrt(words // count)) < 4:
         return scores.topk(min(count, words))
-    best = scores[..., : BLOCK * columns].unflatten(-1, (BLOCK, columns)).amax(-2).topk(count).indices
-    places = (best[..., None] + torch.arange(0, BLOCK * columns, columns, device=scores.device)).flatten(-2)
-    rest = torch.arange(BLOCK * columns, words, device=scores.device).expand(*places.shape[:-1], -1)
+    columns = words // depth
+    best = scores[..., : depth * columns].unflatten(-1, (depth, columns)).amax(-2).topk(count).indices
+    places = (best[..., None] + torch.arange(0, depth * columns, columns, device=scores.device)).flatten(-2)
+    rest = torch.arange(depth * columns, words, device=scores.device).expand(*places.shape[:-1], -1)
     places = torch.cat([places, rest], dim=-1)
     values, found = scores.gather(-1, places).topk(count)
     return values, places.gather(-1, found)
@@ -180,11 +175,11 @@ def _extend_best(totals: Tensor, scores: Tensor, beam: int) -> tuple[Tensor, Ten
 
 
 def _extend_at_random(totals: Tensor, scores: Tensor, top_p: float, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    best, words = scores.topk(min(NUCLEUS_WORDS, scores.shape[-1]))
+    best, words = _likeliest(scores, NUCLEUS_WORDS)
     chances = best.softmax(-1)
     reach = (chances * (chances.cumsum(-1) - chances < top_p)).cumsum(-1)
     places = (reach < draws[..., None] * reach[..., -1:]).sum(-1, keepdim=True)
-    parents = torch.arange(draws.shape[1], device=draws.device).clamp_max(totals.shape[1] - 1).expand_as(draws)
+    parents = torch.zeros_like(places[..., 0])
     return parents, words.take_along_dim(places, -1)[..., 0], totals + best.take_along_dim(places, -1)[..., 0]
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from diverse_asg.boxes import Array
 from diverse_asg.errors import InputError, require
+from diverse_asg.linear import freeze
 from diverse_asg.runtime import Runtime
 from diverse_asg.vision.backbone import Backbone
 
@@ -33,7 +34,8 @@ class TextTower:
             self.model, self.project = model.text_model.to(self.device), model.text_projection.to(self.device)
         else:
             model = transformers.SiglipTextModel.from_pretrained(backbone.folder, dtype=runtime.dtype)
-            self.model, self.project = model.to(self.device), torch.nn.Identity()
+            self.model = freeze(model, runtime) if runtime.int8 else model.to(self.device)
+            self.project = torch.nn.Identity()
         try:
             has_tokenizer = (backbone.folder / "tokenizer_config.json").is_file()
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from diverse_asg.lexicon import SPECIALS
+from diverse_asg.lexicon import END, PAD, SPECIALS
 from diverse_asg.metrics.ngrams import ngrams
 from diverse_asg.model import rules
 from diverse_asg.model.nodes import GraphBatch
@@ -14,6 +14,15 @@ SEARCHES = [Search(1), Search(4, keep=3, max_words=12), Search(6, top_p=0.9, max
 
 def words_of(found):
     return [[sentence.words for sentence in sentences] for sentences in found]
+
+
+@torch.inference_mode()
+def rate(speaker, batch, captions):
+    """Each caption's mean log-probability, as training computes it."""
+    ids = [torch.tensor([*speaker.lexicon.encode(list(words)), END]) for words in captions]
+    words = torch.nn.utils.rnn.pad_sequence(ids, True, PAD).to(speaker.runtime.device)
+    scored = speaker.model(batch.to(words.device), words, speaker.runtime.dtype)
+    return (scored.log_probabilities.sum(1) / (words != PAD).sum(1)).tolist()
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -38,13 +47,14 @@ def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
     ]
 
 
-@pytest.mark.parametrize("search", SEARCHES[:2])
+@pytest.mark.parametrize("search", SEARCHES)
 def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search, monkeypatch):
     monkeypatch.setattr(rules, "REPEAT_PENALTY", 0.0)
     speaker = Speaker(make_model(), lexicon, cpu)
     best = [sentences[0] for sentences in speaker.say(batch, search)]
-    rated = speaker.rate(batch, [sentence.words for sentence in best])
-    assert rated == pytest.approx([sentence.log_probability for sentence in best], abs=1e-4)
+    assert rate(speaker, batch, [sentence.words for sentence in best]) == pytest.approx(
+        [sentence.log_probability for sentence in best], abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("words", [3, 320, 4767])
@@ -72,5 +82,5 @@ def test_cuda_agrees_with_the_cpu_before_and_after_capture(make_model, lexicon, 
 @pytest.mark.cuda
 def test_cuda_bf16_rates_captions_like_the_cpu(make_model, lexicon, batch, cpu):
     captions = [("a", "dog", "on", "the", "grass")] * 4
-    rated = Speaker(make_model(), lexicon, Runtime(torch.device("cuda"), torch.bfloat16)).rate(batch, captions)
-    assert rated == pytest.approx(Speaker(make_model(), lexicon, cpu).rate(batch, captions), abs=0.05)
+    on_cpu, on_gpu = (Speaker(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "bf16")))
+    assert rate(on_gpu, batch, captions) == pytest.approx(rate(on_cpu, batch, captions), abs=0.05)
