@@ -130,7 +130,7 @@ class Trainer:
         except SafetensorError as error:
             raise InputError(f"{path}: damaged ({error}); delete it to train from the start") from None
         check_version(saved["version"], VERSION, path)
-        if saved["identity"] != identity:
+        if not _same_run(saved["identity"], identity):
             raise InputError(f"{path.parent}: holds a run with another recipe or store; choose a new --output")
         self.model.load_state_dict(parts.pop("model"))
         self.average.load_state_dict(parts.pop("average"))
@@ -141,3 +141,10 @@ class Trainer:
         if self.world.leads:
             note(f"resuming after epoch {saved['epochs']}")
         return saved["epochs"], saved["best"]
+
+
+def _same_run(saved: Any, wanted: Any) -> bool:
+    """A setting that is newer than the saved run must be off."""
+    if not (isinstance(saved, dict) and isinstance(wanted, dict)):
+        return bool(saved == wanted)
+    return all(_same_run(saved[key], value) if key in saved else not value for key, value in wanted.items())

@@ -51,6 +51,12 @@ def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_pa
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
 
 
+@pytest.mark.parametrize(("sampled_words", "same"), [(0, True), (640, False)])
+def test_a_run_saved_before_a_setting_existed_resumes_while_that_is_off(sampled_words, same):
+    wanted = {"loss": {"alignment": 0.3, "sampled_words": sampled_words}}
+    assert loop._same_run({"loss": {"alignment": 0.3}}, wanted) == same
+
+
 def test_training_never_replaces_another_model(store, small, cpu, model, tmp_path):
     with pytest.raises(InputError, match="another recipe"):
         train_captioner(store, small("captioner", "train.steps=3"), model, cpu)
