@@ -122,33 +122,31 @@ def control(
 ) -> None:
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
     from diverse_asg import checkpoint
+    from diverse_asg.captioner import Captioner
     from diverse_asg.data.store import Store
     from diverse_asg.evaluation.control import VARIANTS, ControlOptions, evaluate_control
     from diverse_asg.evaluation.obedience import evaluate_obedience
     from diverse_asg.lexicon import Lexicon
     from diverse_asg.metrics.chair import ClassNames
     from diverse_asg.model.search import Speaker
-    from diverse_asg.runtime import Runtime
+    from diverse_asg.runtime import Runtime, tune_process
+    from diverse_asg.vision.scene import Vision
 
-    prepared, lexicon, classes = Store(store), Lexicon.load(model or SHIPPED_MODEL), ClassNames.load(synonyms)
+    tune_process()
+    folder, runtime = model or SHIPPED_MODEL, Runtime.choose(device, precision)
+    prepared, lexicon, classes = Store(store), Lexicon.load(folder), ClassNames.load(synonyms)
     prepared.check_fits(lexicon)
-    decoder = checkpoint.load_captioner(model or SHIPPED_MODEL, lexicon)
-    speaker, options = (
-        Speaker(decoder, lexicon, Runtime.choose(device, precision)),
-        ControlOptions(beam, boxes == "detector", quick),
-    )
-    sources = prepared.photos(split, limit)
+    speaker = Speaker(checkpoint.load_captioner(folder, lexicon), lexicon, runtime)
+    options, sources = ControlOptions(beam, boxes == "detector", quick), prepared.photos(split, limit)
     rows = [
         {"source": name, **evaluate_control(speaker, prepared, records, options)} for name, records in sources.items()
     ]
     obedience = []
     labelled = {name: records for name, records in sources.items() if any(record.instances for record in records)}
-    if labelled and decoder.config.graph and not quick:
+    if labelled and speaker.config.graph and not quick:
         if not synonyms:
             note("without --synonyms, a class counts as named only by its own name")
-        captioner = load_captioner(
-            model, device=device, precision=precision, encoder=encoder, detector=detector, cache=cache
-        )
+        captioner = Captioner(folder, lexicon, speaker, Vision(lexicon, runtime, encoder, detector, cache))
         scores = {name: evaluate_obedience(captioner, records, classes) for name, records in labelled.items()}
         obedience = [{"source": name, **found} for name, found in scores.items() if found]
     report = {"version": 1, "split": split, "variants": VARIANTS, "control": rows, "obedience": obedience}
