@@ -148,7 +148,8 @@ def _log_probabilities(logits: Tensor, words: Tensor, shortlist: Shortlist | Non
     boosts, shares = shortlist.weights.log(), shortlist.weights / shortlist.weights.sum()
     everything = (logits + boosts).log_softmax(-1, dtype=torch.float32)
     chosen = everything.gather(-1, torch.searchsorted(shortlist.words, words.contiguous())[..., None])[..., 0]
-    return chosen, everything @ shares - boosts @ shares
+    with torch.autocast(logits.device.type, enabled=False):
+        return chosen, everything @ shares - boosts @ shares
 
 
 def _lstm(gates: Tensor, cell: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
