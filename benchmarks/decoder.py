@@ -20,7 +20,7 @@ from diverse_asg.model.nodes import GraphBatch
 from diverse_asg.model.search import Search, Speaker
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.runtime import Runtime, tune_process
-from diverse_asg.training.caption_task import CaptionTask
+from diverse_asg.training.captioner import CaptionTask
 from diverse_asg.training.examples import build_examples, caption_nodes
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import CaptionerRecipe

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -55,7 +54,7 @@ class Lexicon:
         content = (self.encoder.revision, self.detector.revision, self.words, tuple(self.nouns))
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
-    def encode(self, words: Sequence[str]) -> list[int]:
+    def encode(self, words: list[str]) -> list[int]:
         return [self.word_ids.get(word, UNKNOWN) for word in words]
 
     def find_noun(self, name: str) -> int | None:

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from diverse_asg.errors import InputError, explain
 from diverse_asg.files import read_text
@@ -51,31 +51,11 @@ class Losses(_Section):
     sampled_words: int = Field(default=0, ge=0)  # in each step's softmax, drawn by frequency; 0 is all
 
 
-class SelfCritical(Schedule):
-    """A second stage, which rewards CIDEr-D. Its `batch` counts graphs."""
-
-    steps: int = Field(default=600, ge=1)
-    epochs: int = Field(default=3, ge=1)
-    batch: int = Field(default=32, ge=1)
-    learning_rate: float = Field(default=3e-4, gt=0, le=1)
-    average: float = Field(default=0.98, ge=0, lt=1)
-    beam: int = Field(default=4, ge=2, le=50)
-    photo_weight: Weight = 1.0  # of the reward from all the photo's captions, beside that from the graph's own
-    invention_weight: Weight = 0.0  # taken off for each noun that none of the photo's captions has
-    likelihood_weight: Weight = 0.1  # of the first stage's loss
-
-
-def _false_is_none(value: object) -> object:
-    """TOML has no null with which to drop an inherited section."""
-    return None if value is False else value
-
-
 class CaptionerRecipe(_Section):
     model: ModelConfig = ModelConfig()
     data: Mix = Mix()
     loss: Losses = Losses()
     train: Schedule = Schedule()
-    self_critical: Annotated[SelfCritical | None, BeforeValidator(_false_is_none)] = None
 
 
 class Classifier(_Section):

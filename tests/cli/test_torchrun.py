@@ -41,10 +41,10 @@ def test_two_processes_caption_as_one_does_also_after_a_kill(torchrun, caption, 
     assert one == two
 
 
-@pytest.mark.parametrize(("part", "more"), [("captioner", ["self_critical={steps=4, batch=4}"]), ("relations", [])])
-def test_two_processes_train_and_resume(torchrun, store, tmp_path, part, more):
+@pytest.mark.parametrize("part", ["captioner", "relations"])
+def test_two_processes_train_and_resume(torchrun, store, tmp_path, part):
     def command(name):
-        changes = ("model.width=16", "train.steps=60", "train.epochs=6", "train.batch=8", *more)
+        changes = ("model.width=16", "train.steps=60", "train.epochs=6", "train.batch=8")
         return "train", part, store.folder, "--output", tmp_path / name, *(f"--set={change}" for change in changes)
 
     finish(torchrun(*command("whole")))

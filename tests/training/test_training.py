@@ -28,27 +28,18 @@ def test_every_recipe_trains(name, store, small, cpu, tmp_path):
     assert loss < np.log(len(store.lexicon.words))
 
 
-@pytest.mark.parametrize("name", ["captioner", "ablations/ianr", "ablations/sparse-update"])
-def test_bf16_learns_as_fp32_does(name, store, small, cpu, tmp_path):
-    recipe = small(name, "train.steps=12", "train.epochs=1", "self_critical={steps=1, batch=4}")
-    loss = train_captioner(store, recipe, tmp_path / "bf16", Runtime.choose("cpu", "bf16"))
-    assert loss == pytest.approx(train_captioner(store, recipe, tmp_path / "fp32", cpu), abs=0.1)
-
-
 def test_ablations_share_one_budget():
     recipes = [load_recipe(CaptionerRecipe, name) for name in RECIPES if name.startswith("ablations/")]
     assert len({(recipe.train, recipe.data, recipe.model.width) for recipe in recipes}) == 1
     assert len({recipe.model for recipe in recipes}) == len(recipes)
 
 
-@pytest.mark.parametrize("stage", ["train", "self_critical"])
-def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_path, monkeypatch, stage):
-    recipe = small("captioner", "train.steps=12", "train.epochs=3", "self_critical={steps=9, epochs=3, batch=4}")
-    set_rates = loop.Trainer.set_rates
+def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_path, monkeypatch):
+    recipe, set_rates = small("captioner", "train.steps=12", "train.epochs=3"), loop.Trainer.set_rates
     train_captioner(store, recipe, tmp_path / "whole", cpu)
 
     def die_at_six(trainer, step):
-        if step == 6 and trainer.schedule is getattr(recipe, stage):
+        if step == 6:
             raise KeyboardInterrupt
         set_rates(trainer, step)
 
