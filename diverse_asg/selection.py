@@ -25,7 +25,7 @@ from diverse_asg.voice import without_graph
 # From a regression of CIDEr-D on val, with more weight on what readers mind: slips, and nouns that were not seen.
 WEIGHTS = {
     "fluency": 0.05,  # the mean log-probability given the graph
-    "agreement": 1.2,  # likeness to the other candidates
+    "agreement": 0.4,  # likeness to the other candidates
     "consensus": 5.5,  # likeness to captions sampled for the whole picture, with CIDEr-D's length penalty
     "support": 0.13,
     "length": 0.008,
@@ -39,7 +39,7 @@ STEM = 4  # letters that make two words count as one: "grass in a grassy area"
 ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
 MISTAKES = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})|\bit 's")
 PRIOR_SAMPLES = Search(beam=48, top_p=0.9, max_words=18)
-MAX_NOVELTY = 3.3
+MAX_NOVELTY = 3.0
 USUAL_LENGTH = 10
 
 

@@ -28,6 +28,13 @@ def test_every_recipe_trains(name, store, small, cpu, tmp_path):
     assert loss < np.log(len(store.lexicon.words))
 
 
+@pytest.mark.parametrize("name", ["captioner", "ablations/ianr", "ablations/sparse-update"])
+def test_bf16_learns_as_fp32_does(name, store, small, cpu, tmp_path):
+    recipe = small(name, "train.steps=12", "train.epochs=1")
+    loss = train_captioner(store, recipe, tmp_path / "bf16", Runtime.choose("cpu", "bf16"))
+    assert loss == pytest.approx(train_captioner(store, recipe, tmp_path / "fp32", cpu), abs=0.1)
+
+
 def test_ablations_share_one_budget():
     recipes = [load_recipe(CaptionerRecipe, name) for name in RECIPES if name.startswith("ablations/")]
     assert len({(recipe.train, recipe.data, recipe.model.width) for recipe in recipes}) == 1
