@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 _TOKEN = re.compile(r"'s\b|\w+(?:-\w+)*|[,.;]")
 PAUSES = frozenset(",.;")
@@ -17,6 +18,7 @@ DANGLING = DETERMINERS | frozenset(
     being has have having he she they some very there s""".split()
 )
 FUNCTION_WORDS = DANGLING | frozenset("it her him them up down out off around this one two other".split())
+_TAKES_AN = re.compile(r"(?!on[ce]|eu|ewe)[aeio]|um|up")  # not every u: "a uniform"
 
 
 def tokenize_with_pauses(text: str) -> list[str]:
@@ -26,6 +28,11 @@ def tokenize_with_pauses(text: str) -> list[str]:
 def tokenize(text: str) -> list[str]:
     """Lower-case words without punctuation; like the PTB tokenizer, it keeps hyphens and splits off `'s`."""
     return [token for token in tokenize_with_pauses(text) if token not in PAUSES]
+
+
+def agree_articles(words: Sequence[str]) -> tuple[str, ...]:
+    """The decoder says "a" before it knows the next word, which gives "a animal"."""
+    return tuple("an" if word == "a" and _TAKES_AN.match(after) else word for word, after in pairwise([*words, ""]))
 
 
 def detokenize(words: Sequence[str]) -> str:

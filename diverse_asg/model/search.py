@@ -18,6 +18,7 @@ from diverse_asg.model.nodes import GraphBatch
 from diverse_asg.model.rules import BANNED, Rules
 from diverse_asg.replay import Replay
 from diverse_asg.runtime import Runtime
+from diverse_asg.text import agree_articles
 
 NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
 Tensors = TypeVar("Tensors", Encoded, State, "_Beams", "_Finished")
@@ -79,7 +80,7 @@ class Speaker:
         ]
 
     def _sentence(self, words: list[int], nodes: list[int], mean: float) -> Sentence:
-        spoken = tuple(self.lexicon.words[word] for word in words[1:] if word != PAD)
+        spoken = agree_articles([self.lexicon.words[word] for word in words[1:] if word != PAD])
         return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean)
 
     def _search(self, search: Search, draws: Tensor, *graphs: Tensor) -> _Finished:
