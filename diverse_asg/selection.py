@@ -30,6 +30,7 @@ WEIGHTS = {
     "support": 0.13,
     "length": 0.008,
     "odd_length": -0.015,  # words away from the usual length, or from the pool's middle half if `detail` moved that
+    "curt": -0.1,  # words short of a sentence, or of the pool's shortest quarter: "a hand"
     "slips": -0.5,
     "unusual": -0.06,  # pairs of words that the training captions lack: "a cup of spoon"
     "match": 5.0,  # SigLIP's cosine with the picture, if `verify`
@@ -38,9 +39,11 @@ VERIFIED_PER_CAPTION = 2
 STEM = 4  # letters that make two words count as one: "grass in a grassy area"
 ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
 MISTAKES = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})|\bit 's")
+BODY_PARTS = "hair|head|face|eye|nose|mouth|tongue|arm|hand|leg|foot|feet|paw|tail"
+UNFINISHED = re.compile(rf"\b(?:with (?:his|her|its|their) (?:{BODY_PARTS})s?|a large body)$")
 PRIOR_SAMPLES = Search(beam=48, top_p=0.9, max_words=18)
-MAX_NOVELTY = 3.0
-USUAL_LENGTH = 10
+MAX_NOVELTY = 3.1
+SENTENCE_LENGTH, USUAL_LENGTH = 7, 10
 
 
 @dataclass(frozen=True)
@@ -87,13 +90,15 @@ class Judge:
         likeness = cider_kernel([*captions, *expected], self.frequencies)[:count]
         lengths = np.array([len(words) for words in captions], float)
         alike_in_length = np.exp(-((lengths[:, None] - [len(words) for words in expected]) ** 2) / (2 * SIGMA**2))
+        short, long = np.percentile(lengths, [25, 75])
         evidence = {
             "fluency": np.array(list(candidates.values())),
             "agreement": (likeness[:, :count].sum(1) - likeness.diagonal()) / max(1, count - 1),
             "consensus": (likeness[:, count:] * alike_in_length).sum(1) / max(1, len(expected)),
             "support": self._support(scene, captions),
             "length": lengths,
-            "odd_length": abs(lengths - np.clip(USUAL_LENGTH, *np.percentile(lengths, [25, 75]))),
+            "odd_length": abs(lengths - np.clip(USUAL_LENGTH, short, long)),
+            "curt": (min(SENTENCE_LENGTH, short) - lengths).clip(0),
             "slips": np.array([slips(words) for words in captions], float),
             "unusual": np.array([sum(pair not in usual for pair in ngrams(words, 2)) for words in captions], float),
         }
@@ -118,7 +123,7 @@ class Judge:
 
 
 def slips(words: Words) -> int:
-    """What a reader would wince at: a word said twice, "a blue shorts", "on it's side"."""
+    """What a reader would wince at: a word said twice, "a blue shorts", "on it's side", "a man with his arms"."""
     stems = [word[:STEM] for word in words if word not in FUNCTION_WORDS]
     shape = " ".join(word if word in FUNCTION_WORDS or word in ALWAYS_PLURAL else "_" for word in words)
-    return len(stems) - len(set(stems)) + len(MISTAKES.findall(shape))
+    return len(stems) - len(set(stems)) + len(MISTAKES.findall(shape)) + bool(UNFINISHED.search(" ".join(words)))

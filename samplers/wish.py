@@ -13,8 +13,8 @@ class Detail:
 
 DETAILS = {
     "low": Detail((0.2, 0.8), 0.4),
-    "medium": Detail((0.0, 0.3, 0.5, 0.2), 1.0),
-    "high": Detail((0.0, 0.0, 0.0, 0.6, 0.4), 2.0),
+    "medium": Detail((0.0, 0.3, 0.55, 0.15), 2.2),
+    "high": Detail((0.0, 0.0, 0.0, 0.6, 0.4), 3.0),
 }
 
 

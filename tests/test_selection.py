@@ -13,6 +13,10 @@ from diverse_asg.text import tokenize
         ("a boy in a blue shorts", 1),
         ("a cat on it's side", 1),
         ("grass in a grassy field", 1),
+        ("a man with his arms raised", 0),
+        ("a man with his arms", 1),
+        ("a boat on a large body of water", 0),
+        ("a boat on a large body", 1),
     ],
 )
 def test_slips(caption, count):
