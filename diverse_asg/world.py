@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,14 +24,16 @@ class World:
         """`device` is that of any tensors that will be exchanged."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
-        import torch
+        import torch.distributed.nn  # imported any later, its default arguments would keep the group alive
         from torch import distributed
 
         if not distributed.is_initialized():
             if on_cuda := device.startswith("cuda"):
                 torch.cuda.set_device(device)
             distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=PATIENCE)
+            # The group's threads end with its last reference; one that outlives the interpreter can abort the process.
             atexit.register(distributed.destroy_process_group)
+            atexit.register(gc.collect)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property

@@ -54,6 +54,18 @@ def test_two_processes_train_and_resume(torchrun, store, tmp_path, part):
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
 
 
+def test_no_thread_of_the_group_outlives_a_process(torchrun, store, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import atexit, pathlib\n"
+        "names = lambda: [path.read_text() for path in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "atexit.register(lambda: print('threads left:', names()))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep if "PYTHONPATH" in os.environ else None)
+    out, _ = finish(torchrun("train", "relations", store.folder, "--output", tmp_path / "model", "--set=train.steps=2"))
+    assert out.count("threads left:") >= 2
+    assert "gloo" not in out
+
+
 @pytest.mark.parser
 def test_two_processes_prepare_what_one_does(torchrun, cli, coco, backbones, tmp_path):
     second = tiny.write_coco(tmp_path / "second", [("train", 3)])
