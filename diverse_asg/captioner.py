@@ -24,7 +24,7 @@ from diverse_asg.options import SHIPPED_MODEL, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.result import Caption, Result
 from diverse_asg.runtime import Runtime
-from diverse_asg.selection import Judge, Pool
+from diverse_asg.selection import Judge, Pool, slips
 from diverse_asg.text import tokenize
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
@@ -33,7 +33,8 @@ from relclassifier import RelationClassifier
 
 DRAWN_SEARCH = Search(beam=5, max_words=60)
 SAMPLED_SEARCH = Search(beam=2, keep=2)
-WIDE_SEARCH = Search(beam=8, keep=8)  # for a photo with too few graphs to give n captions
+WIDE_SEARCH = Search(beam=8, keep=8)  # for a photo with too few graphs to give n sound captions
+SPARE_CAPTIONS = 10  # beyond n, so that selection has a choice
 MIN_GRAPHS = 48
 GRAPHS_PER_CAPTION = 3
 
@@ -111,7 +112,7 @@ class Captioner:
             said = [caption for captions in say(self.speaker, scene, graphs, search) for caption in captions]
             for caption in sorted(said, key=lambda caption: -caption.score):
                 found.setdefault(tuple(word.word for word in caption.alignment), caption)
-            if len(found) >= options.n:
+            if sum(not slips(words) for words in found) >= options.n + SPARE_CAPTIONS:
                 break
         scores = {words: caption.score for words, caption in found.items()}
         return list(found.values()), self.judge.rate(scene, scores, self.judge.expect(scene, options.seed), options)

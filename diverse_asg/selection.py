@@ -31,7 +31,7 @@ WEIGHTS = {
     "length": 0.008,
     "odd_length": -0.015,  # words away from the usual length, or from the pool's middle half if `detail` moved that
     "curt": -0.1,  # words short of a sentence, or of the pool's shortest quarter: "a hand"
-    "slips": -0.5,
+    "slips": -1.0,
     "unusual": -0.06,  # pairs of words that the training captions lack: "a cup of spoon"
     "match": 5.0,  # SigLIP's cosine with the picture, if `verify`
 }

@@ -33,7 +33,7 @@ def scenes(shipped):
     [
         ("cat", {"cat", "kitten"}),
         ("coffee", {"coffee", "cup"}),
-        ("astronaut", {"woman", "person"}),
+        ("astronaut", {"woman", "person", "man"}),  # gender is a guess, as the model card says
         ("motorcycle", {"motorcycle", "motorbike", "bike"}),
     ],
 )
@@ -46,6 +46,10 @@ def test_ten_different_captions_say_what_is_shown(shipped, scenes, name, shown):
     assert not any({"dog", "horse", "train", "beach", "<unknown>"} & set(words) for words in captions)
     assert not any(words[-1] in DANGLING for words in captions)
     assert result.diversity.self_cider > 0.6
+
+
+def test_a_lone_object_is_not_related_to_itself(shipped, scenes):
+    assert all(tokenize(caption.text).count("cat") < 2 for caption in shipped.caption(scenes["cat"]).captions)
 
 
 def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
