@@ -14,17 +14,17 @@ from statistics import median
 import numpy as np
 import torch
 
-from diverse_asg.checkpoint import load_captioner
 from diverse_asg.data.store import Store
-from diverse_asg.model.nodes import GraphBatch
-from diverse_asg.model.search import Search, Speaker
+from diverse_asg.decoders.checkpoint import load_captioner
+from diverse_asg.decoders.lstm.nodes import GraphBatch
+from diverse_asg.decoders.lstm.search import Search, Speaker
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.runtime import Runtime, tune_process
-from diverse_asg.training.captioner import CaptionTask
-from diverse_asg.training.examples import build_examples, caption_nodes
+from diverse_asg.runtime.device import Runtime, tune_process
+from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
+from diverse_asg.training.lstm.examples import build_examples, caption_nodes
+from diverse_asg.training.lstm.task import CaptionTask
 from diverse_asg.training.recipe import CaptionerRecipe
-from diverse_asg.world import World
 
 TRAINING_BATCH = 128
 

@@ -24,13 +24,13 @@ import transformers
 
 from diverse_asg import Captioner
 from diverse_asg.captioner import SAMPLED_SEARCH
-from diverse_asg.folders import photos_in
-from diverse_asg.lexicon import Lexicon
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lstm.voice import say
+from diverse_asg.io.folders import photos_in
 from diverse_asg.options import SHIPPED_MODEL, Options
 from diverse_asg.photo import load_photo
-from diverse_asg.runtime import tune_process
+from diverse_asg.runtime.device import tune_process
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.voice import say
 
 COMMAND = [sys.executable, "-m", "diverse_asg"]
 EARLY = 200  # photos, after which the first peak is read

@@ -8,14 +8,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from diverse_asg.checkpoint import load_captioner
 from diverse_asg.cli.shared import print_table
 from diverse_asg.data.store import Store
+from diverse_asg.decoders.checkpoint import load_captioner
+from diverse_asg.decoders.lstm.search import Speaker
 from diverse_asg.evaluation.control import ControlOptions, score_photos
 from diverse_asg.evaluation.summary import Scores, summarise
-from diverse_asg.model.search import Speaker
-from diverse_asg.runtime import Runtime, tune_process
-from diverse_asg.training.captioner import train_captioner
+from diverse_asg.runtime.device import Runtime, tune_process
+from diverse_asg.training.lstm.task import train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, load_recipe
 
 COLUMNS = {"recipe": "", "val_loss": ".3f", "bleu4": ".1f", "rouge_l": ".1f", "cider": ".1f±", "gap": ".1f±"}

@@ -12,23 +12,23 @@ from typing import Any
 import networkx as nx
 
 import samplers
-from diverse_asg import full_graph
-from diverse_asg.checkpoint import load_captioner, load_classifier
+from diverse_asg.decoders.checkpoint import load_captioner, load_classifier
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lstm.search import Search, Speaker
+from diverse_asg.decoders.lstm.voice import say
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
-from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.metrics.diversity import Diversity
-from diverse_asg.model.search import Search, Speaker
+from diverse_asg.metrics.diversity import measure_diversity
 from diverse_asg.options import SHIPPED_MODEL, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
+from diverse_asg.pipeline import full_graph
+from diverse_asg.pipeline.selection import Judge, Pool, slips
 from diverse_asg.result import Caption, Result
-from diverse_asg.runtime import Runtime
-from diverse_asg.selection import Judge, Pool, slips
+from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import tokenize
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
-from diverse_asg.voice import say
 from relclassifier import RelationClassifier
 
 DRAWN_SEARCH = Search(beam=5, max_words=60)
@@ -140,5 +140,5 @@ class Captioner:
         return captions
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str]) -> Result:
-        diversity = Diversity.of([tokenize(caption.text) for caption in captions], self.frequencies)
+        diversity = measure_diversity([tokenize(caption.text) for caption in captions], self.frequencies)
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))

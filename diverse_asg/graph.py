@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from diverse_asg.errors import InputError, explain
-from diverse_asg.files import read_json
+from diverse_asg.io.files import read_json
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -8,9 +8,8 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from diverse_asg.errors import InputError, explain
-from diverse_asg.files import check_version
 from diverse_asg.graph import Graph
-from diverse_asg.metrics.diversity import Diversity
+from diverse_asg.io.files import check_version
 
 VERSION = 1
 
@@ -38,6 +37,16 @@ class Caption:
     def to_dict(self) -> dict[str, Any]:
         alignment = [{"word": word.word, "role": word.role, "objects": list(word.objects)} for word in self.alignment]
         return {"text": self.text, "score": round(self.score, 4), "graph": self.graph.to_dict(), "alignment": alignment}
+
+
+@dataclass(frozen=True)
+class Diversity:
+    """Of the best five captions. Self-CIDEr and mBLEU-4 are undefined for a single one."""
+
+    div1: float
+    div2: float
+    self_cider: float | None
+    mbleu4: float | None
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from diverse_asg import Captioner
 from diverse_asg.cli import main
 from diverse_asg.data import prepare as preparation
 from diverse_asg.data.readers import Source
-from diverse_asg.runtime import Runtime
-from diverse_asg.training.captioner import train_captioner
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.training.lstm.task import train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, RelationsRecipe, load_recipe
 from diverse_asg.training.relations import train_relations
 

@@ -9,8 +9,8 @@ import sys
 import typer
 
 from diverse_asg.cli import caption, evaluate, learn
-from diverse_asg.console import note, printable
 from diverse_asg.errors import InputError
+from diverse_asg.io.console import note, printable
 
 app = typer.Typer(
     help="Many different, true captions of one photo.",

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from diverse_asg.cli.shared import Count, Detector, Device, Encoder, Model, Precision, Seed, Verify, load_captioner
 from diverse_asg.errors import InputError, require
-from diverse_asg.files import write_text
+from diverse_asg.io.files import write_text
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, SHIPPED_MODEL, Options
 
 
@@ -43,7 +43,7 @@ def caption(
     from diverse_asg.graph import read_graphs
     from diverse_asg.output.destination import Destination
     from diverse_asg.output.job import Job
-    from diverse_asg.world import World
+    from diverse_asg.runtime.world import World
 
     if graph and focus:
         raise typer.BadParameter("--focus steers the sampler, which --graph replaces; give only one of them")

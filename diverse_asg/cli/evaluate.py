@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from diverse_asg.cli import shared
 from diverse_asg.cli.shared import load_captioner, print_json, print_table
-from diverse_asg.console import note
-from diverse_asg.files import write_json
+from diverse_asg.io.console import note
+from diverse_asg.io.files import write_json
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, SHIPPED_MODEL, Options
 
 evaluate = typer.Typer(help="Measure a model on a prepared store.", no_args_is_help=True)
@@ -121,15 +121,15 @@ def control(
     detector: shared.Detector = None,
 ) -> None:
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
-    from diverse_asg import checkpoint
     from diverse_asg.captioner import Captioner
     from diverse_asg.data.store import Store
+    from diverse_asg.decoders import checkpoint
+    from diverse_asg.decoders.lexicon import Lexicon
+    from diverse_asg.decoders.lstm.search import Speaker
     from diverse_asg.evaluation.control import VARIANTS, ControlOptions, evaluate_control
     from diverse_asg.evaluation.obedience import evaluate_obedience
-    from diverse_asg.lexicon import Lexicon
     from diverse_asg.metrics.chair import ClassNames
-    from diverse_asg.model.search import Speaker
-    from diverse_asg.runtime import Runtime, tune_process
+    from diverse_asg.runtime.device import Runtime, tune_process
     from diverse_asg.vision.scene import Vision
 
     tune_process()
@@ -166,10 +166,10 @@ def relations(
     model: shared.Model = None,
 ) -> None:
     """The classifier's average precision on ordered pairs of boxes."""
-    from diverse_asg.checkpoint import load_classifier
     from diverse_asg.data.store import Store
+    from diverse_asg.decoders.checkpoint import load_classifier
+    from diverse_asg.decoders.lexicon import Lexicon
     from diverse_asg.evaluation.relations import evaluate_relations
-    from diverse_asg.lexicon import Lexicon
 
     prepared, rows = Store(store), []
     for folder in filter(None, (model or SHIPPED_MODEL, baseline)):

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from diverse_asg.cli.shared import Cache, Detector, Device, Encoder, Precision, StoreFolder, Synonyms, print_table
-from diverse_asg.console import note
+from diverse_asg.io.console import note
 
 train = typer.Typer(
     help="Train a model from a prepared store. Running the command again resumes.", no_args_is_help=True
@@ -46,8 +46,8 @@ def prepare(
     from diverse_asg.data import prepare as preparation
     from diverse_asg.data.readers import Source
     from diverse_asg.options import SHIPPED_MODEL
-    from diverse_asg.runtime import Runtime, tune_process
-    from diverse_asg.world import World
+    from diverse_asg.runtime.device import Runtime, tune_process
+    from diverse_asg.runtime.world import World
 
     tune_process()
     like = SHIPPED_MODEL if like == Path("shipped") else like
@@ -72,8 +72,8 @@ def captioner(
 ) -> None:
     """Train the decoder."""
     from diverse_asg.data.store import Store
-    from diverse_asg.runtime import Runtime, tune_process
-    from diverse_asg.training.captioner import train_captioner
+    from diverse_asg.runtime.device import Runtime, tune_process
+    from diverse_asg.training.lstm.task import train_captioner
     from diverse_asg.training.recipe import CaptionerRecipe, load_recipe
 
     tune_process()
@@ -92,7 +92,7 @@ def relations(
 ) -> None:
     """Train the relationship classifier."""
     from diverse_asg.data.store import Store
-    from diverse_asg.runtime import Runtime, tune_process
+    from diverse_asg.runtime.device import Runtime, tune_process
     from diverse_asg.training.recipe import RelationsRecipe, load_recipe
     from diverse_asg.training.relations import train_relations
 

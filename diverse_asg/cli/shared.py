@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Option
 
-from diverse_asg.console import printable
+from diverse_asg.io.console import printable
 from diverse_asg.options import MAX_CAPTIONS
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ ReportFormat = Annotated[Literal["table", "json"], Option("--format")]
 
 def load_captioner(model: Path | None, **options: Any) -> Captioner:
     from diverse_asg.captioner import Captioner
-    from diverse_asg.runtime import tune_process
+    from diverse_asg.runtime.device import tune_process
 
     tune_process()
     return Captioner.load(model, **options)

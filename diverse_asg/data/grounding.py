@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from diverse_asg.boxes import WHOLE, Array, Box, area, as_boxes, iou, to_fractions, union
 from diverse_asg.data.records import Annotation, ParsedCaption, ParsedObject, Record
-from diverse_asg.lexicon import Lexicon
+from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.metrics.chair import ClassNames
-from diverse_asg.regions import RegionTable
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, iou, to_fractions, union
 from diverse_asg.vision.detector import MAX_PROPOSALS
+from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
 
 MIN_SCORE = 0.01  # below this the detector has not found the noun

@@ -18,25 +18,25 @@ import numpy as np
 from pydantic import TypeAdapter
 from safetensors.numpy import save
 
-from diverse_asg.console import progress
 from diverse_asg.data import store
+from diverse_asg.data.counting import build_lexicon, embed_words
 from diverse_asg.data.grounding import Grounder, drawn_boxes
 from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.readers import Source
 from diverse_asg.data.records import RECORD, SPLITS, Annotation, Record, Sample
-from diverse_asg.data.vocabulary import build_lexicon, embed_words
+from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
-from diverse_asg.files import replacing, write_bytes, write_json
-from diverse_asg.lexicon import Lexicon
+from diverse_asg.io.console import progress
+from diverse_asg.io.files import replacing, write_bytes, write_json
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.photo import Photo, load_photo
-from diverse_asg.regions import RegionTable
-from diverse_asg.runtime import Runtime
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.world import World
 from diverse_asg.text import tokenize
 from diverse_asg.vision.backbone import DETECTOR, ENCODER, Backbone
+from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene, Vision
-from diverse_asg.world import World
 
 log = logging.getLogger(__name__)
 

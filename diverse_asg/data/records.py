@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from diverse_asg.boxes import Box
+from diverse_asg.vision.boxes import Box
 
 SPLITS = ("train", "val", "test")
 

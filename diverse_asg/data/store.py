@@ -10,13 +10,13 @@ import numpy as np
 from pydantic import ValidationError
 from safetensors.numpy import load_file
 
-from diverse_asg.boxes import Array
 from diverse_asg.data.records import RECORD, SPLITS, Record
+from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError, explain
-from diverse_asg.files import check_version, read_json
-from diverse_asg.lexicon import Lexicon
+from diverse_asg.io.files import check_version, read_json
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.regions import RegionTable, region_dtype
+from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.regions import RegionTable, region_dtype
 
 VERSION = 1
 INDEX, REGIONS, WORD_VECTORS = "store.json", "regions.bin", "word_vectors.safetensors"

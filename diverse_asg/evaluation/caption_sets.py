@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from diverse_asg.evaluation.summary import Scores
 from diverse_asg.metrics.cider import Frequencies, cider_d
-from diverse_asg.metrics.diversity import BEST, Diversity
+from diverse_asg.metrics.diversity import BEST, measure_diversity
 from diverse_asg.metrics.ngrams import Words
 
 VARIANTS = (
@@ -27,7 +27,7 @@ def score_set(
         "captions": len(texts),
         "length": (sum(map(len, captions)), len(captions)),
         "distinct": len(set(texts)) / len(texts),
-        **asdict(Diversity.of(captions, frequencies)),
+        **asdict(measure_diversity(captions, frequencies)),
     }
     if training_captions is not None:
         scores["novel"] = sum(text not in training_captions for text in texts) / len(texts)

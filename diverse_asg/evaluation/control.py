@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from diverse_asg.console import note, progress
 from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.data.store import Store
+from diverse_asg.decoders.lexicon import UNKNOWN
+from diverse_asg.decoders.lstm.nodes import GraphBatch, Node, lay_out
+from diverse_asg.decoders.lstm.search import Search, Speaker
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.parser import tuples_of
 from diverse_asg.evaluation.summary import Scores, summarise
 from diverse_asg.graph import MAX_NODES
-from diverse_asg.lexicon import UNKNOWN
+from diverse_asg.io.console import note, progress
 from diverse_asg.metrics import java
 from diverse_asg.metrics.alignment import needleman_wunsch
 from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Frequencies, cider_d
-from diverse_asg.metrics.diversity import Diversity
+from diverse_asg.metrics.diversity import measure_diversity
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.metrics.rouge import rouge_l
 from diverse_asg.metrics.tuples import graph_structure, tuple_f_score
-from diverse_asg.model.nodes import GraphBatch, Node, lay_out
-from diverse_asg.model.search import Search, Speaker
-from diverse_asg.regions import RegionTable
-from diverse_asg.training.examples import caption_nodes
+from diverse_asg.training.lstm.examples import caption_nodes
+from diverse_asg.vision.regions import RegionTable
 
 VARIANTS = (
     "each output against its one reference; BLEU-4 is corpus-level; NW uses OWL-ViT's word vectors; "
@@ -95,7 +95,7 @@ def score_photos(
     for _, captions in photos:
         own = list(islice(positions, len(captions)))
         sums = {name: (float(sum(values[at] for at in own)), len(own)) for name, values in columns.items()}
-        scores.append(sums | asdict(Diversity.of([said[at] for at in own], by_photo)))
+        scores.append(sums | asdict(measure_diversity([said[at] for at in own], by_photo)))
     return corpus, scores
 
 

@@ -9,12 +9,12 @@ from itertools import combinations
 from typing import Any
 
 from diverse_asg.captioner import Captioner
-from diverse_asg.console import progress
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
 from diverse_asg.evaluation.methods import Baselines, Method, Said, by_graphs
 from diverse_asg.evaluation.summary import Scores, summarise
+from diverse_asg.io.console import progress
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d
 from diverse_asg.options import Options

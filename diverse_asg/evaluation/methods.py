@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from diverse_asg.boxes import area, intersection
 from diverse_asg.captioner import GRAPHS_PER_CAPTION, MIN_GRAPHS, SAMPLED_SEARCH, Captioner
-from diverse_asg.checkpoint import load_captioner
+from diverse_asg.decoders.checkpoint import load_captioner
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lstm.nodes import GraphBatch
+from diverse_asg.decoders.lstm.search import Search, Sentence, Speaker
+from diverse_asg.decoders.lstm.voice import unlinked, without_graph
 from diverse_asg.errors import InputError
-from diverse_asg.lexicon import Lexicon
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.model.nodes import GraphBatch
-from diverse_asg.model.search import Search, Sentence, Speaker
 from diverse_asg.options import Options
-from diverse_asg.selection import Judge
+from diverse_asg.pipeline.selection import Judge
+from diverse_asg.vision.boxes import area, intersection
 from diverse_asg.vision.scene import Scene
-from diverse_asg.voice import unlinked, without_graph
 
 
 @dataclass(frozen=True)

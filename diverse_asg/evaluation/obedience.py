@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from diverse_asg.captioner import Captioner
-from diverse_asg.console import progress
 from diverse_asg.data.records import Instance, Record
 from diverse_asg.evaluation.summary import Scores, summarise
 from diverse_asg.graph import Graph, GraphObject, Relation
+from diverse_asg.io.console import progress
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.text import tokenize
 

@@ -11,7 +11,7 @@ from statistics import fmean
 from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.records import ParsedCaption
 from diverse_asg.errors import InputError
-from diverse_asg.files import read_text
+from diverse_asg.io.files import read_text
 from diverse_asg.metrics.tuples import Tuples, tuple_f_score
 
 NUMERALS = {word: str(n) for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}

@@ -7,11 +7,11 @@ from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from diverse_asg.console import note
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
 from diverse_asg.evaluation.summary import summarise
-from diverse_asg.files import check_version, parse_json, read_json, read_text
+from diverse_asg.io.console import note
+from diverse_asg.io.files import check_version, parse_json, read_json, read_text
 from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.ngrams import Words

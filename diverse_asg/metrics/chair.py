@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from diverse_asg.errors import InputError
-from diverse_asg.files import read_lines
+from diverse_asg.io.files import read_lines
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.text import tokenize
 

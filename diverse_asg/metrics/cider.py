@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
-from diverse_asg.files import check_version, read_json, write_json
+from diverse_asg.io.files import check_version, read_json, write_json
 from diverse_asg.metrics.ngrams import ORDERS, Words, ngrams
 
 VERSION = 1

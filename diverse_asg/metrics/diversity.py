@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -12,25 +11,16 @@ import numpy as np
 from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Frequencies, Matrix, cider_kernel
 from diverse_asg.metrics.ngrams import Words, ngrams
+from diverse_asg.result import Diversity
 
 BEST = 5
 
 
-@dataclass(frozen=True)
-class Diversity:
-    """Of the best five captions. Self-CIDEr and mBLEU-4 are undefined for a single one."""
-
-    div1: float
-    div2: float
-    self_cider: float | None
-    mbleu4: float | None
-
-    @classmethod
-    def of(cls, captions: Sequence[Words], frequencies: Frequencies) -> Diversity:
-        best = list(captions[:BEST])
-        if len(best) < 2:
-            return cls(div_n(best, 1), div_n(best, 2), None, None)
-        return cls(div_n(best, 1), div_n(best, 2), self_cider(cider_kernel(best, frequencies)), mbleu4(best))
+def measure_diversity(captions: Sequence[Words], frequencies: Frequencies) -> Diversity:
+    best = list(captions[:BEST])
+    if len(best) < 2:
+        return Diversity(div_n(best, 1), div_n(best, 2), None, None)
+    return Diversity(div_n(best, 1), div_n(best, 2), self_cider(cider_kernel(best, frequencies)), mbleu4(best))
 
 
 def div_n(captions: Sequence[Words], n: int) -> float:

@@ -8,8 +8,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from diverse_asg.console import printable
 from diverse_asg.graph import MAX_GRAPHS, Graph
+from diverse_asg.io.console import printable
 from diverse_asg.output import report
 from diverse_asg.result import VERSION, Result
 

@@ -9,14 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from diverse_asg.console import note, progress
 from diverse_asg.errors import InputError
-from diverse_asg.folders import photos_in
+from diverse_asg.io.console import note, progress
+from diverse_asg.io.folders import photos_in
 from diverse_asg.output.destination import Destination
 from diverse_asg.output.sinks import Sink
 from diverse_asg.photo import load_photo
 from diverse_asg.result import Result
-from diverse_asg.world import World
+from diverse_asg.runtime.world import World
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner

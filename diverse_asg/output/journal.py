@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from diverse_asg.errors import InputError
-from diverse_asg.files import check_version
+from diverse_asg.io.files import check_version
 from diverse_asg.output.formats import Format, Written
 from diverse_asg.output.sinks import REMEDY, check_settings, encode, not_yet_done
 from diverse_asg.result import Result

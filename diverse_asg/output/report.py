@@ -7,11 +7,10 @@ import math
 from html import escape
 from importlib.resources import files
 
-from diverse_asg.console import printable
 from diverse_asg.errors import InputError
-from diverse_asg.metrics.diversity import Diversity
+from diverse_asg.io.console import printable
 from diverse_asg.photo import load_photo
-from diverse_asg.result import Caption, Result
+from diverse_asg.result import Caption, Diversity, Result
 
 THUMBNAIL = 480
 COLOURS = 6  # classes c0 to c5 of report.css

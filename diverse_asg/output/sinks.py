@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from diverse_asg.errors import InputError
-from diverse_asg.files import check_version
+from diverse_asg.io.files import check_version
 from diverse_asg.output.formats import Format, Written
 from diverse_asg.result import VERSION, Result
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from diverse_asg.errors import InputError
-from diverse_asg.files import check_version, read_json, write_json, write_text
+from diverse_asg.io.files import check_version, read_json, write_json, write_text
 from diverse_asg.output.sinks import check_settings
 from diverse_asg.result import Result
 

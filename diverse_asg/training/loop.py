@@ -17,13 +17,13 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from diverse_asg.console import note, progress
 from diverse_asg.errors import InputError
-from diverse_asg.files import check_version, write_bytes
-from diverse_asg.replay import Replay
-from diverse_asg.runtime import Runtime
+from diverse_asg.io.console import note, progress
+from diverse_asg.io.files import check_version, write_bytes
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.replay import Replay
+from diverse_asg.runtime.world import World
 from diverse_asg.training.recipe import Schedule
-from diverse_asg.world import World
 
 VERSION = 1
 WARM_UP = 0.05  # of the steps

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from diverse_asg.decoders.lstm.config import ModelConfig
 from diverse_asg.errors import InputError, explain
-from diverse_asg.files import read_text
-from diverse_asg.model.config import ModelConfig
+from diverse_asg.io.files import read_text
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=100)]

@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from diverse_asg.errors import InputError
-from diverse_asg.files import read_json, replacing
+from diverse_asg.io.files import read_json, replacing
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.boxes import WHOLE, Array, area, as_boxes, intersection, iou, union
 from diverse_asg.photo import Photo
-from diverse_asg.regions import LABELS_PER_REGION
+from diverse_asg.vision.boxes import WHOLE, Array, area, as_boxes, intersection, iou, union
+from diverse_asg.vision.regions import LABELS_PER_REGION
 
 MAX_PROPOSALS = 10
 MAX_GROUPS = 2

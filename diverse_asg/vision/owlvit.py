@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diverse_asg.lexicon import Lexicon
-from diverse_asg.linear import FrozenLinear
 from diverse_asg.photo import Photo
-from diverse_asg.runtime import Runtime
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.detector import Detections
+from diverse_asg.vision.nouns import DetectorLexicon
 from diverse_asg.vision.tower import Tower, TowerStyle, load_weights
 
 STYLE = TowerStyle(
@@ -25,7 +25,9 @@ MAX_DETECTIONS = 96
 
 
 class OwlVit:
-    def __init__(self, backbone: Backbone, lexicon: Lexicon, runtime: Runtime, cache: Path | None = None) -> None:
+    def __init__(
+        self, backbone: Backbone, lexicon: DetectorLexicon, runtime: Runtime, cache: Path | None = None
+    ) -> None:
         heads = backbone.vision_config("owlvit").get("num_attention_heads", 12)
         weights = load_weights(backbone, "owlvit.vision_model", HEADS, STYLE, runtime)
         cache = cache and cache / f"{backbone.revision}-{runtime.precision}"

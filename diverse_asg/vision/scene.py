@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from diverse_asg.boxes import WHOLE, Array, as_boxes
 from diverse_asg.errors import InputError
-from diverse_asg.lexicon import BackboneId, Lexicon
 from diverse_asg.photo import Photo
-from diverse_asg.regions import RegionTable, region_dtype
-from diverse_asg.runtime import Runtime
+from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.boxes import WHOLE, Array, as_boxes
 from diverse_asg.vision.detector import Detections, Detector, propose, soft_labels
-from diverse_asg.vision.encoder import EncodedPhoto, RegionEncoder
+from diverse_asg.vision.nouns import BackboneId, DetectorLexicon
 from diverse_asg.vision.owlvit import OwlVit
+from diverse_asg.vision.region_encoder import EncodedPhoto, RegionEncoder
+from diverse_asg.vision.regions import RegionTable, region_dtype
 
 GPU_BATCH = 8
 
@@ -51,7 +51,7 @@ class Vision:
 
     def __init__(
         self,
-        lexicon: Lexicon,
+        lexicon: DetectorLexicon,
         runtime: Runtime,
         encoder: str | None = None,
         detector: str | Detector | None = None,

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from diverse_asg.boxes import Array
 from diverse_asg.errors import InputError, require
-from diverse_asg.linear import freeze
-from diverse_asg.runtime import Runtime
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.linear import freeze
 from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.boxes import Array
 
 BATCH = 32
 

@@ -19,11 +19,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from diverse_asg import int8
-from diverse_asg.files import replacing
-from diverse_asg.linear import Activation, FrozenLinear, for_rows
+from diverse_asg.io.files import replacing
 from diverse_asg.photo import Photo
-from diverse_asg.runtime import Runtime
+from diverse_asg.runtime import int8
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.linear import Activation, FrozenLinear, for_rows
 from diverse_asg.vision.backbone import Backbone
 
 QUICK_GELU = 1.702  # quick_gelu(x) = swish(1.702 x) / 1.702

@@ -15,10 +15,10 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from diverse_asg.console import printable
 from diverse_asg.errors import InputError, explain
-from diverse_asg.files import parse_json
 from diverse_asg.graph import Graph
+from diverse_asg.io.console import printable
+from diverse_asg.io.files import parse_json
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER
 from diverse_asg.photo import load_photo
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
-from diverse_asg.console import note
 from diverse_asg.errors import InputError
+from diverse_asg.io.console import note
 from diverse_asg.web.app import create_app
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ import tiny
 from PIL import Image
 
 from diverse_asg.data import prepare as preparation
+from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
 from diverse_asg.errors import InputError
-from diverse_asg.model.nodes import GraphBatch, Role
-from diverse_asg.training.batches import Batches
-from diverse_asg.training.examples import build_examples
+from diverse_asg.training.lstm.batches import Batches
+from diverse_asg.training.lstm.examples import build_examples
 from diverse_asg.training.recipe import Mix
 from diverse_asg.vision.scene import Vision
 

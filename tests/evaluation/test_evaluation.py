@@ -9,7 +9,7 @@ from diverse_asg.evaluation.diversity import best_rival
 from diverse_asg.evaluation.obedience import largest_pair
 from diverse_asg.evaluation.summary import summarise
 from diverse_asg.text import tokenize
-from diverse_asg.training.captioner import train_captioner
+from diverse_asg.training.lstm.task import train_captioner
 
 
 def report(outcome):

@@ -13,7 +13,7 @@ from diverse_asg.metrics.alignment import needleman_wunsch
 from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d, cider_kernel
-from diverse_asg.metrics.diversity import Diversity
+from diverse_asg.metrics.diversity import measure_diversity
 from diverse_asg.metrics.rouge import rouge_l
 from diverse_asg.metrics.tuples import graph_structure, tuple_f_score
 from diverse_asg.text import tokenize
@@ -45,14 +45,16 @@ def test_bleu_rouge_and_cider_agree_with_pycocoevalcap(corpus):
     ],
 )
 def test_diversity(captions, expected):
-    scores = Diversity.of([caption.split() for caption in captions], EVEN)
+    scores = measure_diversity([caption.split() for caption in captions], EVEN)
     assert tuple(vars(scores).values()) == pytest.approx(expected, abs=1e-6)
 
 
 def test_self_cider_by_hand():
     likeness = (3 / 4 + 2 / 3 + 1 / 2 + 0) / 4
     high, low = np.sqrt([1 + likeness, 1 - likeness])
-    assert Diversity.of([list("abcd"), list("abce")], EVEN).self_cider == pytest.approx(-np.log2(high / (high + low)))
+    assert measure_diversity([list("abcd"), list("abce")], EVEN).self_cider == pytest.approx(
+        -np.log2(high / (high + low))
+    )
 
 
 @given(st.lists(CAPTION, min_size=2, max_size=5))

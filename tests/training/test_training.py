@@ -8,14 +8,14 @@ import tiny
 import torch
 from safetensors.torch import load_file
 
+from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
 from diverse_asg.errors import InputError
-from diverse_asg.model.nodes import GraphBatch, Role
-from diverse_asg.runtime import Runtime
+from diverse_asg.runtime.device import Runtime
 from diverse_asg.training import loop
 from diverse_asg.training.augment import cut, turn
-from diverse_asg.training.batches import Batches, draw_shortlist
-from diverse_asg.training.captioner import train_captioner
-from diverse_asg.training.examples import build_examples
+from diverse_asg.training.lstm.batches import Batches, draw_shortlist
+from diverse_asg.training.lstm.examples import build_examples
+from diverse_asg.training.lstm.task import train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, Mix, RelationsRecipe, load_recipe
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -5,12 +5,12 @@ import torch
 import transformers
 from PIL import Image
 
-from diverse_asg.boxes import WHOLE, as_boxes
 from diverse_asg.errors import InputError
 from diverse_asg.photo import load_photo
-from diverse_asg.runtime import Runtime
-from diverse_asg.vision import backbone, encoder, owlvit
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.vision import backbone, owlvit, region_encoder
 from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.boxes import WHOLE, as_boxes
 from diverse_asg.vision.detector import Detections, propose, soft_labels
 
 PHOTO = load_photo(tiny.draw(1)[0])
@@ -32,9 +32,9 @@ def normalised(style):
     ],
 )
 def test_the_whole_box_gives_siglips_own_embedding(backbones, precision, cosine, device):
-    ours = encoder.RegionEncoder(Backbone.find(backbones[0], ""), Runtime.choose(device, precision))
+    ours = region_encoder.RegionEncoder(Backbone.find(backbones[0], ""), Runtime.choose(device, precision))
     whole, part = ours.pool(ours.encode([PHOTO])[0], as_boxes([WHOLE, (0, 0, 0.3, 0.3)]))
-    theirs = transformers.SiglipModel.from_pretrained(backbones[0]).vision_model(normalised(encoder.STYLE))
+    theirs = transformers.SiglipModel.from_pretrained(backbones[0]).vision_model(normalised(region_encoder.STYLE))
     assert whole @ torch.nn.functional.normalize(theirs.pooler_output)[0].detach().numpy() > cosine
     assert not np.allclose(whole, part, atol=1e-3)
 

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 
 from diverse_asg.data.records import SPLITS, Annotation, Instance, Mention, Sample
 from diverse_asg.errors import InputError
-from diverse_asg.files import read_json
+from diverse_asg.io.files import read_json
 from diverse_asg.text import tokenize
 
 

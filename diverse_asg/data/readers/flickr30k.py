@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from diverse_asg.boxes import Box
 from diverse_asg.data.records import SPLITS, Annotation, Mention, Sample
 from diverse_asg.errors import InputError
-from diverse_asg.files import read_lines
+from diverse_asg.io.files import read_lines
 from diverse_asg.text import tokenize
+from diverse_asg.vision.boxes import Box
 
 _ENTITY = re.compile(r"\[/EN#(\d+)\S* ([^\]]*)\]")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from diverse_asg.data.records import Annotation, Sample
-from diverse_asg.files import read_json
+from diverse_asg.io.files import read_json
 
 
 def read(path: Path) -> Iterator[Sample]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from diverse_asg.data.records import SPLITS, Annotation, Sample, split_by_name
-from diverse_asg.files import read_lines
-from diverse_asg.folders import photos_in
+from diverse_asg.io.files import read_lines
+from diverse_asg.io.folders import photos_in
 
 
 def read_folder(folder: Path) -> Iterator[Sample]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from diverse_asg.data.records import SPLITS, Annotation, Mention, Sample, split_by_name
-from diverse_asg.files import read_json
+from diverse_asg.io.files import read_json
 from diverse_asg.text import tokenize
 
 

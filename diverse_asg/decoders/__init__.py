@@ -1,0 +1,1 @@
+"""What turns graphs into words: one protocol, and the two decoders that follow it."""

@@ -1,0 +1,102 @@
+"""Graph-based attention. Queries are (graphs, beams, width), nodes (graphs, beams, nodes, width)."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from diverse_asg.decoders.lstm.config import ModelConfig
+
+
+class ContentAttention(nn.Module):
+    """ASG2Caption eq. 6."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.key, self.query = nn.Linear(width, width, bias=False), nn.Linear(width, width)
+        self.score = nn.Parameter(torch.randn(width) * width**-0.5)
+
+    def keys(self, nodes: Tensor) -> Tensor:
+        return self.key(nodes)
+
+    def forward(self, query: Tensor, keys: Tensor) -> Tensor:
+        return _tanh_scores(keys + self.query(query)[:, :, None], self.score)
+
+
+class SemanticContentAttention(nn.Module):
+    """IANR eqs. 9 and 10."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width)
+        self.score = nn.Parameter(torch.randn(width) * width**-0.5)
+
+    def keys(self, nodes: Tensor) -> Tensor:
+        return nodes
+
+    def forward(self, query: Tensor, keys: Tensor) -> Tensor:
+        return _tanh_scores(keys + (self.query(query) * query + query)[:, :, None], self.score)
+
+
+def _tanh_scores(summed: Tensor, score: Tensor) -> Tensor:
+    """`tanh(summed) @ score`. tanh(x) is 2 sigmoid(2x) - 1, which a CPU computes several times faster in fp32."""
+    if summed.dtype != torch.float32:
+        return summed.tanh_() @ score.to(summed.dtype)
+    return summed.mul_(2).sigmoid_() @ (2 * score) - score.sum()
+
+
+class FlowGates(nn.Module):
+    """ASG2Caption eqs. 8 and 10: how far to move along the graph, and how much to trust content instead."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.hidden, self.steps, self.trust = nn.Linear(2 * width, 2 * width), nn.Linear(width, 3), nn.Linear(width, 1)
+
+    def forward(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        for_steps, for_trust = self.hidden(state).relu().chunk(2, dim=-1)
+        return self.steps(for_steps).float().softmax(-1), self.trust(for_trust).float().sigmoid()
+
+
+class StructureGates(nn.Module):
+    """The same two gates in IANR's graph structure attention, eqs. 13 and 15."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.hidden, self.steps, self.trust = nn.Linear(2 * width, 4 * width), nn.Linear(width, 3), nn.Linear(width, 1)
+
+    def forward(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        a, b, c, d = self.hidden(state).chunk(4, dim=-1)
+        return self.steps(a * b).float().relu().softmax(-1), self.trust(c * d).float().relu().sigmoid()
+
+
+class GraphAttention(nn.Module):
+    """With neither content nor flow, attention is even over the nodes, as in Show and Tell."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.content: ContentAttention | SemanticContentAttention | None = None
+        self.gates: FlowGates | StructureGates | None = None
+        if config.content != "none":
+            self.content = (ContentAttention if config.content == "asg" else SemanticContentAttention)(config.width)
+        if config.flow != "none":
+            self.gates = (FlowGates if config.flow == "asg" else StructureGates)(config.width)
+
+    def keys(self, nodes: Tensor) -> Tensor:
+        return nodes if self.content is None else self.content.keys(nodes)
+
+    def forward(
+        self, query: Tensor, keys: Tensor, mask: Tensor, flows: Tensor, attention: Tensor, context: Tensor
+    ) -> Tensor:
+        """Alpha, (graphs, beams, nodes), from the last step's `attention` and `context`.
+
+        `mask` is 0 on nodes and minus infinity on padding; `flows` holds M_f to the powers 0, 1 and 2.
+        """
+        scores = torch.zeros_like(attention) if self.content is None else self.content(query, keys)
+        by_content = (scores + mask).softmax(-1)  # eq. 7
+        if self.gates is None:
+            return by_content
+        steps, trust = self.gates(torch.cat([query, context], dim=-1))
+        moved = (flows[:, None] * attention[:, :, None, None]).sum(-1)  # (graphs, beams, 3, nodes)
+        by_flow = (steps[..., None] * moved).sum(2)  # eq. 9
+        by_flow = by_flow / by_flow.sum(-1, keepdim=True).clamp_min(1e-6)
+        return torch.lerp(by_flow, by_content, trust)  # eq. 11

@@ -1,0 +1,45 @@
+"""What a search may say next: no loops, no unknown word, no stop in mid-phrase."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from diverse_asg.decoders.lexicon import END, SPECIALS, Lexicon
+from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
+
+BANNED = -1e4  # finite, so that sums and differences stay numbers
+REPEAT_PENALTY = -1.0  # for a content word said before: "a black dog and a white dog" must stay possible
+NEAR = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
+
+
+class Rules:
+    def __init__(self, lexicon: Lexicon, device: torch.device) -> None:
+        def among(words: frozenset[str]) -> Tensor:
+            return torch.tensor([word in words for word in lexicon.words], device=device)
+
+        special = among(frozenset(SPECIALS))
+        self.content, self.dangling = ~(among(FUNCTION_WORDS) | special), among(DANGLING) | special
+        self.determiner, self.head = among(DETERMINERS), among(lexicon.heads)
+        self.any_word, self.last_word = special * BANNED, ~self.head * BANNED
+
+    def in_phrase(self, was_in_phrase: Tensor, word: Tensor) -> Tensor:
+        """Whether a determiner still waits for its noun after `word`."""
+        return (was_in_phrase | self.determiner[word]) & ~self.head[word]
+
+    def apply(self, scores: Tensor, history: Tensor, in_phrase: Tensor, final: bool) -> tuple[Tensor, Tensor]:
+        """The scores of going on with each word (changed in place), and of stopping.
+
+        `history` (graphs, beams, words) begins with the start token. The `final` word must be able to end a phrase.
+        """
+        last = history[..., -1:]
+        stop = scores[..., END] + BANNED * (in_phrase | self.dangling[last[..., 0]])
+        content = self.content[history]
+        banned = torch.zeros_like(content)
+        banned[..., -NEAR:] = content[..., -NEAR:]
+        banned[..., -1].fill_(True)
+        follows_last = history[..., :-1] == last
+        banned[..., 1:] |= follows_last & (content[..., 1:] | content[..., -1:])  # a bigram with a content word
+        banned[..., 2:] |= follows_last[..., 1:] & (history[..., :-2] == history[..., -2:-1])  # any trigram
+        scores += self.last_word if final else self.any_word
+        return scores.scatter_add_(-1, history, banned * BANNED + content * REPEAT_PENALTY), stop

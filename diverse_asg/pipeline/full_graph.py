@@ -1,0 +1,68 @@
+"""A photo's full graph: every proposal, and the classifier's score for every ordered pair."""
+
+from __future__ import annotations
+
+from itertools import permutations
+
+import networkx as nx
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from diverse_asg.errors import InputError
+from diverse_asg.graph import MAX_NODES, Graph
+from diverse_asg.vision.boxes import Box, area, intersection, iou, to_fractions, to_pixels
+from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import Scene
+from relclassifier import Boxes, RelationClassifier
+
+SCENE, FOCUS = "scene", "focus"
+MIN_SHOWN_SCORE = 0.01
+MIN_FOCUS_OVERLAP = 0.25  # of the smaller box
+
+
+def to_boxes(regions: RegionTable, present: NDArray[np.bool_], proposed: NDArray[np.bool_]) -> Boxes:
+    """`regions` and `present` are (photos, boxes); `proposed` is (photos,)."""
+    columns = [regions[name].copy() for name in ("box", "feature", "labels", "label_scores")]
+    return Boxes(*map(torch.from_numpy, (*columns, present, (present & proposed[:, None]).astype(np.float32))))
+
+
+@torch.inference_mode()
+def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
+    """The graph that samplers take. With a `focus`, it holds that box and the proposals that overlap it."""
+    regions, confidences = scene.regions, scene.confidences.tolist()
+    names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
+    unrelated = []
+    if focus is not None:
+        box = to_fractions(focus, scene.width, scene.height)
+        if area(box)[0] <= 0:
+            raise InputError(f"{scene.name}: the focus lies outside the {scene.width}x{scene.height} picture")
+        shared = intersection(box, scene.proposals)[0] / np.minimum(area(box), area(scene.proposals)).clip(1e-9)
+        dropped = (shared < MIN_FOCUS_OVERLAP) | (iou(box, scene.proposals)[0] > 0.6)  # apart from it, or the same
+        unrelated = [name for name, drop in zip(names, dropped, strict=True) if drop]
+        regions, confidences, names = np.append(regions, scene.describe(box)), [*confidences, 1.0], [*names, FOCUS]
+
+    logits = classifier(to_boxes(regions[None], np.ones((1, len(regions)), bool), np.ones(1, bool)))
+    links = logits.links[0].sigmoid().tolist()
+    starts, counts = logits.start[0].softmax(-1).tolist(), logits.attributes[0].softmax(-1).tolist()
+    full = nx.DiGraph()
+    for index, name in enumerate(names):
+        pixels = to_pixels(regions["box"][index], scene.width, scene.height)
+        full.add_node(name, box=pixels, score=confidences[index], start=starts[index], attribute_chances=counts[index])
+    for subject, target in permutations(range(len(names)), 2):
+        full.add_edge(names[subject], names[target], score=links[subject][target])
+    full.remove_nodes_from(unrelated)
+    return full
+
+
+def likeliest(full: nx.DiGraph) -> Graph:
+    """What of the full graph fits within the node limit: all objects, likeliest start first, and the best relations."""
+    shown = nx.DiGraph()
+    for name, node in sorted(full.nodes.items(), key=lambda item: -item[1]["start"]):
+        scores = {key: round(node[key], 4) for key in ("score", "start")}
+        shown.add_node(name, box=node["box"], attributes=int(np.argmax(node["attribute_chances"])), **scores)
+    room = MAX_NODES - sum(1 + count for _, count in shown.nodes(data="attributes"))
+    for subject, target, score in sorted(full.edges(data="score"), key=lambda edge: -edge[2])[:room]:
+        if score >= MIN_SHOWN_SCORE:
+            shown.add_edge(subject, target, score=round(score, 4))
+    return Graph.from_networkx(shown)

@@ -1,0 +1,1 @@
+"""Training ASG2Caption's LSTM and its variants."""

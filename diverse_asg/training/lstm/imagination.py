@@ -1,0 +1,73 @@
+"""Features for captions that have no photo: a ridge regression from their words, plus real photos' residuals.
+
+The word vectors come from a text tower that was trained on pictures, so the map extends to words that no photo had.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
+
+ROLES = (Role.START, Role.OBJECT, Role.RELATION)
+RIDGE = 2.0
+RESIDUALS = 4096
+
+
+class Imagination(nn.Module):
+    word_vectors: Tensor
+    maps: Tensor
+    residuals: Tensor
+
+    def __init__(self, word_vectors: Tensor, batches: Iterable[tuple[Tensor, Tensor, GraphBatch]]) -> None:
+        """Fitted on `batches` of words, alignments and graphs of real photos."""
+        super().__init__()
+        self.register_buffer("word_vectors", word_vectors)
+        samples = [(self._bags(*batch), batch[2]) for batch in batches]
+        maps, residuals = [], []
+        for role in ROLES:
+            x = torch.cat([bags[graphs.role == role] for bags, graphs in samples])
+            y = torch.cat([graphs.feature[graphs.role == role] for _, graphs in samples]).float()
+            maps.append(torch.linalg.solve(x.T @ x + RIDGE * torch.eye(x.shape[1], device=x.device), x.T @ y))
+            kept = torch.linspace(0, len(x) - 1, RESIDUALS).long()
+            residuals.append(y[kept] - x[kept] @ maps[-1] if len(x) else y.new_zeros(RESIDUALS, y.shape[1]))
+        self.register_buffer("maps", torch.stack(maps))
+        self.register_buffer("residuals", torch.stack(residuals))
+
+    def forward(self, words: Tensor, alignment: Tensor, graphs: GraphBatch, unseen: Tensor) -> Tensor:
+        """Only the features of the `unseen` captions are meaningful."""
+        if not words.is_cpu:  # a CUDA graph needs fixed shapes
+            return self._imagine(words, alignment, graphs)
+        imagined = self._imagine(words[unseen], alignment[unseen], GraphBatch(*(part[unseen] for part in graphs)))
+        return imagined.new_zeros(graphs.feature.shape).index_put_((unseen,), imagined)
+
+    def _imagine(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
+        bags = self._bags(words, alignment, graphs)
+        draws = torch.randint(RESIDUALS, graphs.role.shape, device=words.device)
+        setting = self.residuals[0][draws[:, :1]]  # what the caption leaves unsaid is common to all its regions
+        features = bags[:, :1] @ self.maps[0] + setting
+        features = features.repeat(1, bags.shape[1], 1)
+        for index, role in enumerate(ROLES[1:], 1):
+            has_role = graphs.role == role
+            at = has_role if words.is_cpu else ...
+            own = bags[at] @ self.maps[index] + 0.7 * (
+                setting.expand_as(features)[at] + self.residuals[index][draws[at]]
+            )
+            features[at] = torch.where(has_role[at][..., None], own, features[at])
+        of_owner = features.take_along_dim(graphs.source[..., None], dim=1)
+        return torch.where((graphs.role == Role.ATTRIBUTE)[..., None], of_owner, features)
+
+    def _bags(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
+        """For each node: its own words, its attributes' or its ends' words, the caption's words, and a constant."""
+        positions = torch.arange(graphs.role.shape[1], device=words.device)
+        spoken = ((alignment[:, None] == positions[:, None]) & (alignment[:, None] > 0)).float()
+        own = spoken @ self.word_vectors[words]
+        near = graphs.pointing(Role.ATTRIBUTE, graphs.source).mT
+        near = near + graphs.pointing(Role.RELATION, graphs.source) + graphs.pointing(Role.RELATION, graphs.target)
+        whole = (self.word_vectors[words] * (alignment > 0)[..., None]).sum(1, keepdim=True).expand_as(own)
+        bags = [F.normalize(bag.float(), dim=-1) for bag in (own, near @ own, whole)]
+        return F.pad(torch.cat(bags, dim=-1), (0, 1), value=3.0)

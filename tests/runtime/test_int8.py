@@ -1,0 +1,55 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from diverse_asg import InputError
+from diverse_asg.runtime import int8
+from diverse_asg.runtime.device import Runtime
+
+pytestmark = pytest.mark.int8
+
+
+def error(found, wanted):
+    return float(((found - wanted).norm(dim=-1) / wanted.norm(dim=-1)).max())
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_the_rotation_commutes_with_layer_norm():
+    x, turn = torch.randn(5, 48) + 3, int8.rotation(48)
+    assert torch.allclose(F.layer_norm(x @ turn, (48,)) @ turn.T, F.layer_norm(x, (48,)), atol=1e-4)
+
+
+def test_rows_of_any_size_keep_their_precision_and_ignore_each_other():
+    weight, x = torch.randn(64, 256), torch.randn(2, 3, 256) * torch.tensor([1e-3, 1, 1e3])[:, None]
+    layer = int8.Linear(int8.Quantised.of(weight, None), 6)
+    assert error(layer(x), x @ weight.T) < 0.02
+    assert torch.equal(layer(x)[:1, :1], layer(x[:1, :1]))
+    assert not layer(torch.zeros(1, 256)).any()
+
+
+def test_an_outlying_channel_does_not_drown_the_others():
+    x, turn = torch.randn(9, 256), int8.rotation(256)
+    x[:, 3] = 30
+    parts = {name: (torch.randn(256, 256), torch.randn(256)) for name in ("qkv", "out", "expand", "contract")}
+    parts |= dict.fromkeys(("norm1", "norm2"), (torch.rand(256), torch.randn(256)))
+    layer = int8.NormedLinear(int8.quantise_layer(parts, turn)["qkv"], 9, 1e-5, "none")
+    assert error(layer(x @ turn), F.linear(F.layer_norm(x, (256,), *parts["norm1"]), *parts["qkv"])) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("bf16", "avx2", "chosen"), [(True, True, "bf16"), (False, True, "int8"), (False, False, "fp32")]
+)
+def test_auto_follows_the_cpu(monkeypatch, bf16, avx2, chosen):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
+    assert Runtime.choose("cpu").precision == chosen
+
+
+def test_int8_is_refused_where_it_cannot_run(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: False)
+    with pytest.raises(InputError, match="x86"):
+        Runtime.choose("cpu", "int8")
