@@ -15,9 +15,10 @@ import numpy as np
 import torch
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.checkpoint import load_captioner
 from diverse_asg.decoders.lstm.nodes import GraphBatch
-from diverse_asg.decoders.lstm.search import Search, Speaker
+from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.lstm.weights import load_lstm
+from diverse_asg.decoders.protocol import Search
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.runtime.device import Runtime, tune_process
 from diverse_asg.runtime.world import World
@@ -40,7 +41,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def time_decoding(store: Store, model: Path, runtime: Runtime, capture: bool) -> None:
-    speaker = Speaker(load_captioner(model, store.lexicon), store.lexicon, runtime, capture)
+    searcher = Searcher(load_lstm(model, store.lexicon), store.lexicon, runtime, capture)
     graphs = [
         (nodes, store.regions_of(record)[[row for row, _ in rows]])
         for record in store.records("val")
@@ -49,12 +50,12 @@ def time_decoding(store: Store, model: Path, runtime: Runtime, capture: bool) ->
     ]
     for count in (1, 30, 512):
         batch = GraphBatch.pad(graphs[:count])
-        took = 1000 * seconds(partial(speaker.say, batch, Search(beam=5)))
+        took = 1000 * seconds(partial(searcher.say, batch, Search(beam=5)))
         print(f"  decode {len(batch.role):3} graphs at beam 5: {took:7.1f} ms, {took / len(batch.role):.2f} ms a graph")
 
 
 def time_training(store: Store, model: Path, runtime: Runtime, capture: bool) -> None:
-    recipe = CaptionerRecipe(model=load_captioner(model, store.lexicon).config)
+    recipe = CaptionerRecipe(model=load_lstm(model, store.lexicon).config)
     examples = build_examples(store.records("val"), store.lexicon, augment=False)
     with tempfile.TemporaryDirectory() as folder:
         data = store.regions, store.lexicon, store.word_vectors

@@ -23,12 +23,11 @@ import torch
 import transformers
 
 from diverse_asg import Captioner
-from diverse_asg.captioner import SAMPLED_SEARCH
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.lstm.voice import say
 from diverse_asg.io.folders import photos_in
 from diverse_asg.options import SHIPPED_MODEL, Options
 from diverse_asg.photo import load_photo
+from diverse_asg.pipeline.candidates import say_all
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.vision.backbone import Backbone
 
@@ -109,9 +108,9 @@ def stages(photos: list[Path], precision: str) -> dict[str, float]:
         stage("detector", captioner.vision.detector.detect, [photo])
         scene = captioner.see(photo)
         graphs = stage("classifier and sampler", captioner.sample, scene, Options())
-        said = stage("decoder", say, captioner.speaker, scene, graphs, SAMPLED_SEARCH)
-        candidates = {tuple(word.word for word in c.alignment): c.score for captions in said for c in captions}
-        expected = stage("samples for the consensus", captioner.judge.expect, scene, 0)
+        speaker, tuning = stage("the decoder's look", captioner.look, scene), captioner.decoder.tuning
+        candidates = [found.sentence for found in stage("decoder", say_all, speaker, graphs, tuning, Options())]
+        expected = stage("samples for the consensus", speaker.sample, tuning.expected)
         stage("selection", captioner.judge.rate, scene, candidates, expected, Options())
         stage("selection with --verify", captioner.judge.rate, scene, candidates, expected, Options(verify=True))
     return {name: median(values) for name, values in times.items()}

@@ -10,8 +10,8 @@ from typing import Any
 
 from diverse_asg.cli.shared import print_table
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.checkpoint import load_captioner
-from diverse_asg.decoders.lstm.search import Speaker
+from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.evaluation.control import ControlOptions, score_photos
 from diverse_asg.evaluation.summary import Scores, summarise
 from diverse_asg.runtime.device import Runtime, tune_process
@@ -46,9 +46,9 @@ def main() -> None:
         (name, _, seed), folder = entry.partition("@"), arguments.folder / entry
         recipe = load_recipe(CaptionerRecipe, name, [f"train.seed={seed}"] if seed else None)
         loss = train_captioner(store, recipe, folder, runtime)
-        speaker = Speaker(load_captioner(folder, store.lexicon), store.lexicon, runtime)
+        searcher = Searcher(load_lstm(folder, store.lexicon), store.lexicon, runtime)
         for source, records in sources.items():
-            corpus, photos = score_photos(speaker, store, records, options)
+            corpus, photos = score_photos(searcher, store, records, options)
             paired = list(map(with_gap, photos, firsts.setdefault(source, photos)))
             rows[source].append({"recipe": entry, "val_loss": loss, **corpus, **summarise(paired)})
     for source, found in rows.items():

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
-
-import samplers
-from diverse_asg.decoders.checkpoint import load_captioner, load_classifier
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.lstm.search import Search, Speaker
-from diverse_asg.decoders.lstm.voice import say
+from diverse_asg.decoders.loading import load_decoder
+from diverse_asg.decoders.protocol import Decoder, Speaker
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.cider import Frequencies
@@ -23,29 +20,25 @@ from diverse_asg.metrics.diversity import measure_diversity
 from diverse_asg.options import SHIPPED_MODEL, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
-from diverse_asg.pipeline.selection import Judge, Pool, slips
+from diverse_asg.pipeline.candidates import Candidate, sample_graphs, say_all
+from diverse_asg.pipeline.classifier import load_classifier
+from diverse_asg.pipeline.evidence import Judge
+from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption, Result
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.text import tokenize
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
 from relclassifier import RelationClassifier
-
-DRAWN_SEARCH = Search(beam=5, max_words=60)
-SAMPLED_SEARCH = Search(beam=2, keep=2)
-WIDE_SEARCH = Search(beam=8, keep=8)  # for a photo with too few graphs to give n sound captions
-SPARE_CAPTIONS = 10  # beyond n, so that selection has a choice
-MIN_GRAPHS = 48
-GRAPHS_PER_CAPTION = 3
 
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 
 
 class Captioner:
-    def __init__(self, folder: Path, lexicon: Lexicon, speaker: Speaker, vision: Vision) -> None:
-        self.folder, self.lexicon, self.speaker, self.vision = folder, lexicon, speaker, vision
+    def __init__(self, folder: Path, lexicon: Lexicon, decoder: Decoder, vision: Vision) -> None:
+        self.folder, self.lexicon, self.decoder, self.vision = folder, lexicon, decoder, vision
         self.frequencies = Frequencies.load(folder)
-        self.judge = Judge(speaker, self.frequencies, vision.encoder_backbone, speaker.runtime)
+        self.judge = Judge(decoder.tuning, lexicon, self.frequencies, vision)
+        self._speakers = weakref.WeakKeyDictionary[Scene, Speaker]()
 
     @classmethod
     def load(
@@ -61,10 +54,8 @@ class Captioner:
         """`model` is a folder that `train` wrote; `encoder` and `detector` are folders of the backbones."""
         runtime, folder = Runtime.choose(device, precision), Path(model or SHIPPED_MODEL)
         lexicon = Lexicon.load(folder)
-        speaker = Speaker(load_captioner(folder, lexicon), lexicon, runtime)
-        if not speaker.config.graph:
-            raise InputError(f"{folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")
-        return cls(folder, lexicon, speaker, Vision(lexicon, runtime, encoder, detector, cache))
+        decoder = load_decoder(folder, lexicon, runtime)
+        return cls(folder, lexicon, decoder, Vision(lexicon, runtime, encoder, detector, cache))
 
     @cached_property
     def classifier(self) -> RelationClassifier:
@@ -106,39 +97,34 @@ class Captioner:
 
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Every different caption that the sampled graphs give, and their rating."""
-        graphs = self.sample(scene, options)
-        found: dict[tuple[str, ...], Caption] = {}
-        for search in (SAMPLED_SEARCH, WIDE_SEARCH):
-            said = [caption for captions in say(self.speaker, scene, graphs, search) for caption in captions]
-            for caption in sorted(said, key=lambda caption: -caption.score):
-                found.setdefault(tuple(word.word for word in caption.alignment), caption)
-            if sum(not slips(words) for words in found) >= options.n + SPARE_CAPTIONS:
-                break
-        scores = {words: caption.score for words, caption in found.items()}
-        return list(found.values()), self.judge.rate(scene, scores, self.judge.expect(scene, options.seed), options)
+        speaker, tuning = self.look(scene), self.decoder.tuning
+        found = say_all(speaker, self.sample(scene, options), tuning, options)
+        expected = speaker.sample(tuning.expected, options.seed + 1)
+        pool = self.judge.rate(scene, [candidate.sentence for candidate in found], expected, options)
+        return [candidate.caption() for candidate in found], pool
 
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
         full = full_graph.link(self.classifier, scene, options.focus)
-        wish = samplers.Wish(samplers.DETAILS[options.detail], options.focus and full_graph.FOCUS)
-        count = max(MIN_GRAPHS, GRAPHS_PER_CAPTION * options.n)
-        try:
-            samplers.find(options.sampler)
-        except LookupError as error:
-            raise InputError(str(error)) from None
-        graphs: list[nx.DiGraph] = samplers.sample(options.sampler, full, count, options.seed, wish)
-        if not graphs:
-            raise InputError(f"{scene.name}: the sampler {options.sampler} gave no graph")
-        return [Graph.from_networkx(graph) for graph in graphs]
+        if graphs := sample_graphs(full, self.decoder.tuning.graph_count(options.n), options):
+            return graphs
+        raise InputError(f"{scene.name}: the sampler {options.sampler} gave no graph")
+
+    def look(self, scene: Scene) -> Speaker:
+        """The decoder looks at a scene once, and what it saw lives as long as the scene."""
+        if scene not in self._speakers:
+            self._speakers[scene] = self.decoder.look(weakref.proxy(scene))
+        return self._speakers[scene]
 
     def _say_drawn(self, scene: Scene, given: Graphs) -> list[Caption]:
         """One by one, so that a graph's caption never depends on the others in its file."""
         captions = []
         for entry in [given] if isinstance(given, Graph | dict) else given:
             graph = entry if isinstance(entry, Graph) else Graph.from_dict(entry)
-            clipped = graph.clipped(scene.width, scene.height, scene.name)
-            captions += say(self.speaker, scene, [clipped], DRAWN_SEARCH)[0]
+            graph = graph.clipped(scene.width, scene.height, scene.name)
+            [sentences] = self.look(scene).say([graph], self.decoder.tuning.drawn)
+            captions += [Candidate(sentence, graph).caption() for sentence in sentences]
         return captions
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str]) -> Result:
-        diversity = measure_diversity([tokenize(caption.text) for caption in captions], self.frequencies)
+        diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))

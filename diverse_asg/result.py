@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from diverse_asg.errors import InputError, explain
 from diverse_asg.graph import Graph
 from diverse_asg.io.files import check_version
+from diverse_asg.text import tokenize
 
 VERSION = 1
 
@@ -33,6 +34,10 @@ class Caption:
     score: float
     graph: Graph
     alignment: tuple[Word, ...] = ()
+
+    @property
+    def words(self) -> list[str]:
+        return tokenize(self.text)
 
     def to_dict(self) -> dict[str, Any]:
         alignment = [{"word": word.word, "role": word.role, "objects": list(word.objects)} for word in self.alignment]

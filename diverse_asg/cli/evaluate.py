@@ -123,9 +123,10 @@ def control(
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
     from diverse_asg.captioner import Captioner
     from diverse_asg.data.store import Store
-    from diverse_asg.decoders import checkpoint
     from diverse_asg.decoders.lexicon import Lexicon
-    from diverse_asg.decoders.lstm.search import Speaker
+    from diverse_asg.decoders.lstm.decoder import LstmDecoder
+    from diverse_asg.decoders.lstm.search import Searcher
+    from diverse_asg.decoders.lstm.weights import load_lstm
     from diverse_asg.evaluation.control import VARIANTS, ControlOptions, evaluate_control
     from diverse_asg.evaluation.obedience import evaluate_obedience
     from diverse_asg.metrics.chair import ClassNames
@@ -136,17 +137,19 @@ def control(
     folder, runtime = model or SHIPPED_MODEL, Runtime.choose(device, precision)
     prepared, lexicon, classes = Store(store), Lexicon.load(folder), ClassNames.load(synonyms)
     prepared.check_fits(lexicon)
-    speaker = Speaker(checkpoint.load_captioner(folder, lexicon), lexicon, runtime)
+    searcher = Searcher(load_lstm(folder, lexicon), lexicon, runtime)
     options, sources = ControlOptions(beam, boxes == "detector", quick), prepared.photos(split, limit)
     rows = [
-        {"source": name, **evaluate_control(speaker, prepared, records, options)} for name, records in sources.items()
+        {"source": name, **evaluate_control(searcher, prepared, records, options)} for name, records in sources.items()
     ]
     obedience = []
     labelled = {name: records for name, records in sources.items() if any(record.instances for record in records)}
-    if labelled and speaker.config.graph and not quick:
+    if labelled and searcher.config.graph and not quick:
         if not synonyms:
             note("without --synonyms, a class counts as named only by its own name")
-        captioner = Captioner(folder, lexicon, speaker, Vision(lexicon, runtime, encoder, detector, cache))
+        captioner = Captioner(
+            folder, lexicon, LstmDecoder(searcher), Vision(lexicon, runtime, encoder, detector, cache)
+        )
         scores = {name: evaluate_obedience(captioner, records, classes) for name, records in labelled.items()}
         obedience = [{"source": name, **found} for name, found in scores.items() if found]
     report = {"version": 1, "split": split, "variants": VARIANTS, "control": rows, "obedience": obedience}
@@ -167,9 +170,9 @@ def relations(
 ) -> None:
     """The classifier's average precision on ordered pairs of boxes."""
     from diverse_asg.data.store import Store
-    from diverse_asg.decoders.checkpoint import load_classifier
     from diverse_asg.decoders.lexicon import Lexicon
     from diverse_asg.evaluation.relations import evaluate_relations
+    from diverse_asg.pipeline.classifier import load_classifier
 
     prepared, rows = Store(store), []
     for folder in filter(None, (model or SHIPPED_MODEL, baseline)):

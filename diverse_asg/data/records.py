@@ -84,6 +84,10 @@ class ParsedCaption:
     relations: list[ParsedRelation]
 
     @property
+    def attribute_counts(self) -> list[int]:
+        return [len(entry.attributes) for entry in self.objects]
+
+    @property
     def links(self) -> list[tuple[int, int]]:
         return [(relation.subject, relation.object) for relation in self.relations]
 

@@ -13,8 +13,9 @@ from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lexicon import UNKNOWN
-from diverse_asg.decoders.lstm.nodes import GraphBatch, Node, lay_out
-from diverse_asg.decoders.lstm.search import Search, Speaker
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
+from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.protocol import Search
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.parser import tuples_of
 from diverse_asg.evaluation.summary import Scores, summarise
@@ -46,23 +47,23 @@ class ControlOptions:
 
 
 def evaluate_control(
-    speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions
+    searcher: Searcher, store: Store, records: Sequence[Record], options: ControlOptions
 ) -> dict[str, Any]:
     """The scores of one source's photos."""
-    corpus, photos = score_photos(speaker, store, records, options)
+    corpus, photos = score_photos(searcher, store, records, options)
     return corpus | summarise(photos)
 
 
 def score_photos(
-    speaker: Speaker, store: Store, records: Sequence[Record], options: ControlOptions
+    searcher: Searcher, store: Store, records: Sequence[Record], options: ControlOptions
 ) -> tuple[dict[str, Any], list[Scores]]:
     """The scores that only a corpus has, and each photo's."""
     photos = [(record, captions) for record in records if (captions := list(filter(_fits, record.captions)))]
     if not photos:
         raise InputError("no reference caption names an object")
-    graphs = [_graph(speaker, store, record, caption, options) for record, captions in photos for caption in captions]
+    graphs = [_graph(searcher, store, record, caption, options) for record, captions in photos for caption in captions]
     said, references = (
-        _decode(speaker, graphs, options.beam),
+        _decode(searcher, graphs, options.beam),
         [caption for _, captions in photos for caption in captions],
     )
     wanted = [[caption.words] for caption in references]
@@ -104,22 +105,22 @@ def _fits(caption: ParsedCaption) -> bool:
 
 
 def _graph(
-    speaker: Speaker, store: Store, record: Record, caption: ParsedCaption, options: ControlOptions
-) -> tuple[list[Node], RegionTable]:
+    searcher: Searcher, store: Store, record: Record, caption: ParsedCaption, options: ControlOptions
+) -> tuple[list[NodeRow], RegionTable]:
     regions = store.regions_of(record)
-    if not speaker.config.graph:
+    if not searcher.config.graph:
         return lay_out([0] * (record.proposal_count - 1), []), regions[: record.proposal_count]
     nodes, rows = caption_nodes(caption)
     return nodes, regions[[pair[options.detector_boxes] for pair in rows]]
 
 
-def _decode(speaker: Speaker, graphs: list[tuple[list[Node], RegionTable]], beam: int) -> list[Words]:
+def _decode(searcher: Searcher, graphs: list[tuple[list[NodeRow], RegionTable]], beam: int) -> list[Words]:
     order = sorted(range(len(graphs)), key=lambda at: len(graphs[at][0]))
     said: list[Words] = [()] * len(graphs)
     with progress("decoding", len(graphs), "graphs") as advance:
         for first in range(0, len(order), GRAPHS_AT_ONCE):
             batch = order[first : first + GRAPHS_AT_ONCE]
-            found = speaker.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam))
+            found = searcher.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam))
             for at, sentences in zip(batch, found, strict=True):
                 said[at] = sentences[0].words
             advance(len(batch))

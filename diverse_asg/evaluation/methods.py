@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from diverse_asg.captioner import GRAPHS_PER_CAPTION, MIN_GRAPHS, SAMPLED_SEARCH, Captioner
-from diverse_asg.decoders.checkpoint import load_captioner
+from diverse_asg.captioner import Captioner
 from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lstm.decoder import LstmDecoder, unlinked
 from diverse_asg.decoders.lstm.nodes import GraphBatch
-from diverse_asg.decoders.lstm.search import Search, Sentence, Speaker
-from diverse_asg.decoders.lstm.voice import unlinked, without_graph
+from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.lstm.weights import load_lstm
+from diverse_asg.decoders.protocol import Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
-from diverse_asg.pipeline.selection import Judge
+from diverse_asg.pipeline.evidence import Judge
 from diverse_asg.vision.boxes import area, intersection
 from diverse_asg.vision.scene import Scene
 
@@ -43,7 +44,7 @@ def by_graphs(captioner: Captioner, scene: Scene, options: Options, levels: Sequ
     candidates, pool = captioner.candidates(scene, options)
     for level in levels:
         chosen = [candidates[at] for at, _ in pool.select(options.n, level)]
-        captions: list[Words] = [[word.word for word in caption.alignment] for caption in chosen]
+        captions: list[Words] = [caption.words for caption in chosen]
         related = sum(bool(caption.graph.relations) for caption in chosen) / len(chosen)
         yield Said(Method(options.sampler, level, uses_graphs=True), captions, related)
 
@@ -52,26 +53,26 @@ class Baselines:
     """A decoder trained without graphs. It gets as many candidates as the graphs give, and our selection step."""
 
     def __init__(self, folder: Path, captioner: Captioner, top_ps: Sequence[float]) -> None:
-        lexicon, runtime = Lexicon.load(folder), captioner.speaker.runtime
+        lexicon, runtime = Lexicon.load(folder), captioner.vision.runtime
         if lexicon.fingerprint != captioner.lexicon.fingerprint:
             raise InputError(f"{folder}: the baseline has other words or backbones than the model")
-        self.speaker, self.top_ps = Speaker(load_captioner(folder, lexicon), lexicon, runtime), top_ps
-        self.judge = Judge(self.speaker, captioner.frequencies, captioner.vision.encoder_backbone, runtime)
+        self.searcher, self.top_ps = Searcher(load_lstm(folder, lexicon), lexicon, runtime), top_ps
+        self.decoder = LstmDecoder(self.searcher)
+        self.judge = Judge(self.decoder.tuning, lexicon, captioner.frequencies, captioner.vision)
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
-        size = max(MIN_GRAPHS, GRAPHS_PER_CAPTION * options.n) * SAMPLED_SEARCH.keep
+        speaker, tuning = self.decoder.look(scene), self.decoder.tuning
+        size = tuning.graph_count(options.n) * tuning.searches[0].keep
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
-        picture, expected = without_graph(self.speaker, scene.regions), self.judge.expect(scene, options.seed)
+        expected = speaker.sample(tuning.expected, options.seed + 1)
         for name, search in searches.items():
-            drawn = self.speaker.say(picture, search, options.seed)[0]
-            plain = (
-                drawn if search.top_p else self.speaker.say(picture, replace(search, beam=options.n, keep=options.n))[0]
-            )
+            drawn = speaker.sample(search, options.seed)
+            plain = drawn if search.top_p else speaker.sample(replace(search, beam=options.n, keep=options.n))
             yield Said(Method(name), _best_first(plain[: options.n]))
-            candidates = {sentence.words: sentence.log_probability for sentence in drawn}
-            pool, captions = self.judge.rate(scene, candidates, expected, options), list(candidates)
+            different = list({sentence.words: sentence for sentence in drawn}.values())
+            pool = self.judge.rate(scene, different, expected, options)
             for level in levels:
-                yield Said(Method(name, level), [captions[at] for at, _ in pool.select(options.n, level)])
+                yield Said(Method(name, level), [different[at].words for at, _ in pool.select(options.n, level)])
         yield Said(Method("region"), _best_first(self._regions(scene, options.n)))
 
     def _regions(self, scene: Scene, n: int) -> list[Sentence]:
@@ -82,8 +83,8 @@ class Baselines:
             regions = np.append(scene.regions[index : index + 1], scene.regions[1:][inside[index, 1:]])
             low, high = np.tile(boxes[index, :2], 2), np.tile(boxes[index, 2:], 2)
             regions["box"] = ((regions["box"] - low) / (high - low).clip(1e-6)).clip(0, 1)
-            crops.append(unlinked(self.speaker, regions))
-        return [sentences[0] for sentences in self.speaker.say(GraphBatch.pad(crops), Search())]
+            crops.append(unlinked(self.searcher, regions))
+        return [sentences[0] for sentences in self.searcher.say(GraphBatch.pad(crops), Search())]
 
 
 def _best_first(sentences: list[Sentence]) -> list[Words]:

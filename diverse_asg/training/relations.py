@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.checkpoint import save_part
 from diverse_asg.errors import InputError
 from diverse_asg.graph import start_index
+from diverse_asg.pipeline.classifier import save_classifier
 from diverse_asg.pipeline.full_graph import to_boxes
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
@@ -103,7 +103,7 @@ class RelationsTask:
         return total / len(self.val)
 
     def save(self, model: RelationClassifier) -> None:
-        save_part(model, self.store.lexicon, self.folder)
+        save_classifier(model, self.store.lexicon, self.folder)
 
 
 def _box_sets(records: Iterable[Record]) -> list[BoxSet]:

@@ -23,16 +23,26 @@ from diverse_asg.vision.regions import RegionTable, region_dtype
 GPU_BATCH = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scene:
-    name: str
-    width: int
-    height: int
+    photo: Photo
     detections: Detections
     proposals: Array  # the whole picture first
     confidences: Array
     encoded: EncodedPhoto
     encoder: RegionEncoder
+
+    @property
+    def name(self) -> str:
+        return self.photo.name
+
+    @property
+    def width(self) -> int:
+        return self.photo.width
+
+    @property
+    def height(self) -> int:
+        return self.photo.height
 
     @cached_property
     def regions(self) -> RegionTable:
@@ -57,6 +67,7 @@ class Vision:
         detector: str | Detector | None = None,
         cache: Path | None = None,
     ) -> None:
+        self.runtime = runtime
         self.encoder_backbone = _matching(lexicon.encoder, encoder, "--encoder")
         self.encoder = RegionEncoder(self.encoder_backbone, runtime, cache)
         if detector is None or isinstance(detector, str):
@@ -76,9 +87,7 @@ class Vision:
             ):
                 if photo.is_blank:
                     found = Detections(found.boxes[:0], found.scores[:0])
-                scenes.append(
-                    Scene(photo.name, photo.width, photo.height, found, *propose(found), encoded, self.encoder)
-                )
+                scenes.append(Scene(photo, found, *propose(found), encoded, self.encoder))
         return scenes
 
     def see_boxes(self, photo: Photo, boxes: Array) -> Scene:
@@ -86,7 +95,7 @@ class Vision:
         nothing = Detections(boxes[:0], np.zeros((0, self.nouns), np.float32))
         proposals, encoded = as_boxes([WHOLE, *boxes]), self.encoder.encode([photo])[0]
         confidences = np.ones(len(proposals), np.float32)
-        return Scene(photo.name, photo.width, photo.height, nothing, proposals, confidences, encoded, self.encoder)
+        return Scene(photo, nothing, proposals, confidences, encoded, self.encoder)
 
 
 def _matching(recorded: BackboneId, name: str | None, option: str) -> Backbone:

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from diverse_asg.decoders.order import Node, node_order
 from diverse_asg.graph import start_index
 from diverse_asg.vision.regions import RegionTable
 
@@ -26,19 +27,23 @@ class Role(IntEnum):
 # `source` is an attribute's object, a relation's subject, and the object that the start symbol leads to.
 # `target` is a relation's object. `order` counts the attributes of one object.
 NODE = np.dtype([("role", "i1"), ("source", "i1"), ("target", "i1"), ("order", "i1")])
-Node = tuple[int, int, int, int]
+NodeRow = tuple[int, int, int, int]
 NodeTable = NDArray[np.void]
 
 
-def lay_out(attribute_counts: Sequence[int], links: Sequence[tuple[int, int]]) -> list[Node]:
-    """The start symbol, then the objects, then their attributes, then the relations."""
-    first = 1 + start_index(len(attribute_counts), links) if attribute_counts else 0
-    return [
-        (Role.START, first, 0, 0),
-        *[(Role.OBJECT, 0, 0, 0)] * len(attribute_counts),
-        *[(Role.ATTRIBUTE, owner, 0, k) for owner, count in enumerate(attribute_counts, 1) for k in range(count)],
-        *[(Role.RELATION, 1 + subject, 1 + target, 0) for subject, target in links],
-    ]
+def lay_out(attribute_counts: Sequence[int], links: Sequence[tuple[int, int]]) -> list[NodeRow]:
+    """In `node_order`, where the picture's node is the start symbol."""
+
+    def row(node: Node) -> NodeRow:
+        if node.role == "picture":
+            return Role.START, 1 + start_index(len(attribute_counts), links) if attribute_counts else 0, 0, 0
+        if node.role == "object":
+            return Role.OBJECT, 0, 0, 0
+        if node.role == "attribute":
+            return Role.ATTRIBUTE, 1 + node.objects[0], 0, node.number
+        return Role.RELATION, 1 + node.objects[0], 1 + node.objects[1], 0
+
+    return [row(node) for node in node_order(attribute_counts, links)]
 
 
 class GraphBatch(NamedTuple):
@@ -60,7 +65,7 @@ class GraphBatch(NamedTuple):
         return cls(*map(torch.from_numpy, (*structure, *described)))
 
     @classmethod
-    def pad(cls, graphs: Sequence[tuple[list[Node], RegionTable]]) -> GraphBatch:
+    def pad(cls, graphs: Sequence[tuple[list[NodeRow], RegionTable]]) -> GraphBatch:
         shape = len(graphs), max(len(nodes) for nodes, _ in graphs)
         nodes, regions = np.zeros(shape, NODE), np.zeros(shape, graphs[0][1].dtype)
         for row, (laid_out, described) in enumerate(graphs):

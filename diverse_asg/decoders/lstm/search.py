@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -15,6 +14,7 @@ from diverse_asg.decoders.lexicon import END, PAD, START, Lexicon
 from diverse_asg.decoders.lstm.network import Asg2Caption, Encoded, State
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.rules import BANNED, Rules
+from diverse_asg.decoders.protocol import Search, Sentence
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
 from diverse_asg.runtime.replay import Replay
@@ -22,21 +22,6 @@ from diverse_asg.text import agree_articles
 
 NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
 Tensors = TypeVar("Tensors", Encoded, State, "_Beams", "_Finished")
-
-
-@dataclass(frozen=True)
-class Search:
-    beam: int = 5
-    keep: int = 1  # captions a graph, best first
-    top_p: float | None = None  # if set, each beam is an independent sample, and all are kept
-    max_words: int = 28
-
-
-@dataclass(frozen=True)
-class Sentence:
-    words: tuple[str, ...]
-    nodes: tuple[int, ...]  # the node attended to most for each word
-    log_probability: float  # the mean over the words and the end token
 
 
 class _Beams(NamedTuple):
@@ -53,7 +38,7 @@ class _Finished(NamedTuple):
     mean: Tensor
 
 
-class Speaker:
+class Searcher:
     """A model made ready for inference. On a GPU a whole search is one CUDA graph, with no visit to the host."""
 
     def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime, capture: bool = True) -> None:

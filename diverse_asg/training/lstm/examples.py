@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.decoders.lexicon import END, Lexicon
-from diverse_asg.decoders.lstm.nodes import NODE, Node, lay_out
+from diverse_asg.decoders.lstm.nodes import NODE, NodeRow, lay_out
 from diverse_asg.training.augment import cut, turn
+from diverse_asg.training.targets import node_rows, word_nodes
 
 MAX_WORDS = 28  # with the end token; a longer caption, or a larger graph, is learned from only through its parts
 MAX_NODES = 20
 Examples = NDArray[np.void]
 EXAMPLE = np.dtype(
     [
-        ("words", "<i2", MAX_WORDS),
+        ("words", "<i4", MAX_WORDS),
         ("alignment", "i1", MAX_WORDS),  # each word's node; 0 for none
         ("nodes", NODE, MAX_NODES),
         ("rows", "<i2", (2, MAX_NODES)),  # from `first_row`: people's boxes, and the detector's
@@ -38,12 +39,9 @@ class Origin(IntEnum):
     TURNED = 2
 
 
-def caption_nodes(caption: ParsedCaption) -> tuple[list[Node], list[tuple[int, int]]]:
+def caption_nodes(caption: ParsedCaption) -> tuple[list[NodeRow], list[tuple[int, int]]]:
     """The graph of a parsed caption, and each node's two rows of regions."""
-    nodes = lay_out([len(entry.attributes) for entry in caption.objects], caption.links)
-    rows = [(0, 0), *(entry.rows for entry in caption.objects)]
-    rows += [entry.rows for entry in caption.objects for _ in entry.attributes]
-    return nodes, rows + [relation.rows for relation in caption.relations]
+    return lay_out(caption.attribute_counts, caption.links), node_rows(caption)
 
 
 def build_examples(records: Iterable[Record], lexicon: Lexicon, augment: bool) -> Examples:
@@ -65,18 +63,11 @@ def _encode(caption: ParsedCaption, lexicon: Lexicon) -> tuple[object, ...] | No
     nodes, rows = caption_nodes(caption)
     if len(caption.words) >= MAX_WORDS or len(nodes) > MAX_NODES:
         return None
-    spoken = [entry.noun for entry in caption.objects]
-    spoken += [[at] for entry in caption.objects for at in entry.attributes]
-    spoken += [relation.words for relation in caption.relations]
-    alignment = [0] * MAX_WORDS
-    for node, positions in enumerate(spoken, 1):
-        for at in positions:
-            alignment[at] = alignment[at] or node
     nouns = [-1 if (noun := lexicon.find_noun(entry.name)) is None else noun for entry in caption.objects]
     spare = MAX_NODES - len(nodes)
     return (
         [*lexicon.encode(caption.words), END, *[0] * MAX_WORDS][:MAX_WORDS],
-        alignment,
+        [*word_nodes(caption), *[0] * MAX_WORDS][:MAX_WORDS],
         nodes + [(0, 0, 0, 0)] * spare,
         list(zip(*rows, *[(0, 0)] * spare, strict=True)),
         [-1, *nouns, *[-1] * MAX_NODES][:MAX_NODES],

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.checkpoint import save_part
 from diverse_asg.decoders.lexicon import PAD, SPECIALS, Lexicon
 from diverse_asg.decoders.lstm.network import Asg2Caption, Scored, Shortlist
 from diverse_asg.decoders.lstm.nodes import GraphBatch
+from diverse_asg.decoders.lstm.weights import save_lstm
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
@@ -132,4 +132,4 @@ class CaptionTask:
         return total / count
 
     def save(self, model: Asg2Caption) -> None:
-        save_part(model, self.lexicon, self.folder)
+        save_lstm(model, self.lexicon, self.folder)

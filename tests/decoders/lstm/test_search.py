@@ -4,7 +4,8 @@ import torch
 from diverse_asg.decoders.lexicon import END, PAD, SPECIALS
 from diverse_asg.decoders.lstm import rules
 from diverse_asg.decoders.lstm.nodes import GraphBatch
-from diverse_asg.decoders.lstm.search import Search, Speaker, _likeliest
+from diverse_asg.decoders.lstm.search import Searcher, _likeliest
+from diverse_asg.decoders.protocol import Search
 from diverse_asg.metrics.ngrams import ngrams
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
@@ -17,18 +18,18 @@ def words_of(found):
 
 
 @torch.inference_mode()
-def rate(speaker, batch, captions):
+def rate(searcher, batch, captions):
     """Each caption's mean log-probability, as training computes it."""
-    ids = [torch.tensor([*speaker.lexicon.encode(list(words)), END]) for words in captions]
-    words = torch.nn.utils.rnn.pad_sequence(ids, True, PAD).to(speaker.runtime.device)
-    scored = speaker.model(batch.to(words.device), words, speaker.runtime.dtype)
+    ids = [torch.tensor([*searcher.lexicon.encode(list(words)), END]) for words in captions]
+    words = torch.nn.utils.rnn.pad_sequence(ids, True, PAD).to(searcher.runtime.device)
+    scored = searcher.model(batch.to(words.device), words, searcher.runtime.dtype)
     return (scored.log_probabilities.sum(1) / (words != PAD).sum(1)).tolist()
 
 
 @pytest.mark.parametrize("search", SEARCHES)
 @pytest.mark.parametrize("seed", range(4))
 def test_even_a_random_model_never_loops_or_stops_in_mid_phrase(make_model, lexicon, batch, cpu, search, seed):
-    for sentences in Speaker(make_model(seed), lexicon, cpu).say(batch, search):
+    for sentences in Searcher(make_model(seed), lexicon, cpu).say(batch, search):
         assert sentences
         for sentence in sentences:
             words = sentence.words
@@ -41,18 +42,18 @@ def test_even_a_random_model_never_loops_or_stops_in_mid_phrase(make_model, lexi
 
 
 def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
-    speaker, search = Speaker(make_model(), lexicon, cpu), Search(4, keep=2)
-    assert words_of(speaker.say(batch, search)) == [
-        words_of(speaker.say(GraphBatch.pad([g]), search))[0] for g in graphs
+    searcher, search = Searcher(make_model(), lexicon, cpu), Search(4, keep=2)
+    assert words_of(searcher.say(batch, search)) == [
+        words_of(searcher.say(GraphBatch.pad([g]), search))[0] for g in graphs
     ]
 
 
 @pytest.mark.parametrize("search", SEARCHES)
 def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search, monkeypatch):
     monkeypatch.setattr(rules, "REPEAT_PENALTY", 0.0)
-    speaker = Speaker(make_model(), lexicon, cpu)
-    best = [sentences[0] for sentences in speaker.say(batch, search)]
-    assert rate(speaker, batch, [sentence.words for sentence in best]) == pytest.approx(
+    searcher = Searcher(make_model(), lexicon, cpu)
+    best = [sentences[0] for sentences in searcher.say(batch, search)]
+    assert rate(searcher, batch, [sentence.words for sentence in best]) == pytest.approx(
         [sentence.log_probability for sentence in best], abs=1e-4
     )
 
@@ -65,15 +66,15 @@ def test_likeliest_is_topk(words):
 
 
 def test_nucleus_is_seeded(make_model, lexicon, batch, cpu):
-    speaker = Speaker(make_model(), lexicon, cpu)
-    first, again, other = (words_of(speaker.say(batch, SEARCHES[2], seed)) for seed in (1, 1, 2))
+    searcher = Searcher(make_model(), lexicon, cpu)
+    first, again, other = (words_of(searcher.say(batch, SEARCHES[2], seed)) for seed in (1, 1, 2))
     assert first == again != other
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("search", SEARCHES)
 def test_cuda_agrees_with_the_cpu_before_and_after_capture(make_model, lexicon, graphs, cpu, search):
-    on_cpu, on_gpu = (Speaker(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "fp32")))
+    on_cpu, on_gpu = (Searcher(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "fp32")))
     for some in (graphs, graphs[::-1], graphs[1:], graphs):
         batch = GraphBatch.pad(some)
         assert words_of(on_gpu.say(batch, search)) == words_of(on_cpu.say(batch, search))
@@ -82,5 +83,5 @@ def test_cuda_agrees_with_the_cpu_before_and_after_capture(make_model, lexicon, 
 @pytest.mark.cuda
 def test_cuda_bf16_rates_captions_like_the_cpu(make_model, lexicon, batch, cpu):
     captions = [("a", "dog", "on", "the", "grass")] * 4
-    on_cpu, on_gpu = (Speaker(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "bf16")))
+    on_cpu, on_gpu = (Searcher(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "bf16")))
     assert rate(on_gpu, batch, captions) == pytest.approx(rate(on_cpu, batch, captions), abs=0.05)

@@ -1,0 +1,90 @@
+"""ASG2Caption as a `Decoder`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from diverse_asg.decoders.lexicon import END, PAD
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
+from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.order import nodes_of
+from diverse_asg.decoders.protocol import Search, Sentence, Tuning
+from diverse_asg.graph import Graph
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.vision.boxes import Box, to_fractions, union
+from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import Scene
+
+GRAPHS_AT_ONCE = 64
+TUNING = Tuning(
+    least_graphs=48,
+    graphs_per_caption=3,
+    spare_captions=10,
+    searches=(Search(beam=2, keep=2), Search(beam=8, keep=8)),
+    drawn=Search(beam=5, max_words=60),
+    expected=Search(beam=48, top_p=0.9, max_words=18),
+    # From a regression of CIDEr-D on val, with more weight on what readers mind: slips, and nouns that were not seen.
+    weights={
+        "fluency": 0.05,
+        "agreement": 0.4,
+        "consensus": 5.5,
+        "support": 0.13,
+        "length": 0.008,
+        "odd_length": -0.015,
+        "curt": -0.1,
+        "slips": -1.0,
+        "unusual": -0.06,
+        "match": 5.0,
+    },
+    novelty=3.1,
+    slips=r"\bit 's|\ba large body$",
+)
+
+
+class LstmDecoder:
+    def __init__(self, searcher: Searcher) -> None:
+        self.searcher, self.tuning = searcher, TUNING
+
+    def look(self, scene: Scene) -> LstmSpeaker:
+        return LstmSpeaker(self.searcher, scene)
+
+
+class LstmSpeaker:
+    def __init__(self, searcher: Searcher, scene: Scene) -> None:
+        self.searcher, self.scene = searcher, scene
+
+    def say(self, graphs: Sequence[Graph], search: Search, seed: int = 0) -> list[list[Sentence]]:
+        batches = (graphs[first : first + GRAPHS_AT_ONCE] for first in range(0, len(graphs), GRAPHS_AT_ONCE))
+        return [said for batch in batches for said in self.searcher.say(self._tensors(batch), search, seed)]
+
+    def sample(self, search: Search, seed: int = 0) -> list[Sentence]:
+        return self.searcher.say(GraphBatch.pad([unlinked(self.searcher, self.scene.regions)]), search, seed)[0]
+
+    @torch.inference_mode()
+    def rate(self, captions: Sequence[Words]) -> list[list[float]]:
+        lexicon, runtime = self.searcher.lexicon, self.searcher.runtime
+        ids = [torch.tensor([*lexicon.encode(list(words)), END]) for words in captions]
+        words = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=PAD).to(runtime.device)
+        picture = GraphBatch.pad([unlinked(self.searcher, self.scene.regions)] * len(ids)).to(runtime.device)
+        rated = self.searcher.model(picture, words, runtime.dtype).log_probabilities.tolist()
+        return [row[: len(own)] for row, own in zip(rated, ids, strict=True)]
+
+    def _tensors(self, graphs: Sequence[Graph]) -> GraphBatch:
+        """A box that several graphs share is described once."""
+        scene, rows, laid_out = self.scene, dict[Box, int](), []
+        for graph in graphs:
+            places = []
+            for node in nodes_of(graph):
+                ends = [graph.objects[at].box for at in node.objects] or [(0, 0, scene.width, scene.height)]
+                places.append(rows.setdefault(union(ends) if len(ends) > 1 else ends[0], len(rows)))
+            laid_out.append((lay_out([entry.attributes for entry in graph.objects], graph.links), places))
+        regions = scene.describe(to_fractions(list(rows), scene.width, scene.height))
+        return GraphBatch.pad([(nodes, regions[places]) for nodes, places in laid_out])
+
+
+def unlinked(searcher: Searcher, regions: RegionTable) -> tuple[list[NodeRow], RegionTable]:
+    """The input that asks for any caption of `regions[0]`. A decoder trained without graphs also gets the others."""
+    regions = regions[:1] if searcher.config.graph else regions
+    return lay_out([0] * (len(regions) - 1), []), regions

@@ -1,0 +1,28 @@
+"""The order of a graph's nodes, which every decoder's alignment and every training example refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from diverse_asg.graph import Graph
+
+
+class Node(NamedTuple):
+    role: Literal["picture", "object", "attribute", "relation"]
+    objects: tuple[int, ...]  # positions of the object itself, of an attribute's owner, or of a relation's two ends
+    number: int = 0  # of an attribute among its owner's, or of a relation among the graph's
+
+
+def node_order(attribute_counts: Sequence[int], links: Sequence[tuple[int, int]]) -> list[Node]:
+    """The picture, then the objects, then their attributes, then the relations."""
+    return [
+        Node("picture", ()),
+        *(Node("object", (at,)) for at in range(len(attribute_counts))),
+        *(Node("attribute", (at,), number) for at, count in enumerate(attribute_counts) for number in range(count)),
+        *(Node("relation", link, number) for number, link in enumerate(links)),
+    ]
+
+
+def nodes_of(graph: Graph) -> list[Node]:
+    return node_order([entry.attributes for entry in graph.objects], graph.links)

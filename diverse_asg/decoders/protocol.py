@@ -1,0 +1,63 @@
+"""All that the pipeline asks of a decoder."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from diverse_asg.graph import Graph
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.vision.scene import Scene
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int = 5
+    keep: int = 1  # captions a graph, best first
+    top_p: float | None = None  # if set, each beam is an independent sample, and all are kept
+    max_words: int = 28
+
+
+@dataclass(frozen=True)
+class Sentence:
+    words: tuple[str, ...]
+    nodes: tuple[int, ...]  # for each word, its node's position in `node_order`
+    log_probability: float  # the mean over the decoder's tokens, the end token included
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How the pipeline gets the best from one decoder; chosen on val."""
+
+    least_graphs: int
+    graphs_per_caption: float
+    spare_captions: int  # sound ones beyond n, so that selection has a choice
+    searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
+    drawn: Search
+    expected: Search  # of the samples without a graph that candidates are compared with
+    weights: Mapping[str, float]  # of each kind of evidence
+    novelty: float  # the weight of being unlike the captions already chosen, at a diversity of 1
+    slips: str  # a regular expression for the mistakes that are this decoder's own
+
+    def graph_count(self, n: int) -> int:
+        return max(self.least_graphs, round(self.graphs_per_caption * n))
+
+
+class Speaker(Protocol):
+    """A decoder that has looked at one scene."""
+
+    def say(self, graphs: Sequence[Graph], search: Search, seed: int = 0) -> list[list[Sentence]]:
+        """For each graph, its captions."""
+
+    def sample(self, search: Search, seed: int = 0) -> list[Sentence]:
+        """Captions of the whole picture, without a graph."""
+
+    def rate(self, captions: Sequence[Words]) -> list[list[float]]:
+        """For each caption, the log-probability of each word and then of stopping, without a graph."""
+
+
+class Decoder(Protocol):
+    tuning: Tuning
+
+    def look(self, scene: Scene) -> Speaker: ...
