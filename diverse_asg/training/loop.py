@@ -24,6 +24,7 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.replay import Replay
 from diverse_asg.runtime.world import World
 from diverse_asg.training.recipe import Schedule
+from diverse_asg.training.run_folder import Run
 
 VERSION = 1
 WARM_UP = 0.05  # of the steps
@@ -50,24 +51,30 @@ class Trainer:
         if schedule.batch < self.world.size:
             raise InputError(f"train.batch is {schedule.batch}, fewer than the {self.world.size} processes")
         self.model: nn.Module = task.model.to(device).train()
-        self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
+        frozen = {name: p for name, p in self.model.named_parameters(remove_duplicate=False) if not p.requires_grad}
+        self.frozen_names = set(frozen)
+        self.average = copy.deepcopy(self.model, {id(p): p for p in frozen.values()}).eval()  # it shares those
+        self.trained, self.averaged = (
+            [p for p in model.parameters() if p.requires_grad] for model in (self.model, self.average)
+        )
+        self.average.requires_grad_(False)
         self.wrapped = self.model if self.world.size == 1 else DistributedDataParallel(self.model)
         # Tensors, so that a captured step sees them change.
         self.rate, self.blend = torch.zeros((), device=device), torch.zeros((), device=device)
         groups = [
-            {"params": [p for p in self.model.parameters() if (p.ndim > 1) == decays], "weight_decay": decay}
+            {"params": [p for p in self.trained if (p.ndim > 1) == decays], "weight_decay": decay}
             for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
         ]
         on_cuda = device.type == "cuda"
         self.optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.98), fused=True, capturable=on_cuda)
         self.step = Replay(self._step, device, capture=self.world.size == 1)
 
-    def fit(self, state: Path, identity: Any) -> float:
-        """Goes on from the file `state` if that has the same `identity`. Returns the best validation loss."""
+    def fit(self, run: Run) -> float:
+        """Goes on from where the run was last saved. Returns the best validation loss."""
         schedule, world = self.schedule, self.world
         epochs = min(schedule.epochs, schedule.steps)
         ends = [schedule.steps * epoch // epochs for epoch in range(epochs + 1)]
-        done, best = self._resume(state, identity)
+        done, best = self._resume(run)
         with progress("training", schedule.steps, "steps", ends[done]) as advance:
             for epoch in range(done, epochs):
                 steps, total = range(ends[epoch], ends[epoch + 1]), torch.zeros((), device=self.runtime.device)
@@ -86,7 +93,7 @@ class Trainer:
                 if world.leads:
                     if loss < best:
                         self.task.save(self.average)
-                    self._save(state, {"identity": identity, "epochs": epoch + 1, "best": min(best, loss)})
+                    self._save(run.state, {"identity": run.identity, "epochs": epoch + 1, "best": min(best, loss)})
                     kept = " (best, saved)" if loss < best else ""
                     note(f"epoch {epoch + 1}/{epochs}: train {float(total) / len(steps):.4f}, val {loss:.4f}{kept}")
                 best = min(best, loss)
@@ -103,22 +110,25 @@ class Trainer:
         with self.runtime.autocast():
             loss = self.task.loss(self.wrapped, *batch)
         loss.backward()
-        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(self.trained, 1.0)
         self.optimizer.step()
         self.optimizer.zero_grad()
         with torch.no_grad():
-            for averaged, current in zip(self.average.parameters(), self.model.parameters(), strict=True):
+            for averaged, current in zip(self.averaged, self.trained, strict=True):
                 averaged.lerp_(current, self.blend)
         return (loss.detach(),)
 
     def _save(self, path: Path, progress: dict[str, Any]) -> None:
-        parts = {"model": self.model.state_dict(), "average": self.average.state_dict()}
+        parts = {
+            part: {key: tensor for key, tensor in model.state_dict().items() if key not in self.frozen_names}
+            for part, model in (("model", self.model), ("average", self.average))
+        }
         parts |= {str(index): moments for index, moments in self.optimizer.state_dict()["state"].items()}
         tensors = {f"{part}/{key}": tensor.cpu() for part, named in parts.items() for key, tensor in named.items()}
         write_bytes(path, save(tensors, {"progress": json.dumps({"version": VERSION, **progress})}))
 
-    def _resume(self, path: Path, identity: Any) -> tuple[int, float]:
-        if not path.exists():
+    def _resume(self, run: Run) -> tuple[int, float]:
+        if not (path := run.state).exists():
             return 0, math.inf
         parts: dict[str, dict[str, Tensor]] = {}
         try:
@@ -130,10 +140,11 @@ class Trainer:
         except SafetensorError as error:
             raise InputError(f"{path}: damaged ({error}); delete it to train from the start") from None
         check_version(saved["version"], VERSION, path)
-        if not _same_run(saved["identity"], identity):
+        if not run.continues(saved["identity"]):
             raise InputError(f"{path.parent}: holds a run with another recipe or store; choose a new --output")
-        self.model.load_state_dict(parts.pop("model"))
-        self.average.load_state_dict(parts.pop("average"))
+        for part, model in (("model", self.model), ("average", self.average)):
+            frozen = {key: tensor for key, tensor in model.state_dict().items() if key in self.frozen_names}
+            model.load_state_dict(frozen | parts.pop(part))
         moments = {int(index): named for index, named in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         for group in self.optimizer.param_groups:
@@ -141,10 +152,3 @@ class Trainer:
         if self.world.leads:
             note(f"resuming after epoch {saved['epochs']}")
         return saved["epochs"], saved["best"]
-
-
-def _same_run(saved: Any, wanted: Any) -> bool:
-    """A setting that is newer than the saved run must be off."""
-    if not (isinstance(saved, dict) and isinstance(wanted, dict)):
-        return bool(saved == wanted)
-    return all(_same_run(saved[key], value) if key in saved else not value for key, value in wanted.items())

@@ -69,8 +69,8 @@ def collate(sets: Sequence[BoxSet], regions: RegionTable) -> tuple[Boxes, Target
 
 def train_relations(store: Store, recipe: RelationsRecipe, folder: Path, runtime: Runtime) -> float:
     """Returns the best validation loss, in nats a set of boxes."""
-    state, identity = open_run("relations", store, recipe, folder, runtime)
-    return Trainer(RelationsTask(store, recipe, folder, runtime), recipe.train, runtime).fit(state, identity)
+    run = open_run("relations", store, recipe, folder, runtime)
+    return Trainer(RelationsTask(store, recipe, folder, runtime), recipe.train, runtime).fit(run)
 
 
 class RelationsTask:

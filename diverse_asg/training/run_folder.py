@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lexicon import Lexicon
@@ -13,8 +15,26 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 
 
-def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: Runtime) -> tuple[Path, object]:
-    """Makes `folder` a model folder for this store. Returns the file to resume from, and what must match to do so."""
+@dataclass(frozen=True)
+class Run:
+    state: Path  # the file to resume from
+    store: str  # its fingerprint
+    recipe: BaseModel
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"store": self.store, "recipe": self.recipe.model_dump()}
+
+    def continues(self, saved: dict[str, Any]) -> bool:
+        """A key that is newer than the saved run counts as its default, which must be what that run did."""
+        try:
+            return saved["store"] == self.store and self.recipe.model_validate(saved["recipe"]) == self.recipe
+        except ValidationError:
+            return False
+
+
+def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: Runtime) -> Run:
+    """Makes `folder` a model folder for this store."""
     world, state = World.join(str(runtime.device)), folder / f"{part}.resume.safetensors"
     if (folder / "lexicon.json").exists() and Lexicon.load(folder).fingerprint != store.lexicon.fingerprint:
         raise InputError(f"{folder}: holds a model with other words or backbones; choose a new --output")
@@ -26,4 +46,4 @@ def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: 
         store.frequencies.save(folder)
         store.lexicon.save(folder)
         marker.touch()  # a run killed between its first two saves must not be taken for someone's finished model
-    return state, {"store": store.fingerprint, "recipe": recipe.model_dump()}
+    return Run(state, store.fingerprint, recipe)

@@ -17,6 +17,7 @@ from diverse_asg.training.lstm.batches import Batches, draw_shortlist
 from diverse_asg.training.lstm.examples import build_examples
 from diverse_asg.training.lstm.task import train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, Mix, RelationsRecipe, load_recipe
+from diverse_asg.training.run_folder import Run
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 RECIPES = sorted(path.relative_to(CONFIGS).with_suffix("").as_posix() for path in CONFIGS.rglob("*.toml"))
@@ -58,10 +59,35 @@ def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_pa
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
 
 
-@pytest.mark.parametrize(("sampled_words", "same"), [(0, True), (640, False)])
-def test_a_run_saved_before_a_setting_existed_resumes_while_that_is_off(sampled_words, same):
-    wanted = {"loss": {"alignment": 0.3, "sampled_words": sampled_words}}
-    assert loop._same_run({"loss": {"alignment": 0.3}}, wanted) == same
+@pytest.mark.parametrize(("changes", "same"), [([], True), (["loss.alignment=0"], False), (["train.seed=1"], False)])
+def test_a_run_saved_before_a_key_existed_resumes_while_that_has_its_default(changes, same):
+    saved = load_recipe(CaptionerRecipe, "captioner").model_dump()
+    del saved["loss"]["alignment"]
+    run = Run(Path(), "store", load_recipe(CaptionerRecipe, "captioner", changes))
+    assert run.continues({"store": "store", "recipe": saved}) == same
+
+
+def test_frozen_weights_are_neither_copied_nor_saved(cpu, tmp_path):
+    class Task:
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2).requires_grad_(False), torch.nn.Linear(2, 1))
+
+        def batches(self, steps, size, random, world):
+            return [(torch.ones(size, 2),)] * steps
+
+        def loss(self, model, x):
+            return model(x).square().mean()
+
+        def validate(self, model):
+            return float(self.loss(model, torch.ones(1, 2)))
+
+        def save(self, model):
+            assert model[0].weight is self.model[0].weight
+
+    recipe = load_recipe(RelationsRecipe, "relations", ["train.steps=2"])
+    run = Run(tmp_path / "state", "store", recipe)
+    first, resumed = (loop.Trainer(Task(), recipe.train, cpu).fit(run) for _ in range(2))
+    assert first == resumed
+    assert {key for key in load_file(run.state) if key.startswith("model/")} == {"model/1.weight", "model/1.bias"}
 
 
 def test_training_never_replaces_another_model(store, small, cpu, model, tmp_path):

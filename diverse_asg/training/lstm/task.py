@@ -33,10 +33,10 @@ IMAGINATION_CAPTIONS = 30_000
 
 def train_captioner(store: Store, recipe: CaptionerRecipe, folder: Path, runtime: Runtime) -> float:
     """Returns the best validation loss, in nats a word."""
-    state, identity = open_run("captioner", store, recipe, folder, runtime)
+    run = open_run("captioner", store, recipe, folder, runtime)
     train, val = (build_examples(store.records(split), store.lexicon, split == "train") for split in ("train", "val"))
     task = CaptionTask(recipe, train, val, store.regions, store.lexicon, store.word_vectors, folder, runtime)
-    return Trainer(task, recipe.train, runtime).fit(state, identity)
+    return Trainer(task, recipe.train, runtime).fit(run)
 
 
 class CaptionTask:
