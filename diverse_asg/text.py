@@ -19,6 +19,11 @@ DANGLING = DETERMINERS | frozenset(
 )
 FUNCTION_WORDS = DANGLING | frozenset("it her him them up down out off around this one two other".split())
 _TAKES_AN = re.compile(r"(?!on[ce]|eu|ewe)[aeio]|um|up")  # not every u: "a uniform"
+IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "people": "person", "mice": "mouse"}
+IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
+IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}
+IRREGULAR_PLURALS |= {"buses": "bus", "cookies": "cookie", "tomatoes": "tomato", "potatoes": "potato"}
+_PLURAL = re.compile(r"(?<=ss|sh|ch)es$|(?<=x)es$|(?<=\w\w[^su'])s$|(?<=^tv)s$")
 
 
 def tokenize_with_pauses(text: str) -> list[str]:
@@ -28,6 +33,13 @@ def tokenize_with_pauses(text: str) -> list[str]:
 def tokenize(text: str) -> list[str]:
     """Lower-case words without punctuation; like the PTB tokenizer, it keeps hyphens and splits off `'s`."""
     return [token for token in tokenize_with_pauses(text) if token not in PAUSES]
+
+
+def singular(word: str) -> str:
+    """By spelling alone, which is enough to tell that two words are forms of one."""
+    if word in IRREGULAR_PLURALS:
+        return IRREGULAR_PLURALS[word]
+    return word[:-3] + "y" if word.endswith("ies") and len(word) > 4 else _PLURAL.sub("", word)
 
 
 def agree_articles(words: Sequence[str]) -> tuple[str, ...]:

@@ -5,9 +5,16 @@ from __future__ import annotations
 import re
 
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.text import FUNCTION_WORDS
+from diverse_asg.text import FUNCTION_WORDS, singular
 
-STEM = 4  # letters that make two words count as one: "grass in a grassy area"
+SYNONYMS = (
+    "television tv|sofa couch|bicycle bike|airplane plane aeroplane aircraft jet jetliner airliner|"
+    "phone cellphone telephone smartphone|refrigerator fridge|ocean sea|street road|child kid|motorcycle motorbike|"
+    "donut doughnut|photo photograph picture image|racket racquet|car automobile|bathtub tub|woman lady|man guy|"
+    "store shop|forest wood|rock stone|gray grey|large big huge|small little tiny|stove range|carpet rug"
+)
+SAME_AS = {word: group.split()[0] for group in SYNONYMS.split("|") for word in group.split()}
+CONTRASTS = frozenset(("another", "other"))
 ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
 SINGLED_PLURAL = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})")
 BODY_PARTS = "hair|head|face|eye|nose|mouth|tongue|arm|hand|leg|foot|feet|paw|tail"
@@ -23,5 +30,16 @@ def slips(words: Words, own: str = "") -> int:
 
 
 def repeats(words: Words) -> int:
-    stems = [word[:STEM] for word in words if word not in FUNCTION_WORDS]
-    return len(stems) - len(set(stems))
+    """Words that say again what an earlier one said. A noun may return if the caption tells its two things apart."""
+    stems = [SAME_AS.get(singular(word), singular(word)) for word in words]
+    stems = [stem[:-1] if stem.endswith("y") and stem[:-1] in stems else stem for stem in stems]  # "grass", "grassy"
+    modifiers: dict[str, list[str | None]] = {}
+    count = 0
+    for at, (word, stem) in enumerate(zip(words, stems, strict=True)):
+        if word not in FUNCTION_WORDS:
+            modifier = stems[at - 1] if at and words[at - 1] not in FUNCTION_WORDS else None
+            earlier = modifiers.setdefault(stem, [])
+            told_apart = modifier is not None and None not in earlier and modifier not in (*earlier, stem)
+            count += bool(earlier) and not told_apart and CONTRASTS.isdisjoint(words[max(at - 2, 0) : at])
+            earlier.append(modifier)
+    return count

@@ -1,0 +1,43 @@
+import pytest
+
+from diverse_asg.decoders.lstm.decoder import TUNING
+from diverse_asg.pipeline.grammar import repeats, slips
+from diverse_asg.text import tokenize
+
+
+@pytest.mark.parametrize(
+    ("caption", "count"),
+    [
+        ("a boy in blue shorts", 0),
+        ("a pair of glasses on a table", 0),
+        ("a boy in a blue shorts", 1),
+        ("a cat on it's side", 1),
+        ("grass in a grassy field", 1),
+        ("a man with his arms raised", 0),
+        ("a man with his arms", 1),
+        ("a boat on a large body of water", 0),
+        ("a boat on a large body", 1),
+    ],
+)
+def test_slips(caption, count):
+    assert slips(tokenize(caption), TUNING.slips) == count
+
+
+@pytest.mark.parametrize(
+    ("caption", "count"),
+    [
+        ("a surfer on a surfboard", 0),
+        ("a baseball player at a base near a basket", 0),
+        ("a black dog and a white dog", 0),
+        ("a dog chases another dog", 0),
+        ("a black dog and a black dog", 2),
+        ("a dog next to a black dog", 1),
+        ("a coffee maker on a coffee maker", 2),
+        ("a television and a tv", 1),
+        ("a couch beside two sofas", 1),
+        ("two men with a man", 1),
+        ("a box on boxes", 1),
+    ],
+)
+def test_a_repeat_is_the_same_thing_said_twice(caption, count):
+    assert repeats(tokenize(caption)) == count
