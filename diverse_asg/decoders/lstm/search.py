@@ -94,7 +94,8 @@ class Searcher:
             if search.top_p is None:
                 finished = _keep_best(finished, _finish(beams, stop, search))
                 parents, words, total = _extend_best(beams.total, scores, search.beam)
-                done = finished.total.amin(1) >= total[:, 0]
+                # A total can only fall, so no caption of a live beam has a better mean than this.
+                done = finished.mean.amin(1) >= total[:, 0] / (search.max_words + 1)
             else:
                 scores[..., END] = stop if length < search.max_words else stop - BANNED / 2
                 parents, words, total = _extend_at_random(beams.total, scores, search.top_p, draws[alive, :, length])

@@ -58,6 +58,15 @@ def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search, monkey
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_stopping_early_loses_no_caption(make_model, lexicon, batch, cpu, seed):
+    model = make_model(seed)
+    model.head.words.bias.data[END] += 2
+    searcher = Searcher(model, lexicon, cpu)
+    never_full = searcher.say(batch, Search(3, keep=200, max_words=12))
+    assert words_of(searcher.say(batch, Search(3, max_words=12))) == [found[:1] for found in words_of(never_full)]
+
+
 @pytest.mark.parametrize("words", [3, 320, 4767])
 def test_likeliest_is_topk(words):
     scores = torch.randn(4, 3, words, generator=torch.Generator().manual_seed(words))
