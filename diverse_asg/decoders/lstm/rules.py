@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from math import comb
+
 import torch
 from torch import Tensor
 
@@ -22,6 +25,11 @@ class Rules:
         self.content, self.dangling = ~(among(FUNCTION_WORDS) | special), among(DANGLING) | special
         self.determiner, self.head = among(DETERMINERS), among(lexicon.heads)
         self.any_word, self.last_word = special * BANNED, ~self.head * BANNED
+        self.is_content: list[bool] = self.content.tolist()
+
+    def penalty(self, words: list[int]) -> float:
+        """All that `apply` took off a caption for its repeats."""
+        return REPEAT_PENALTY * sum(comb(count, 2) for word, count in Counter(words).items() if self.is_content[word])
 
     def in_phrase(self, was_in_phrase: Tensor, word: Tensor) -> Tensor:
         """Whether a determiner still waits for its noun after `word`."""

@@ -65,7 +65,9 @@ class Searcher:
         ]
 
     def _sentence(self, words: list[int], nodes: list[int], mean: float) -> Sentence:
+        """The penalty for repeats steers the search, and is no part of the score."""
         spoken = agree_articles([self.lexicon.words[word] for word in words[1:] if word != PAD])
+        mean -= self.rules.penalty(words) / (len(spoken) + 1)
         return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean)
 
     def _search(self, search: Search, draws: Tensor, *graphs: Tensor) -> _Finished:

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from diverse_asg.decoders.lexicon import END, PAD, SPECIALS
-from diverse_asg.decoders.lstm import rules
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.search import Searcher, _likeliest
 from diverse_asg.decoders.protocol import Search
@@ -49,10 +48,12 @@ def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
 
 
 @pytest.mark.parametrize("search", SEARCHES)
-def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search, monkeypatch):
-    monkeypatch.setattr(rules, "REPEAT_PENALTY", 0.0)
-    searcher = Searcher(make_model(), lexicon, cpu)
+def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search):
+    model = make_model()
+    model.head.words.bias.data[lexicon.word_ids["dog"]] += 6
+    searcher = Searcher(model, lexicon, cpu)
     best = [sentences[0] for sentences in searcher.say(batch, search)]
+    assert any(sentence.words.count("dog") > 1 for sentence in best)
     assert rate(searcher, batch, [sentence.words for sentence in best]) == pytest.approx(
         [sentence.log_probability for sentence in best], abs=1e-4
     )
