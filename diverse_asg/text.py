@@ -18,7 +18,13 @@ DANGLING = DETERMINERS | frozenset(
     being has have having he she they some very there s""".split()
 )
 FUNCTION_WORDS = DANGLING | frozenset("it her him them up down out off around this one two other".split())
-_TAKES_AN = re.compile(r"(?!on[ce]|eu|ewe)[aeio]|um|up")  # not every u: "a uniform"
+_TAKES_AN = re.compile(
+    r"""(?!once\b|one\b|ones|eu|ewe|ouija)[aeio]
+    | u(?!ni(?![mn]|d[el])|nanim|[bkrstv][aeiou]|[ks]\b|kr|sb|sda|fo|v\b|-|$)  # not where it sounds like "you"
+    | hour|hones|hono|heir | 8 | (?:11|18)(?!\d)  # a silent h, and numbers
+    | [fhlmnrsx](?:-|\d|$) | (?:suv|rv|lcd|mp3|mri|hd|fm|nba|nfl|xbox)s?\b  # letters that are spelt out""",
+    re.VERBOSE,
+)
 IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "people": "person", "mice": "mouse"}
 IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
 IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}
@@ -43,8 +49,11 @@ def singular(word: str) -> str:
 
 
 def agree_articles(words: Sequence[str]) -> tuple[str, ...]:
-    """The decoder says "a" before it knows the next word, which gives "a animal"."""
-    return tuple("an" if word == "a" and _TAKES_AN.match(after) else word for word, after in pairwise([*words, ""]))
+    """A decoder says its article before it knows the next word, which gives "a animal" and "an dog" alike."""
+    return tuple(
+        ("an" if _TAKES_AN.match(after) else "a") if word in ("a", "an") else word
+        for word, after in pairwise([*words, ""])
+    )
 
 
 def detokenize(words: Sequence[str]) -> str:

@@ -9,6 +9,12 @@ from diverse_asg.text import agree_articles
         ("", ""),
         ("a animal under a umbrella", "an animal under an umbrella"),
         ("a european in a uniform on a one-way street", "a european in a uniform on a one-way street"),
+        ("a urban street with a unpaved path and a ugly urn", "an urban street with an unpaved path and an ugly urn"),
+        ("an dog with an ukulele and an utensil", "a dog with a ukulele and a utensil"),
+        ("a unidentified man on an unicycle", "an unidentified man on a unicycle"),
+        ("a hourglass by an house", "an hourglass by a house"),
+        ("a suv and a x-ray of a 8 ball", "an suv and an x-ray of an 8 ball"),
+        ("a onion on an u-shaped sofa", "an onion on a u-shaped sofa"),
     ],
 )
 def test_articles_agree_with_the_next_sound(said, agreed):
