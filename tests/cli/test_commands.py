@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import torch
@@ -52,3 +54,8 @@ def test_the_full_graph_goes_back_in(cli, caption, model, photo, tmp_path):
     assert all(0 < relation["score"] <= 1 for relation in graph["relations"])
     [said] = json.loads(caption(photo, "--graph", tmp_path / "g.json", "--format", "json").out)["captions"]
     assert said["graph"] == graph
+
+
+def test_version_is_the_packages(cli):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert cli("--version").out == f"diverse-asg {project['version']}\n"
