@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from diverse_asg.decoders.choice import Choice, choose_model
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.loading import load_decoder
 from diverse_asg.decoders.protocol import Decoder, Speaker
@@ -17,7 +18,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.options import SHIPPED_MODEL, Options
+from diverse_asg.options import Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
 from diverse_asg.pipeline.candidates import Candidate, sample_graphs, say_all
@@ -34,9 +35,10 @@ Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 
 
 class Captioner:
-    def __init__(self, folder: Path, lexicon: Lexicon, decoder: Decoder, vision: Vision) -> None:
-        self.folder, self.lexicon, self.decoder, self.vision = folder, lexicon, decoder, vision
-        self.frequencies = Frequencies.load(folder)
+    def __init__(self, choice: Choice, lexicon: Lexicon, decoder: Decoder, vision: Vision) -> None:
+        self.choice, self.folder = choice, choice.folder
+        self.lexicon, self.decoder, self.vision = lexicon, decoder, vision
+        self.frequencies = Frequencies.load(self.folder)
         self.judge = Judge(decoder.tuning, lexicon, self.frequencies, vision)
         self._speakers = weakref.WeakKeyDictionary[Scene, Speaker]()
 
@@ -52,10 +54,10 @@ class Captioner:
         cache: Path | None = None,
     ) -> Captioner:
         """`model` is a folder that `train` wrote; `encoder` and `detector` are folders of the backbones."""
-        runtime, folder = Runtime.choose(device, precision), Path(model or SHIPPED_MODEL)
-        lexicon = Lexicon.load(folder)
-        decoder = load_decoder(folder, lexicon, runtime)
-        return cls(folder, lexicon, decoder, Vision(lexicon, runtime, encoder, detector, cache))
+        runtime, choice = Runtime.choose(device, precision), choose_model(model)
+        lexicon = Lexicon.load(choice.folder)
+        decoder = load_decoder(choice.folder, lexicon, runtime)
+        return cls(choice, lexicon, decoder, Vision(lexicon, runtime, encoder, detector, cache))
 
     @cached_property
     def classifier(self) -> RelationClassifier:

@@ -9,6 +9,7 @@ from pathlib import Path
 from diverse_asg.errors import InputError
 
 SHIPPED_MODEL = Path(__file__).parent / "weights"
+FAST = "fast"  # in place of a model's folder: the shipped LSTM
 MAX_CAPTIONS = 200
 DEFAULT_DIVERSITY = 0.5
 DEFAULT_SAMPLER = "coverage"

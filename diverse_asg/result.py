@@ -34,6 +34,7 @@ class Caption:
     score: float
     graph: Graph
     alignment: tuple[Word, ...] = ()
+    confidence: float | None = None  # an estimate of the chance that it is true
 
     @property
     def words(self) -> list[str]:
@@ -41,7 +42,10 @@ class Caption:
 
     def to_dict(self) -> dict[str, Any]:
         alignment = [{"word": word.word, "role": word.role, "objects": list(word.objects)} for word in self.alignment]
-        return {"text": self.text, "score": round(self.score, 4), "graph": self.graph.to_dict(), "alignment": alignment}
+        scores = {"score": round(self.score, 4)}
+        if self.confidence is not None:
+            scores["confidence"] = round(self.confidence, 3)
+        return {"text": self.text, **scores, "graph": self.graph.to_dict(), "alignment": alignment}
 
 
 @dataclass(frozen=True)

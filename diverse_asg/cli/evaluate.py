@@ -148,7 +148,7 @@ def control(
         if not synonyms:
             note("without --synonyms, a class counts as named only by its own name")
         captioner = Captioner(
-            folder, lexicon, LstmDecoder(searcher), Vision(lexicon, runtime, encoder, detector, cache)
+            choose_model(folder), lexicon, LstmDecoder(searcher), Vision(lexicon, runtime, encoder, detector, cache)
         )
         scores = {name: evaluate_obedience(captioner, records, classes) for name, records in labelled.items()}
         obedience = [{"source": name, **found} for name, found in scores.items() if found]

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 ENCODER = "google/siglip-base-patch16-224"
 DETECTOR = "google/owlvit-base-patch32"
+LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 WEIGHTS = "model.safetensors"
 CONVERSION_VERSION = 1
 
@@ -36,9 +37,12 @@ class Backbone:
     revision: str
 
     @classmethod
-    def find(cls, name: str, option: str) -> Backbone:
-        """`name` is a folder or a hub id; `option` is how the user would name a folder instead."""
-        folder = Path(name) if Path(name).is_dir() else _from_hub(name, option)
+    def find(cls, name: str, option: str, also: tuple[str, ...] = ()) -> Backbone:
+        """`name` is a folder or a hub id; `option` is how the user would name a folder instead.
+
+        `also` names the files that are needed beside the config and the weights.
+        """
+        folder = Path(name) if Path(name).is_dir() else _from_hub(name, option, also)
         if not (folder / WEIGHTS).is_file():
             raise InputError(f"{folder}: no {WEIGHTS} here; {option} takes a model's folder or its hub name")
         return cls(name, folder, _fingerprint(folder / WEIGHTS))
@@ -96,17 +100,18 @@ def _fingerprint(weights: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def _from_hub(name: str, option: str) -> Path:
+def _from_hub(name: str, option: str, also: tuple[str, ...]) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
 
     try:
-        cached = [hub.try_to_load_from_cache(name, file) for file in ("config.json", WEIGHTS)]
+        cached = [hub.try_to_load_from_cache(name, file) for file in ("config.json", WEIGHTS, *also)]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
         size = hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS), timeout=20).size or 0
         log.warning("downloading %s (%d MB), once", name, size / 1e6)
-        hub.hf_hub_download(name, "config.json")
+        for file in ("config.json", *also):
+            hub.hf_hub_download(name, file)
         return Path(hub.hf_hub_download(name, WEIGHTS)).parent
     except Exception as error:  # the hub client passes on its transport's errors too
         raise InputError(

@@ -149,12 +149,18 @@ class Layer:
 class Tower:
     """Photos to normalised tokens. With a `cache` folder, each photo goes through the layers once ever."""
 
-    def __init__(self, weights: Weights, heads: int, style: TowerStyle, cache: Path | None = None) -> None:
+    def __init__(
+        self, weights: Weights, heads: int, style: TowerStyle, cache: Path | None = None, side: int | None = None
+    ) -> None:
+        """With a `side` in pixels, the position embeddings are resized to it; the tower has no class token then."""
         self.runtime, self.cache = weights.runtime, cache
         kernel = weights["embeddings.patch_embedding.weight"]
         self.width, _, self.patch, _ = kernel.shape
         self.positions = weights["embeddings.position_embedding.weight"]
         self.grid = int(len(self.positions) ** 0.5)
+        if side is not None:
+            square, self.grid = self.positions.unflatten(0, (self.grid, -1)).permute(2, 0, 1)[None], side // self.patch
+            self.positions = F.interpolate(square, (self.grid, self.grid), mode="bicubic")[0].flatten(1).T.contiguous()
         has_class = "embeddings.class_embedding" in weights
         self.class_token = weights["embeddings.class_embedding"] if has_class else None
         has_bias = "embeddings.patch_embedding.bias" in weights

@@ -51,6 +51,7 @@ def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
 def test_score_is_the_models_own(make_model, lexicon, batch, cpu, search):
     model = make_model()
     model.head.words.bias.data[lexicon.word_ids["dog"]] += 6
+    model.head.words.bias.data[lexicon.encode(["<end>", "a"])] -= 6
     searcher = Searcher(model, lexicon, cpu)
     best = [sentences[0] for sentences in searcher.say(batch, search)]
     assert any(sentence.words.count("dog") > 1 for sentence in best)
