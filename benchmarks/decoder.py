@@ -62,7 +62,7 @@ def time_training(store: Store, model: Path, runtime: Runtime, capture: bool) ->
         task = CaptionTask(recipe, examples, examples, *data, Path(folder), runtime)
     trainer = Trainer(task, recipe.train, runtime)
     trainer.step.capture &= capture
-    batches = list(task.batches(8, TRAINING_BATCH, np.random.default_rng(0), World()))
+    batches = list(task.batches(range(8), TRAINING_BATCH, np.random.default_rng(0), World()))
     took = seconds(lambda: float(sum(trainer.step(*batch)[0] for batch in batches))) / len(batches)
     print(f"  a training step of {TRAINING_BATCH}: {1000 * took:.1f} ms, {TRAINING_BATCH / took:.0f} captions a second")
 

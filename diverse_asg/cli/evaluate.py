@@ -123,6 +123,7 @@ def control(
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
     from diverse_asg.captioner import Captioner
     from diverse_asg.data.store import Store
+    from diverse_asg.decoders.choice import choose_model
     from diverse_asg.decoders.lexicon import Lexicon
     from diverse_asg.decoders.lstm.decoder import LstmDecoder
     from diverse_asg.decoders.lstm.search import Searcher

@@ -33,7 +33,7 @@ def prepare(
     limit: Annotated[int | None, Option(min=1, help="Read only so many photos of each split of each source.")] = None,
     detect: Annotated[
         int | None,
-        Option(min=1, help="Run the slow detector on so many training photos a source; the rest use people's boxes."),
+        Option(min=0, help="Run the slow detector on so many training photos a source; the rest use people's boxes."),
     ] = None,
     synonyms: Synonyms = None,
     cache: Cache = None,
@@ -67,18 +67,23 @@ def captioner(
     output: Output,
     config: Config = "captioner",
     changes: Changes = None,
+    cache: Cache = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Train the decoder."""
+    """Train a decoder: the fast LSTM or, with --config lm, the language model's adapter."""
     from diverse_asg.data.store import Store
     from diverse_asg.runtime.device import Runtime, tune_process
+    from diverse_asg.training.lm.task import train_adapter
     from diverse_asg.training.lstm.task import train_captioner
-    from diverse_asg.training.recipe import CaptionerRecipe, load_recipe
+    from diverse_asg.training.recipe import AdapterRecipe, load_decoder_recipe
 
     tune_process()
-    recipe, runtime = load_recipe(CaptionerRecipe, config, changes), Runtime.choose(device, precision)
-    train_captioner(Store(store), recipe, output, runtime)
+    recipe, runtime = load_decoder_recipe(config, changes), Runtime.choose(device, precision)
+    if isinstance(recipe, AdapterRecipe):
+        train_adapter(Store(store), recipe, output, runtime, cache)
+    else:
+        train_captioner(Store(store), recipe, output, runtime)
 
 
 @train.command()

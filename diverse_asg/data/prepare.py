@@ -203,8 +203,10 @@ class _Preparation:
             except InputError as error:
                 log.warning("skipped %s", error)
                 continue
-            spared = self.options.detect and entry.split == "train" and record.id not in self.detected[record.source]
-            if spared and len(boxes := drawn_boxes(record, entry.annotations, (photo.width, photo.height))):
+            limit = self.options.detect
+            spared = limit is not None and entry.split == "train" and record.id not in self.detected[record.source]
+            boxes = drawn_boxes(record, entry.annotations, (photo.width, photo.height)) if spared else None
+            if boxes is not None and (len(boxes) or limit == 0):
                 seen[at] = vision.see_boxes(photo, boxes)
             else:
                 waiting[at] = photo

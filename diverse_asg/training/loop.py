@@ -33,7 +33,7 @@ WARM_UP = 0.05  # of the steps
 class Task(Protocol):
     model: Any
 
-    def batches(self, steps: int, size: int, random: Generator, world: World) -> Iterable[tuple[Tensor, ...]]:
+    def batches(self, steps: range, size: int, random: Generator, world: World) -> Iterable[tuple[Tensor, ...]]:
         """This process's share of each of an epoch's batches."""
 
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor: ...
@@ -80,9 +80,7 @@ class Trainer:
                 steps, total = range(ends[epoch], ends[epoch + 1]), torch.zeros((), device=self.runtime.device)
                 torch.manual_seed(hash((schedule.seed, epoch, world.rank)))
                 random = np.random.default_rng([schedule.seed, epoch])
-                for step, batch in zip(
-                    steps, self.task.batches(len(steps), schedule.batch, random, world), strict=True
-                ):
+                for step, batch in zip(steps, self.task.batches(steps, schedule.batch, random, world), strict=True):
                     self.set_rates(step)
                     total += self.step(*batch)[0]
                     advance(1)

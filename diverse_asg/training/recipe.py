@@ -9,9 +9,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from diverse_asg.decoders.lm.adapter import AdapterConfig
 from diverse_asg.decoders.lstm.config import ModelConfig
 from diverse_asg.errors import InputError, explain
 from diverse_asg.io.files import read_text
+from diverse_asg.vision.backbone import LANGUAGE_MODEL
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=100)]
@@ -58,6 +60,32 @@ class CaptionerRecipe(_Section):
     train: Schedule = Schedule()
 
 
+class Lessons(_Section):
+    """What the adapter's batches are made of. Shares are of captions, or of their objects."""
+
+    captions_per_photo: int = Field(default=6, ge=1)  # at most, each time that the photo is drawn
+    graph_dropout: Share = 0.22  # lose their graph, which teaches a prior of the whole photo
+    cut: Share = 0.06  # are replaced by a part
+    turned: Share = 0.08  # are turned round to start from a relation's object
+    unnamed: Share = 0.1
+    misnamed: Share = 0.14  # get the name of something that looks alike
+    unnamed_settings: Share = 0.35  # of places and backgrounds become the whole picture's node
+    validation_photos: int = Field(default=48, ge=1)
+
+
+class AdapterLosses(_Section):
+    alignment: Weight = 0.3  # teaches the pointer the node that the parser gave each word
+
+
+class AdapterRecipe(_Section):
+    decoder: Literal["lm"]
+    base: str = LANGUAGE_MODEL  # a hub name or a folder
+    model: AdapterConfig = AdapterConfig()
+    data: Lessons = Lessons()
+    loss: AdapterLosses = AdapterLosses()
+    train: Schedule = Schedule()  # its batch counts photos
+
+
 class Classifier(_Section):
     width: int = Field(default=128, ge=4, le=4096, multiple_of=4)
     dropout: float = Field(default=0.2, ge=0, lt=1)
@@ -69,7 +97,7 @@ class RelationsRecipe(_Section):
     train: Schedule = Schedule()
 
 
-Recipe = TypeVar("Recipe", CaptionerRecipe, RelationsRecipe)
+Recipe = TypeVar("Recipe", CaptionerRecipe, AdapterRecipe, RelationsRecipe)
 
 
 def load_recipe(kind: type[Recipe], name: str, overrides: list[str] | None = None) -> Recipe:
@@ -81,6 +109,13 @@ def load_recipe(kind: type[Recipe], name: str, overrides: list[str] | None = Non
         return kind.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{name}: {explain(error)}") from None
+
+
+def load_decoder_recipe(name: str, overrides: list[str] | None = None) -> CaptionerRecipe | AdapterRecipe:
+    """A recipe without the key `decoder` is the LSTM's."""
+    if "decoder" in _read(name, Path(), ()):
+        return load_recipe(AdapterRecipe, name, overrides)
+    return load_recipe(CaptionerRecipe, name, overrides)
 
 
 def _read(name: str, beside: Path, chain: tuple[Path, ...]) -> dict[str, Any]:

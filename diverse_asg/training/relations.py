@@ -86,8 +86,8 @@ class RelationsTask:
         sizes = store.regions["feature"].shape[1], len(store.lexicon.nouns)
         self.model = RelationClassifier(ClassifierConfig(*sizes, **recipe.model.model_dump()))
 
-    def batches(self, steps: int, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:
-        for indices in np.resize(random.permutation(len(self.train)), (steps, size)):
+    def batches(self, steps: range, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:
+        for indices in np.resize(random.permutation(len(self.train)), (len(steps), size)):
             boxes, targets = collate([self.train[at] for at in indices[world.rank :: world.size]], self.store.regions)
             yield *boxes, *targets
 

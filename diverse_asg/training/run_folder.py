@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from diverse_asg.data.store import Store
+from diverse_asg.decoders.choice import ADAPTER, LSTM
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
@@ -38,6 +39,9 @@ def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: 
     world, state = World.join(str(runtime.device)), folder / f"{part}.resume.safetensors"
     if (folder / "lexicon.json").exists() and Lexicon.load(folder).fingerprint != store.lexicon.fingerprint:
         raise InputError(f"{folder}: holds a model with other words or backbones; choose a new --output")
+    for other in {LSTM, ADAPTER} - {part} if part in (LSTM, ADAPTER) else ():
+        if (folder / f"{other}.json").exists():
+            raise InputError(f"{folder}: already holds another kind of decoder; choose a new --output")
     marker = folder / f"{part}.started"
     if (folder / f"{part}.json").exists() and not (state.exists() or marker.exists()):
         raise InputError(f"{folder}: already holds a trained {part} model; choose a new --output")

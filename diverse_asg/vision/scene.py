@@ -68,10 +68,10 @@ class Vision:
         cache: Path | None = None,
     ) -> None:
         self.runtime = runtime
-        self.encoder_backbone = _matching(lexicon.encoder, encoder, "--encoder")
+        self.encoder_backbone = matching(lexicon.encoder, encoder, "--encoder")
         self.encoder = RegionEncoder(self.encoder_backbone, runtime, cache)
         if detector is None or isinstance(detector, str):
-            detector = OwlVit(_matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
+            detector = OwlVit(matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
         self.detector: Detector = detector
         self.nouns = len(lexicon.nouns)
         self.batch_size = GPU_BATCH if runtime.device.type == "cuda" and cache is None else 1
@@ -98,8 +98,8 @@ class Vision:
         return Scene(photo, nothing, proposals, confidences, encoded, self.encoder)
 
 
-def _matching(recorded: BackboneId, name: str | None, option: str) -> Backbone:
-    backbone = Backbone.find(name or recorded.name, option)
+def matching(recorded: BackboneId, name: str | None, option: str, also: tuple[str, ...] = ()) -> Backbone:
+    backbone = Backbone.find(name or recorded.name, option, also)
     if backbone.revision != recorded.revision:
         raise InputError(
             f"{backbone.name} has revision {backbone.revision}, but this model was made with "

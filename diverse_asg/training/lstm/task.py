@@ -89,8 +89,8 @@ class CaptionTask:
             words, alignment, _, _, *graphs = (t.to(self.runtime.device) for t in batches.make(indices, random, False))
             yield words, alignment, GraphBatch(*graphs)
 
-    def batches(self, steps: int, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:
-        epoch, own = self.train.epoch(steps, size, random), random.spawn(world.size)[world.rank]
+    def batches(self, steps: range, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:
+        epoch, own = self.train.epoch(len(steps), size, random), random.spawn(world.size)[world.rank]
         sampled = self.recipe.loss.sampled_words
         for indices in epoch:
             batch = self.train.make(indices[world.rank :: world.size], own)

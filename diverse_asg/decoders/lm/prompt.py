@@ -1,0 +1,128 @@
+"""What the language model reads before a caption: the picture with its names, and then the graph as text.
+
+A graph stands in speaking order. `man+ > hat++ & horse > field =` is a man with one attribute, linked to a hat with
+two and also to a horse, which is linked to a field. A semicolon goes back to another object or starts a new piece.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from diverse_asg.decoders.lm.adapter import NODE_KINDS
+from diverse_asg.decoders.lm.tree import TokenTree
+from diverse_asg.decoders.order import node_order
+from diverse_asg.errors import InputError
+from diverse_asg.graph import start_index
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.names import Reading
+
+TOKENIZER = "tokenizer.json"
+BEFORE_PICTURE = "<|im_start|>User:<fake_token_around_image><global-img>"
+AFTER_PICTURE = "<fake_token_around_image>{hint}. Caption it.<end_of_utterance>\nAssistant:"
+END = "<end_of_utterance>"
+UNNAMED, SETTING = "thing", "scene"  # in place of the name of a box, and of the whole picture
+MAX_MARKS = 4  # captions hardly ever give one object more attributes
+SPOKEN = re.compile(" ?[a-z]+| |[0-9]|-|'s")
+ROLES = ("picture", "object", "attribute", "relation")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: tuple[int, ...]
+    anchors: tuple[int, ...]  # for each node in `node_order`, the position of the token that stands for it
+    kinds: tuple[int, ...]  # for each node, its role and its object's place in the speaking order
+
+
+class Prompter:
+    def __init__(self, backbone: Backbone) -> None:
+        try:
+            self.tokenizer = Tokenizer.from_file(str(backbone.folder / TOKENIZER))
+        except Exception as error:  # the library raises nothing narrower
+            raise InputError(f"{backbone.folder / TOKENIZER}: missing or damaged ({error})") from None
+        vocabulary = {token: text.replace("\u0120", " ") for text, token in self.tokenizer.get_vocab().items()}
+        # Captions are lower-case words, so the output layer needs to score only their tokens. The end comes first.
+        self.spoken = [
+            self.tokenizer.token_to_id(END),
+            *sorted(t for t in vocabulary if SPOKEN.fullmatch(vocabulary[t])),
+        ]
+        self.texts = ["", *(vocabulary[token] for token in self.spoken[1:])]
+        self.spoken_ids = {token: at for at, token in enumerate(self.spoken)}
+        self.encode = lru_cache(50_000)(self._encode)
+        self.opening = self.encode(BEFORE_PICTURE)
+
+    def _encode(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def show(self, tree: TokenTree, picture: Tensor, reading: Reading) -> int:
+        """Adds what all of a photo's captions share, and returns its last place."""
+        place = tree.add_picture(tree.root, picture)
+        hint = f"{reading.kind.capitalize()}: {', '.join(reading.names)}"
+        return tree.add(place, self.encode(AFTER_PICTURE.format(hint=hint)))[-1]
+
+    def spell(self, words: Words) -> list[tuple[int, ...]]:
+        """Each word's tokens."""
+        return [self.encode(word if word == "'s" else f" {word}") for word in words]
+
+    def without_graph(self) -> Prompt:
+        tokens = self.encode(" :")
+        return Prompt(tokens, (len(tokens) - 1,), (0,))
+
+    def graph(self, names: Sequence[str], counts: Sequence[int], links: Sequence[tuple[int, int]]) -> Prompt:
+        tokens: list[int] = []
+        named: dict[int, int] = {}  # each object's anchor, in speaking order
+        linked: dict[int, int] = {}  # each relation's
+
+        def write(text: str) -> int:
+            tokens.extend(self.encode(text))
+            return len(tokens) - 1
+
+        def mention(at: int) -> None:
+            anchor = write(f" {names[at]}")
+            if at not in named:
+                named[at] = anchor
+                write("+" * min(counts[at], MAX_MARKS))
+
+        last_subject = last_named = None
+        for number, subject, target in _walk(len(names), links):
+            if subject not in (last_subject, last_named) or number is None:
+                write(" ;" * bool(tokens))
+                mention(subject)
+                last_subject, last_named = None, subject
+            if number is not None:
+                linked[number] = write(" >" if subject == last_named else " &")
+                mention(target)
+                last_subject, last_named = subject, target
+        end, ranks = write(" ="), {at: min(rank, NODE_KINDS // len(ROLES) - 1) for rank, at in enumerate(named)}
+        anchors, kinds = [], []
+        for role, objects, number in node_order(counts, links):
+            anchors.append(linked[number] if role == "relation" else named[objects[0]] if objects else end)
+            kinds.append(ROLES.index(role) + len(ROLES) * (ranks[objects[-1]] if objects else 0))
+        return Prompt(tuple(tokens), tuple(anchors), tuple(kinds))
+
+
+def _walk(count: int, links: Sequence[tuple[int, int]]) -> list[tuple[int | None, int, int]]:
+    """Depth first from the start: each relation's number and ends. A new piece opens with (None, root, root)."""
+    steps: list[tuple[int | None, int, int]] = []
+    seen: set[int] = set()
+
+    def visit(at: int) -> None:
+        seen.add(at)
+        for number, (subject, target) in enumerate(links):
+            if subject == at:
+                steps.append((number, subject, target))
+                if target not in seen:
+                    visit(target)
+
+    targets = {target for _, target in links}
+    for root in [start_index(count, links), *sorted(range(count), key=targets.__contains__)]:
+        if root not in seen:
+            steps.append((None, root, root))
+            visit(root)
+    return steps

@@ -1,0 +1,73 @@
+"""Token sequences that share their beginnings. Each token goes through the model once, whatever follows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diverse_asg.decoders.lm.base import LanguageModel, LowRank, Memory
+
+
+class TokenTree:
+    """A token is known by its place, and attends to the path that leads to it. There is no padding and no batch."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self.model = model
+        self.places: dict[tuple[int, int], int] = {}  # by parent's place and token
+        self.root = model.opening[0][0].shape[1] - 1  # the last place of the model's opening
+        self.paths = [list(range(place + 1)) for place in range(self.root + 1)]  # of each place, ending with itself
+        self.waiting: list[int] = []
+        self.pictures: dict[int, Tensor] = {}  # by first place: embeddings that stand in for the waiting tokens
+        self.memory: Memory = model.opening
+        self.final = self.middle = torch.zeros(len(self.paths), model.width, device=model.runtime.device)
+
+    def fork(self) -> TokenTree:
+        """A tree that begins as this one, and leaves it as it is."""
+        tree = TokenTree(self.model)
+        tree.places, tree.paths = dict(self.places), list(self.paths)
+        tree.memory, tree.final, tree.middle = self.memory, self.final, self.middle
+        return tree
+
+    def add(self, parent: int, tokens: Iterable[int]) -> list[int]:
+        """The places of `tokens`, which follow the place `parent`."""
+        places = []
+        for token in tokens:
+            if (parent, token) not in self.places:
+                self.places[parent, token] = self._append(parent, token)
+            places.append(parent := self.places[parent, token])
+        return places
+
+    def add_picture(self, parent: int, embeddings: Tensor) -> int:
+        """The place of the picture's last token."""
+        self.pictures[len(self.paths)] = embeddings
+        for _ in embeddings:
+            parent = self._append(parent, 0)
+        return parent
+
+    def run(self, changes: Mapping[int, LowRank]) -> None:
+        """Computes the tokens that were added since the last run."""
+        if not self.waiting:
+            return
+        first, x = len(self.final), self.model.embed(self.waiting)
+        for place, embeddings in self.pictures.items():
+            x[place - first : place - first + len(embeddings)] = embeddings
+        sees = np.zeros((len(x), len(self.paths)), bool)
+        for row, path in zip(sees, self.paths[first:], strict=True):
+            row[path] = True
+        positions = torch.tensor([len(path) - 1 for path in self.paths[first:]], device=x.device)
+        final, middle, self.memory = self.model(x, positions, torch.from_numpy(sees).to(x.device), self.memory, changes)
+        self.final, self.middle = torch.cat([self.final, final]), torch.cat([self.middle, middle])
+        self.waiting, self.pictures = [], {}
+
+    def next_tokens(self, places: list[int]) -> Tensor:
+        """(places, spoken tokens): the log-probability of each to follow."""
+        return self.model.head(self.final[places]).log_softmax(-1, dtype=torch.float32)
+
+    def _append(self, parent: int, token: int) -> int:
+        place = len(self.paths)
+        self.paths.append([*self.paths[parent], place])
+        self.waiting.append(token)
+        return place

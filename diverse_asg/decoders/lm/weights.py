@@ -1,0 +1,37 @@
+"""The adapter's files in a model folder. They name the base model, which is downloaded apart."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from diverse_asg.decoders.checkpoint import load_part, save_part
+from diverse_asg.decoders.choice import ADAPTER
+from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
+from diverse_asg.decoders.lm.base import text_config
+from diverse_asg.decoders.lm.prompt import TOKENIZER
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.nouns import BackboneId
+from diverse_asg.vision.scene import matching
+
+OPTION = "--language-model"
+
+
+def find_base(name: str) -> Backbone:
+    return Backbone.find(name, OPTION, (TOKENIZER,))
+
+
+def save_adapter(adapter: Adapter, base: Backbone, folder: Path) -> None:
+    about = {"base": vars(BackboneId(base.name, base.revision)), "config": adapter.config.model_dump()}
+    save_part(folder, ADAPTER, adapter, about)
+
+
+def load_adapter(folder: Path, language_model: str | None) -> tuple[Adapter, Backbone]:
+    """`language_model` is a folder with the base model, in place of the one that the adapter names."""
+    bases = []
+
+    def build(content: dict[str, Any]) -> Adapter:
+        bases.append(matching(BackboneId(**content["base"]), language_model, OPTION, (TOKENIZER,)))
+        return Adapter(AdapterConfig(**content["config"]), text_config(bases[0]))
+
+    return load_part(folder, ADAPTER, build), bases[0]

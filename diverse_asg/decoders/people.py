@@ -1,0 +1,58 @@
+"""Words about people that no decoder may guess from looks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from diverse_asg.text import FUNCTION_WORDS
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MEN, BOYS = _words("man men guy guys gentleman gentlemen father dad businessman groom"), _words("boy boys schoolboy")
+WOMEN, GIRLS = _words("woman women lady ladies mother mom businesswoman"), _words("girl girls schoolgirl")
+MALE = MEN | BOYS | _words("male males he his him himself son brother husband policeman fireman workman cameraman")
+FEMALE = WOMEN | GIRLS | _words("female females she her herself daughter sister wife policewoman waitress actress")
+PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
+    """person persons people child children kid kids baby babies toddler toddlers adult adults teenager teenagers teen
+    teens youth family couple crowd student students worker workers player players individual individuals tourist
+    tourists soldier soldiers athlete athletes dancer dancers singer musician skin complexion"""
+)
+# Before a person, these would be a guess at ethnicity.
+SKIN_COLOURS = _words("white black brown")
+ORIGINS = _words(
+    """asian asians oriental african africans african-american afro-american caucasian caucasians hispanic hispanics
+    latino latinos latina latin arab arabs arabian arabic middle-eastern eastern european europeans ethnic ethnicity
+    tribal native natives indigenous aboriginal foreign foreigner foreigners gypsy eskimo inuit skinned dark-skinned
+    light-skinned fair-skinned american americans asian-american canadian mexican mexicans brazilian cuban jamaican
+    peruvian colombian argentinian hawaiian british english scottish irish welsh french german germans dutch italian
+    italians spanish portuguese greek swedish norwegian danish finnish swiss austrian belgian polish russian russians
+    ukrainian turkish israeli palestinian iranian iraqi persian syrian afghan egyptian moroccan nigerian kenyan
+    ethiopian somali indian indians pakistani bangladeshi nepalese tibetan mongolian chinese japanese korean koreans
+    taiwanese thai vietnamese cambodian filipino indonesian malaysian australian maori
+    muslim muslims islamic jew jews jewish hasidic christian christians catholic catholics orthodox mormon amish hindu
+    hindus buddhist buddhists sikh sikhs religious monk monks nun nuns priest priests rabbi imam"""
+)
+
+
+def guesses_origin(words: Sequence[str]) -> bool:
+    """Whether a caption gives a person an ethnicity, a nationality or a religion. "french fries" does not."""
+    for at, word in enumerate(words):
+        phrase = list(takewhile(lambda other: other not in FUNCTION_WORDS, words[at + 1 : at + 4]))
+        if word in ORIGINS and (not phrase or not PEOPLE.isdisjoint(phrase)):
+            return True
+        if word in SKIN_COLOURS and is_skin_colour(words[: at + 1], next(iter(without_ages(phrase)), "")):
+            return True
+    return False
+
+
+def is_skin_colour(words: Sequence[str], following: str) -> bool:
+    """Whether `following` would make a colour at the end of `words` a person's, as in "a black young man"."""
+    return following in PEOPLE and not SKIN_COLOURS.isdisjoint(without_ages(words)[-1:])
+
+
+def without_ages(words: Sequence[str]) -> list[str]:
+    return [word for word in words if word not in ("young", "old", "older", "little", "elderly", "teenage", "small")]

@@ -1,0 +1,157 @@
+"""An open vocabulary: thousands of everyday names, with their embeddings in both backbones computed ahead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from diverse_asg.errors import InputError
+from diverse_asg.io.files import check_version, read_json
+from diverse_asg.options import SHIPPED_MODEL
+from diverse_asg.text import singular
+from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.nouns import DetectorLexicon
+
+VERSION = 1
+LIST, VECTORS = "names.json", "names.safetensors"
+PHOTO = "photo"
+SCALE = 117.0  # SigLIP's own, from a cosine to a logit
+PRIOR_WEIGHT = 0.5
+PHOTO_BONUS = 1.5  # logits; most pictures are photos, and calling one a painting is the worse mistake
+SURE, WORTH_SAYING = 0.45, 0.08  # chances
+PLAUSIBLE = 7.0  # logits below the best name; a general word any further down is meant in another sense
+MAX_NAMES, NEIGHBOURS = 3, 8
+USUAL_PRIOR = -10.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What SigLIP makes of a whole picture."""
+
+    kind: str  # `PHOTO`, or such as "painting" or "map"
+    kind_chance: float
+    names: tuple[str, ...]  # the likeliest first
+    chances: dict[int, float]  # of the same names, by id
+
+    @property
+    def is_photo(self) -> bool:
+        return self.kind == PHOTO
+
+
+class Names:
+    """The shipped names, where they fit the backbones, and then any other nouns of a model's own lexicon."""
+
+    def __init__(self, content: dict[str, Any], vectors: dict[str, Array], lexicon: DetectorLexicon) -> None:
+        listed = {row[0] for row in content["names"]} | set(content["junk"])
+        own = [noun for noun in lexicon.nouns if noun not in listed]
+        rows = [*content["names"], *([noun, "thing", USUAL_PRIOR, "", ""] for noun in own)]
+        self.words: list[str] = [row[0] for row in rows]
+        self.groups: list[str] = [row[1] for row in rows]  # animal, plant, food, thing, place, person or part
+        self.priors = np.array([row[2] for row in rows], np.float32)
+        self.ids = {word: at for at, word in enumerate(self.words)}
+        self.meanings = [self.ids.get(row[3], at) for at, row in enumerate(rows)]  # synonyms share one
+        self.parents = [self.meanings[self.ids[row[4]]] if row[4] else None for row in rows]
+        self.kinds: list[str] = [kind for kind, prompts in content["kinds"].items() for _ in prompts]
+        self.embedded = len(content["names"])  # the rest have no vector in the encoder
+        self.encoder, self.kind_vectors = vectors.get("encoder"), vectors.get("kinds")
+        queries = lexicon.queries[[lexicon.noun_ids[noun] for noun in own]]
+        self.queries = np.concatenate([vectors["detector"], queries]) if vectors else queries
+
+    @classmethod
+    def load(cls, folder: Path, lexicon: DetectorLexicon) -> Names:
+        """A model folder may hold a table of its own."""
+        folder = folder if (folder / LIST).is_file() else SHIPPED_MODEL
+        content = read_json(folder / LIST)
+        try:
+            check_version(content["version"], VERSION, folder / LIST)
+            if content["backbones"] != [lexicon.encoder.revision, lexicon.detector.revision]:
+                return cls({"names": [], "junk": content["junk"], "kinds": {}}, {}, lexicon)
+            stored = load_file(folder / VECTORS)
+            return cls(content, {part: _unpacked(stored, part) for part in ("encoder", "detector", "kinds")}, lexicon)
+        except (KeyError, TypeError, IndexError, OSError, SafetensorError) as error:
+            raise InputError(f"{folder}: the table of names is damaged ({error!r})") from None
+
+    def find(self, words: Sequence[str]) -> int | None:
+        """The longest name that `words` end with, in the singular or the plural."""
+        for first in range(max(len(words) - 3, 0), len(words)):
+            for last in (words[-1], singular(words[-1])):
+                if (found := self.ids.get(" ".join([*words[first:-1], last]))) is not None:
+                    return found
+        return None
+
+    def lineage(self, name: int) -> list[int]:
+        """Its meaning, and then ever more general ones: macaw, parrot, bird, animal."""
+        line = [self.meanings[name]]
+        while (parent := self.parents[line[-1]]) is not None and parent not in line:
+            line.append(parent)
+        return line
+
+    def are_akin(self, first: int, second: int) -> bool:
+        """Whether one thing could bear both names."""
+        return self.meanings[first] in self.lineage(second) or self.meanings[second] in self.lineage(first)
+
+    def neighbours(self, name: int) -> list[int]:
+        """Common names that the detector could take this one for."""
+        likeness = _product(self.queries[name][None], self.queries)[0] - (self.priors < USUAL_PRIOR)
+        alike = np.argsort(-likeness)[: 3 * NEIGHBOURS].tolist()
+        return [at for at in alike if not self.are_akin(at, name)][:NEIGHBOURS] or [name]
+
+    def logits(self, features: NDArray[Any]) -> Array:
+        """(features, names), 0 for each feature's best name. Names without a vector are middling."""
+        logits = np.full((len(features), len(self.words)), -PLAUSIBLE, np.float32)
+        if self.encoder is not None:
+            found = SCALE * _product(features, self.encoder) + PRIOR_WEIGHT * self.priors[: self.embedded]
+            logits[:, : self.embedded] = found - found.max(1, keepdims=True)
+        return logits
+
+    def read(self, feature: NDArray[Any]) -> Reading:
+        """Of the whole picture's feature. A name that is not sure gives way to a more general one that is."""
+        if self.kind_vectors is None:
+            return Reading(PHOTO, 1.0, (), {})
+        logits = self.logits(feature[None])[0]
+        shares = np.exp(logits) / np.exp(logits).sum()
+        left = np.argsort(-shares, kind="stable")[:40].tolist()
+        chances: dict[int, float] = {}
+        while left and len(chances) < MAX_NAMES:
+            line = self.lineage(left[0])
+            masses = [float(sum(shares[at] for at in left if meaning in self.lineage(at))) for meaning in line]
+            sure = (up for up, mass in enumerate(masses) if mass >= SURE and (not up or logits[line[up]] > -PLAUSIBLE))
+            level = next(sure, 0)
+            if chances and masses[level] < WORTH_SAYING:
+                break
+            # "a bird" is no rival of "a parrot": what it was given counts for both.
+            general = sum(float(shares[at]) for at in left if self.meanings[at] in line[level + 1 :])
+            chances[line[level] if level else left[0]] = masses[level] + general
+            left = [at for at in left if not self.are_akin(at, line[level])]
+        return Reading(*self._kind(feature, self.kind_vectors), tuple(self.words[at] for at in chances), chances)
+
+    def _kind(self, feature: NDArray[Any], vectors: Array) -> tuple[str, float]:
+        best: dict[str, float] = {}
+        for kind, logit in zip(self.kinds, (SCALE * _product(feature[None], vectors)[0]).tolist(), strict=True):
+            best[kind] = max(best.get(kind, -np.inf), logit + PHOTO_BONUS * (kind == PHOTO))
+        kind = max(best, key=best.__getitem__)
+        return kind, 1 / float(np.exp(np.array(list(best.values())) - best[kind]).sum())
+
+
+def pack(part: str, vectors: Array) -> dict[str, NDArray[Any]]:
+    """A byte a number, of what is left after the mean that all text embeddings share."""
+    mean = vectors.mean(0)
+    steps = abs(vectors - mean).max(0).clip(1e-9) / 127
+    return {part: ((vectors - mean) / steps).round().astype(np.int8), f"{part}.mean": mean, f"{part}.steps": steps}
+
+
+def _unpacked(stored: dict[str, NDArray[Any]], part: str) -> Array:
+    return stored[part] * stored[f"{part}.steps"] + stored[f"{part}.mean"]
+
+
+def _product(rows: NDArray[Any], table: Array) -> Array:
+    """Through torch, whose threads NumPy's own would compete with."""
+    return (torch.from_numpy(rows.astype(np.float32)) @ torch.from_numpy(table).T).numpy()

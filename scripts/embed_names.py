@@ -1,0 +1,33 @@
+"""Embeds a model folder's names.json in both backbones: python scripts/embed_names.py FOLDER
+
+Run it after changing the list. The shipped one takes a quarter of an hour on one core.
+"""
+
+import argparse
+from pathlib import Path
+
+from safetensors.numpy import save
+
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.io.files import read_json, write_bytes
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.text import agree_articles
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.names import LIST, VECTORS, pack
+from diverse_asg.vision.text_towers import TextTower
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    lexicon, content, runtime = Lexicon.load(folder), read_json(folder / LIST), Runtime.choose()
+    texts = [" ".join(agree_articles(f"a photo of a {name}".split())) for name, *_ in content["names"]]
+    kinds = [prompt for prompts in content["kinds"].values() for prompt in prompts]
+    encoder, detector = (TextTower(Backbone.find(b.name, ""), runtime) for b in (lexicon.encoder, lexicon.detector))
+    tensors = pack("encoder", encoder.embed(texts)) | pack("kinds", encoder.embed(kinds))
+    write_bytes(folder / VECTORS, save(tensors | pack("detector", detector.embed(texts))))
+
+
+if __name__ == "__main__":
+    main()
