@@ -1,11 +1,10 @@
 import pytest
 import torch
+from closeness import assert_close
 
-from diverse_asg.decoders.lexicon import END
-from diverse_asg.decoders.lstm.graph_encoder import GraphConvolution
+from diverse_asg.decoders.lexicon import END, START
 from diverse_asg.decoders.lstm.network import Shortlist
 from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
-from diverse_asg.decoders.lstm.update import SentinelUpdate
 
 IANR = {"memory_slots": 4, "discriminator": True, "convolution": "mr-wgcn", "fusion_constraint": True}
 IANR |= dict.fromkeys(("content", "flow", "update"), "ianr")
@@ -14,36 +13,40 @@ SWITCHES = [{}, IANR, BARE, {"updated_nodes": 2}]
 WORDS = torch.tensor([[4, 10, 13, 7, 4, 14, END]])
 
 
-def test_six_edge_types(graphs):
-    edges = GraphBatch.pad(graphs[1:2]).edges()[0]  # start, subject, object, attribute, relation
-    assert [edge.nonzero().tolist() for edge in edges] == [[[3, 1]], [[4, 1]], [[2, 4]], [[1, 3]], [[1, 4]], [[4, 2]]]
+def lstm(weight, bias, inputs, hidden, cell):
+    write, keep, read, candidate = (weight @ torch.cat([*inputs, hidden]) + bias).chunk(4)
+    cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+    return read.sigmoid() * cell.tanh(), cell
 
 
-def test_flow_graph_has_start_two_way_attributes_and_loops(graphs):
-    flow = GraphBatch.pad(graphs[1:2]).flow()[0]
-    assert flow.tolist() == [[0] * 5, [0.5, 0, 0, 0.5, 0], [0, 0, 0.5, 0, 0.5], [0, 1, 0, 0, 0], [0, 1, 0, 0, 0]]
-
-
-def test_start_is_the_first_object_that_is_nobodys_object(batch):
-    assert batch.source[:, 0].tolist() == [1, 1, 1, 2]
-
-
-def test_convolution_is_equation_2(batch):
-    layer, nodes, edges = GraphConvolution(8, weighted=False), torch.randn(*batch.role.shape, 8), batch.edges()
-    own, *by_type = layer.project.weight.chunk(7, dim=1)
-    expected = own @ nodes[2, 1] + layer.project.bias
-    for weight, edge in zip(by_type, edges[2], strict=True):
-        if edge[1].any():
-            expected = expected + weight @ nodes[2][edge[1] > 0].mean(0)
-    assert torch.allclose(layer(nodes, edges)[2, 1], expected.relu(), atol=1e-5)
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-def test_convolution_edge_by_edge_equals_the_gpus_form(batch, weighted, monkeypatch):
-    layer, nodes = GraphConvolution(8, weighted), torch.randn(*batch.role.shape, 8)
-    sparse = layer(nodes, batch.edges())
-    monkeypatch.setattr(layer, "_edge_by_edge", layer._at_once)
-    assert torch.allclose(sparse, layer(nodes, batch.edges()), atol=1e-5)
+@pytest.mark.parametrize("switches", [{}, IANR, BARE], ids=["asg2caption", "ianr", "bare"])
+def test_the_decoder_is_eqs_3_to_5(make_model, scramble, sketched, switches):
+    """IANR's eqs. 8, 17 and 18 are the same. The encoder, attention, update and head have their own tests."""
+    (batch, sketches), model = sketched, scramble(make_model(width=8, labels=False, **switches))
+    table, words = model.head.words.weight, WORDS[0, :4]
+    found = model(batch, words.expand(len(sketches), -1))
+    encoded, whole = model.encoder(model.regions(batch, table)[0], batch)
+    theta_a = torch.cat([model.global_gates.weight, model.attention_lstm.weight], dim=1), model.attention_lstm.bias
+    theta_l = model.language_lstm.weight, model.language_lstm.bias
+    for at, sketch in enumerate(sketches):
+        x, g, stay = encoded[at, : sketch.size], whole[at], torch.eye(sketch.size)
+        once = torch.stack([sketch.move(column) for column in stay], dim=1)
+        flows = torch.stack([stay, once, once @ once])
+        h_a = c_a = h_l = c_l = z = torch.zeros(8)
+        alpha, previous = stay[0], START
+        for t, word in enumerate(words):
+            h_a, c_a = lstm(*theta_a, [g, table[previous] * 8**0.5, h_l], h_a, c_a)  # eq. 3
+            keys = model.attention.keys(x[None, None])
+            alpha = model.attention(h_a[None, None], keys, 0, flows[None], alpha[None, None], z[None, None])[0, 0]
+            z = sum(alpha[i] * x[i] for i in range(sketch.size))
+            h_l, c_l = lstm(*theta_l, [z, h_a], h_l, c_l)  # eq. 4
+            p = model.head(h_l, None)[0].softmax(0)  # eq. 5
+            assert_close(found.attention[at, t, : sketch.size], alpha)
+            assert_close(found.log_probabilities[at, t], p[word].log())
+            assert_close(found.mean_log_probabilities[at, t], p.log().mean())
+            if model.update is not None:
+                x = model.update(*(tensor[None, None] for tensor in (x, h_l, alpha, z)))[0, 0]
+            previous = word
 
 
 @pytest.mark.parametrize("switches", SWITCHES[:2])
@@ -64,12 +67,6 @@ def test_a_sparse_update_is_the_whole_one_on_the_most_attended_nodes(make_model,
     most = (state.attention == state.attention.amax(-1, keepdim=True))[..., None]
     for found, updated, before in zip(sparse.remember(state)[-2:], whole.remember(state)[-2:], state[-2:], strict=True):
         assert torch.allclose(found, updated.where(most, before), atol=1e-5)
-
-
-def test_update_leaves_unattended_nodes_alone():
-    nodes, language = torch.randn(1, 1, 2, 8), torch.randn(1, 1, 8)
-    updated = SentinelUpdate(8)(nodes, language, torch.tensor([[[1.0, 0.0]]]), language)
-    assert (updated != nodes).any(-1).flatten().tolist() == [True, False]
 
 
 @pytest.mark.parametrize("switches", SWITCHES)
