@@ -1,5 +1,5 @@
 from importlib.metadata import EntryPoint, EntryPoints
-from itertools import permutations
+from itertools import islice, permutations
 
 import networkx as nx
 import numpy as np
@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import samplers
 from samplers import DETAILS, Wish, sample
+from samplers.wish import Detail
 
 
 def full_graph(size, seed=0):
@@ -43,21 +44,41 @@ def test_triple_is_the_papers():
     assert {count for graph in graphs for _, count in graph.nodes(data="attributes")} == {0, 1}
 
 
-def test_detail_sets_the_size():
-    low, medium, high = (sum(map(len, sample("grow", full_graph(8), 20, wish=Wish(d)))) for d in DETAILS.values())
-    assert low < medium < high
+def draws(name, full, wish, count=500, seed=0):
+    """With repeats, which `sample` would drop."""
+    return list(islice(samplers.find(name)(full, np.random.default_rng(seed), wish), count))
 
 
-def test_coverage_starts_from_more_places_than_grow():
-    def roots(name):
-        return sum(len({next(iter(g)) for g in sample(name, full_graph(10), 8, seed)}) for seed in range(30))
+@pytest.mark.parametrize(
+    ("detail", "relations", "attributes"), [("low", 0.8, 0.28), ("medium", 1.85, 1.22), ("high", 3.4, 1.41)]
+)
+def test_detail_sets_the_mean_size(detail, relations, attributes):
+    graphs = draws("grow", full_graph(6), Wish(DETAILS[detail]), 200)
+    assert np.mean([graph.size() for graph in graphs]) == pytest.approx(relations, abs=0.12)
+    counts = [count for graph in graphs for _, count in graph.nodes(data="attributes")]
+    assert np.mean(counts) == pytest.approx(attributes, abs=0.09)
 
-    assert roots("coverage") > roots("grow")
+
+@pytest.mark.parametrize(("name", "power"), [("grow", 1.5), ("triple", 1)])
+def test_a_relation_is_drawn_by_its_score(name, power):
+    full = full_graph(3)
+    full.add_edges_from([("0", "1", {"score": 0.9}), ("0", "2", {"score": 0.3})])
+    graphs = draws(name, full, Wish(Detail((0, 1), 1), root="0"))
+    assert np.mean([graph.has_edge("0", "1") for graph in graphs]) == pytest.approx(3**power / (3**power + 1), abs=0.04)
+
+
+@pytest.mark.parametrize(("name", "fatigue"), [("grow", 1), ("coverage", 2**-1.5)])
+def test_a_start_is_drawn_by_its_score_and_coverage_tires_of_it(name, fatigue):
+    full, random = full_graph(2), np.random.default_rng(0)  # "0" is twice as likely a start as "1"
+    starts = [[next(iter(graph)) for graph in draws(name, full, Wish(Detail((1,), 1)), 2, random)] for _ in range(400)]
+    again = [second == "0" for first, second in starts if first == "0"]
+    assert len(again) / len(starts) == pytest.approx(2 / 3, abs=0.07)
+    assert np.mean(again) == pytest.approx(2 * fatigue / (2 * fatigue + 1), abs=0.08)
 
 
 def test_other_packages_add_samplers(monkeypatch):
     plugin = EntryPoint("theirs", "samplers.triple:triple", samplers.GROUP)
     monkeypatch.setattr(samplers, "entry_points", lambda group: EntryPoints([plugin]))
-    assert len(sample("theirs", full_graph(4), 3)) == 3
+    assert list(map(shape, sample("theirs", full_graph(4), 3))) == list(map(shape, sample("triple", full_graph(4), 3)))
     with pytest.raises(LookupError, match="coverage, grow, theirs, triple"):
         samplers.find("nobody's")

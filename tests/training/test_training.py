@@ -1,4 +1,6 @@
+import math
 import shutil
+from collections import Counter
 from pathlib import Path
 from random import Random
 
@@ -8,25 +10,59 @@ import tiny
 import torch
 from safetensors.torch import load_file
 
+from diverse_asg.decoders.lexicon import END, PAD
 from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.world import World
 from diverse_asg.training import loop
 from diverse_asg.training.augment import cut, turn
 from diverse_asg.training.lstm.batches import Batches, draw_shortlist
 from diverse_asg.training.lstm.examples import build_examples
-from diverse_asg.training.lstm.task import train_captioner
+from diverse_asg.training.lstm.task import CaptionTask, train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, Mix, RelationsRecipe, load_recipe
 from diverse_asg.training.run_folder import Run
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 RECIPES = sorted(path.relative_to(CONFIGS).with_suffix("").as_posix() for path in CONFIGS.rglob("*.toml"))
+LSTM_RECIPES = [name for name in RECIPES if name != "lm" and not name.startswith("relations")]
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if not name.startswith("relations")])
-def test_every_recipe_trains(name, store, small, cpu, tmp_path):
+@pytest.fixture(scope="module")
+def word_entropy(store):
+    """The lowest validation loss that a model can have if it knows only how common each word is."""
+    captions = [caption.words for record in store.records("val") for caption in record.captions]
+    counts = Counter(word for words in captions for word in (*words, END))
+    return -sum(count * math.log(count / counts.total()) for count in counts.values()) / counts.total()
+
+
+@pytest.mark.parametrize("name", LSTM_RECIPES)
+def test_every_recipe_learns_more_than_how_common_words_are(name, store, small, cpu, tmp_path, word_entropy):
     loss = train_captioner(store, small(name, "train.steps=12", "train.epochs=1"), tmp_path, cpu)
-    assert loss < np.log(len(store.lexicon.words))
+    assert loss < word_entropy
+
+
+@pytest.mark.parametrize(
+    ("name", "gamma", "smoothing", "pull"),
+    [("papers/asg2caption", 0, 0, 0), ("papers/ianr", 0.5, 0, 0), ("captioner", 0, 0.05, 0.3)],
+)
+def test_the_loss_is_eq_17_or_ianr_eq_23_or_ours(name, gamma, smoothing, pull, store, small, cpu, tmp_path):
+    recipe = small(name, "data.without_photos='none'", "data.graph_dropout=0", "loss.sampled_words=0")
+    examples = build_examples(store.records("val"), store.lexicon, False)
+    task = CaptionTask(recipe, examples, examples, store.regions, store.lexicon, store.word_vectors, tmp_path, cpu)
+    model = task.model.eval().requires_grad_(False)
+    if gamma:
+        model.head.second.load_state_dict(model.head.words.state_dict())  # alike enough to pass the threshold
+    [batch] = task.batches(1, 6, np.random.default_rng(0), World())
+    words, alignment, total = *batch[:2], 0
+    scored = model(GraphBatch(*batch[4:]), words)
+    for at, t in (words != PAD).nonzero().tolist():
+        total -= (1 - smoothing) * scored.log_probabilities[at, t] + smoothing * scored.mean_log_probabilities[at, t]
+        if gamma:
+            total += gamma * scored.similarity_loss[at, t]
+        if alignment[at, t]:
+            total -= pull * math.log(scored.attention[at, t, alignment[at, t]] + 1e-4)
+    assert float(task.loss(model, *batch)) == pytest.approx(float(total) / (6 * 12), rel=1e-5)  # twelve words a caption
 
 
 @pytest.mark.parametrize("name", ["captioner", "ablations/ianr", "ablations/sparse-update"])
@@ -158,7 +194,15 @@ def test_captions_without_a_photo_borrow_regions_of_the_same_noun(store):
     batches = Batches(examples, store.regions, Mix(), True, len(store.lexicon.nouns))
     unseen = np.nonzero(examples["proposals"] == 0)[0]
     graphs = GraphBatch(*batches.make(unseen, random, training=False)[4:])
-    assert (graphs.label_scores[graphs.role == Role.OBJECT][:, 0] > 0).all()
+    objects, pictured = graphs.role == Role.OBJECT, examples[examples["proposals"] > 0]
+    nouns = examples["nouns"][unseen, : objects.shape[1]][objects.numpy()]
+    detected = store.regions[pictured["rows"][:, 1] + pictured["first_row"][:, None]]
+    for noun, box, scores in zip(nouns, graphs.box[objects], graphs.label_scores[objects], strict=True):
+        lenders = detected[pictured["nouns"] == noun]
+        assert (box.tolist(), scores.tolist()) in zip(
+            lenders["box"].tolist(), lenders["label_scores"].tolist(), strict=True
+        )
+        assert scores[0] > 0
     without = Batches(examples, store.regions, Mix(without_photos="none"), True, len(store.lexicon.nouns))
     assert set(np.concatenate(batches.epoch(40, 16, random))) >= set(unseen)
     assert not set(np.concatenate(without.epoch(40, 16, random))) & set(unseen)
