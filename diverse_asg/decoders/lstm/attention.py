@@ -1,4 +1,7 @@
-"""Graph-based attention. Queries are (graphs, beams, width), nodes (graphs, beams, nodes, width)."""
+"""Graph-based attention. Queries are (graphs, beams, width), nodes (graphs, beams, nodes, width).
+
+An equation that names no paper is ASG2Caption's.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,7 @@ class FlowGates(nn.Module):
 
 
 class StructureGates(nn.Module):
-    """The same two gates in IANR's graph structure attention, eqs. 13 and 15."""
+    """The same two gates in IANR's graph structure attention, eqs. 13 and 15. As printed, `trust` is at least 0.5."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -70,7 +73,7 @@ class StructureGates(nn.Module):
 
 
 class GraphAttention(nn.Module):
-    """With neither content nor flow, attention is even over the nodes, as in Show and Tell."""
+    """Eqs. 7, 9 and 11, or IANR's 11, 14 and 16. With neither content nor flow, attention is even over the nodes."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -98,5 +101,6 @@ class GraphAttention(nn.Module):
         steps, trust = self.gates(torch.cat([query, context], dim=-1))
         moved = (flows[:, None] * attention[:, :, None, None]).sum(-1)  # (graphs, beams, 3, nodes)
         by_flow = (steps[..., None] * moved).sum(2)  # eq. 9
+        # Ours: the rows of M_f sum to 1 but its columns do not, so a move changes the total.
         by_flow = by_flow / by_flow.sum(-1, keepdim=True).clamp_min(1e-6)
         return torch.lerp(by_flow, by_content, trust)  # eq. 11

@@ -1,4 +1,7 @@
-"""Turns each node's region into v_i: its feature, its place in the picture and its soft labels."""
+"""Turns each node's region into v_i: its feature, its place in the picture and its soft labels.
+
+The papers' v_i is the feature alone. `labels = false` leaves out the labels, but every recipe has the place.
+"""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ class RelationalDiscriminator(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.project = nn.Linear(2 * width, 2 * width)
-        # A product of sigmoids barely varies at first, and a short training would not recover from that.
+        # Ours: a product of sigmoids barely varies at first, and a short training would not recover from that.
         self.norm = nn.LayerNorm(width)
 
     def forward(self, nodes: Tensor, augmented: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class RelationalDiscriminator(nn.Module):
 
 
 class RoleEmbedding(nn.Module):
-    """ASG2Caption eq. 1. The object that the caption starts from also gets a mark."""
+    """ASG2Caption eq. 1 and IANR eq. 5. Ours are the start symbol's role and a mark on the object that it leads to."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -61,7 +61,8 @@ class RoleEmbedding(nn.Module):
 class GraphConvolution(nn.Module):
     """MR-GCN (ASG2Caption eq. 2) or, `weighted`, MR-WGCN (IANR eqs. 6 and 7).
 
-    IANR prints 1 / w_ij, which has no bound as the sigmoid nears 0. We multiply by w_ij, as its text describes.
+    IANR prints 1 / w_ij, which has no bound as the sigmoid nears 0. We multiply by w_ij, which its text calls
+    the edge's weight, and divide the product in eq. 7 by the root of the width.
     """
 
     def __init__(self, width: int, weighted: bool) -> None:
@@ -106,7 +107,10 @@ class GraphEncoder(nn.Module):
         self.norm, self.fuse = nn.LayerNorm(width), nn.Linear(2 * width, width)
 
     def forward(self, nodes: Tensor, graphs: GraphBatch) -> tuple[Tensor, Tensor]:
-        """The node embeddings X (graphs, nodes, width) and the global embedding g (graphs, width)."""
+        """The node embeddings X (graphs, nodes, width) and the global embedding g (graphs, width).
+
+        Ours are the final norm, and adding the memory's output to the nodes where there is no discriminator.
+        """
         present, picture = graphs.role != Role.PADDING, nodes[:, 0]
         if self.memory is not None:
             augmented = self.memory(nodes, present)

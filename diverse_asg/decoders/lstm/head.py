@@ -1,4 +1,7 @@
-"""From the language LSTM to a score for every word. The output table is the input embedding."""
+"""From the language LSTM to a score for every word.
+
+The papers have a free matrix W_p. Ours is a projection followed by the table of input embeddings.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The whole model. Training and every search call the same `step`."""
+"""The whole model. Training and every search call the same `step`.
+
+Equations are ASG2Caption's. docs/papers.md lists where the model departs from the papers.
+"""
 
 from __future__ import annotations
 
