@@ -1,34 +1,38 @@
-"""The one image loader: any picture in, an upright RGB one of bounded size out."""
+"""The one image loader: any picture in, an upright sRGB one of bounded size out."""
 
 from __future__ import annotations
 
 import io
+import math
 import os
-import threading
-import warnings
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from diverse_asg.errors import InputError
+from diverse_asg.imaging import colour, header, levels, raw, salvage
+from diverse_asg.imaging.header import FORMATS as FORMATS
+from diverse_asg.imaging.raw import RAW_SUFFIXES as RAW_SUFFIXES
 
 MAX_PIXELS = 200_000_000
 WORKING_SIDE = 768  # the largest input of any backbone
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
+MAX_HELD_PIXELS = 8 * WORKING_SIDE**2  # of a panorama
+MAX_HELD_SIDE = 32 * WORKING_SIDE
 SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .avif .heic .heif .tif .tiff .gif .bmp .ppm .pgm .pbm .jp2".split()
+    ".jpg .jpeg .jpe .jfif .png .webp .avif .heic .heif .hif .tif .tiff .gif .bmp .ppm .pgm .pbm .jp2".split()
 )
+# How the decoders' own libraries say it, in errors of other kinds.
+_OUT_OF_MEMORY = re.compile(r"out of memory|cannot allocate|bad_alloc|decoder error -9$", re.IGNORECASE)
 
-pillow_heif.register_heif_opener()
 # Pillow checks its own, lower limit again while it decodes some formats.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-_limit_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ PhotoSource = str | os.PathLike[str] | Image.Image | BinaryIO | Photo
 
 
 def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
+    """Raises `InputError` if the picture is at fault, and `MemoryError` if the machine is."""
     if isinstance(source, Photo):
         return source
     if name is None:
@@ -64,14 +69,21 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
         )
     try:
         if isinstance(source, Image.Image):
-            return _decode(source, name, ours=False)
-        with _open(source) as image:
-            return _decode(image, name, ours=True)
-    except InputError:
+            _check(source, name)
+            return _decode(source, name)
+        with ExitStack() as stack:
+            file = stack.enter_context(open(source, "rb")) if isinstance(source, str | os.PathLike) else source
+            if raw.is_named_raw(name):
+                raise _raw_refusal(name)
+            can_seek = hasattr(file, "seekable") and file.seekable()
+            return _read_or_salvage(file if can_seek else io.BytesIO(file.read()), name)
+    except (InputError, MemoryError):
         raise
     except Image.UnidentifiedImageError:
         raise InputError(f"{name}: not a picture, or an empty or damaged one") from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
+        if _is_out_of_memory(error):
+            raise MemoryError(f"{name}: {error}") from None
         cause = getattr(error, "strerror", None) or f"damaged picture ({error})"
         raise InputError(f"{name}: {cause}") from None
 
@@ -93,46 +105,74 @@ def load_ahead(sources: Iterable[PhotoSource], batch: int) -> Iterator[list[Phot
             yield ready
 
 
-def _open(source: str | os.PathLike[str] | BinaryIO) -> Image.Image:
-    """Read the header with Pillow's limit lifted, so that our refusal can give the picture's size."""
-    with _limit_lock, warnings.catch_warnings(action="ignore"):
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-        try:
-            Image.init()
-            return Image.open(source, formats=[known for known in FORMATS if known in Image.OPEN])
-        finally:
-            Image.MAX_IMAGE_PIXELS = limit
+def _read_or_salvage(file: BinaryIO, name: str) -> Photo:
+    try:
+        return _read(file, name, {})
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if _is_out_of_memory(error) or not (bare := salvage.without_metadata(file)):
+            raise
+    content, metadata = bare
+    with header.open_picture(io.BytesIO(content)) as image:
+        _check(image, name)
+        if image.format == "JPEG":
+            content = salvage.with_end_marker(content, image)
+    return _read(io.BytesIO(content), name, metadata)
 
 
-def _decode(image: Image.Image, name: str, *, ours: bool) -> Photo:
+def _read(file: BinaryIO, name: str, metadata: salvage.Metadata) -> Photo:
+    file.seek(0)
+    head = file.read(16)
+    with header.open_picture(file) as image:
+        _check(image, name, head)
+        image.info.update(metadata.items())
+        if image.format in ("JPEG", "MPO"):
+            size = image.size
+            image.draft(None, _held_size(*size))
+            return _decode(image, name, size)
+        return _decode(levels.with_low_bytes(image, file) if levels.is_deep_colour(image) else image, name)
+
+
+def _check(image: Image.Image, name: str, head: bytes = b"") -> None:
+    if raw.holds_raw(image, head):
+        raise _raw_refusal(name)
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise InputError(
             f"{name}: {width}x{height} is {width * height / 1e6:.1f} megapixels; the limit is {MAX_PIXELS // 10**6}"
         )
-    if ours and image.format in ("JPEG", "MPO"):
-        image.draft(None, (WORKING_SIDE, WORKING_SIDE))
-    image.load()  # TIFF and HEIF turn themselves upright here, and drop the tag
-    if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+
+
+def _decode(image: Image.Image, name: str, full_size: tuple[int, int] | None = None) -> Photo:
+    """Leaves `image` as it is: it may be the caller's."""
+    image.load()
+    width, height = full_size or image.size
+    orientation, profile = header.orientation(image), image.info.get("icc_profile")
+    if levels.is_deep_grey(image):
+        image = Image.fromarray(levels.to_eight_bits(np.asarray(image)))
+    image = colour.opaque(image).resize(_held_size(width, height), Image.Resampling.BICUBIC, reducing_gap=2)
+    image = colour.to_srgb(image, profile)
+    if orientation:
+        image = image.transpose(header.TURNS[orientation])
+    if orientation in header.SIDEWAYS:
         width, height = height, width
-    if ours:
-        ImageOps.exif_transpose(image, in_place=True)
-    else:
-        image = ImageOps.exif_transpose(image)
-    image = _to_rgb(image)
-    factors = (max(1, image.width // WORKING_SIDE), max(1, image.height // WORKING_SIDE))
-    return Photo(name, width, height, image.reduce(factors))
+    image.info = {}  # all of it has been applied, and must not be again
+    return Photo(name, width, height, image)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        levels = np.asarray(image)
-        peak = levels.max()
-        white = 65535 if image.mode.startswith("I;16") or peak > 255 else 1 if image.mode == "F" and peak <= 1 else 255
-        image = Image.fromarray((levels * np.float32(255 / max(white, peak))).clip(0).round().astype(np.uint8))
-    if not image.has_transparency_data:
-        return image if image.mode == "RGB" else image.convert("RGB")
-    translucent = image if image.mode == "RGBA" else image.convert("RGBA")
-    canvas = Image.new("RGB", image.size, "white")
-    canvas.paste(translucent, mask=translucent)
-    return canvas
+def _held_size(width: int, height: int) -> tuple[int, int]:
+    """In the same proportions, with the short side no longer than a backbone needs."""
+    short, long = sorted((width, height))
+    if long < 2 * WORKING_SIDE:
+        return width, height
+    scale = min(1, WORKING_SIDE / short, math.sqrt(MAX_HELD_PIXELS / (short * long)), MAX_HELD_SIDE / long)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _raw_refusal(name: str) -> InputError:
+    return InputError(f"{name}: a camera raw file; export it as JPEG or TIFF first")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return bool(_OUT_OF_MEMORY.search(getattr(error, "strerror", None) or str(error)))

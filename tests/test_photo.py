@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 import pytest
 import tiny
-from PIL import Image
+from PIL import Image, ImageFile
 
 from diverse_asg.errors import InputError
-from diverse_asg.photo import load_photo
+from diverse_asg.photo import load_ahead, load_photo
 
 PICTURE = tiny.draw(3)[0]
 GREY = PICTURE.convert("L")
@@ -43,7 +43,7 @@ def test_every_mode_gives_the_plain_pixels(tmp_path, name, image, options, plain
     assert np.array_equal(pixels(tmp_path / name), np.asarray(plain.convert("RGB")))
 
 
-@pytest.mark.parametrize("suffix", [".JPG", ".png", ".webp", ".avif", ".heic", ".tiff"])
+@pytest.mark.parametrize("suffix", [".JPG", ".png", ".webp", ".avif", ".heic", ".HIF", ".tiff"])
 @pytest.mark.parametrize(("orientation", "stored"), [(1, 0), (3, 180), (6, 90), (8, 270)])
 def test_every_format_is_read_upright(tmp_path, suffix, orientation, stored):
     path, exif = tmp_path / f"café [1]{suffix}", Image.Exif()
@@ -81,3 +81,37 @@ def test_a_truncated_file_is_named(tmp_path, kept):
     (tmp_path / "cut.jpg").write_bytes(file.getvalue()[: int(kept * file.tell())])
     with pytest.raises(InputError, match=r"cut\.jpg: .*damaged"):
         load_photo(tmp_path / "cut.jpg")
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_a_plain_picture_under_1536_pixels_is_not_touched(tmp_path, suffix):
+    PICTURE.resize((1535, 1535)).save(path := tmp_path / f"plain{suffix}")
+    assert np.array_equal(pixels(path), Image.open(path))
+
+
+@pytest.mark.parametrize(
+    ("size", "held"),
+    [
+        ((4032, 3024), (1024, 768)),
+        ((2000, 3000), (768, 1152)),
+        ((2000, 300), (2000, 300)),
+        ((16000, 500), (12288, 384)),
+        ((60000, 2), (24576, 1)),
+    ],
+)
+def test_shrinking_keeps_the_proportions(tmp_path, size, held):
+    Image.new("L", size).save(tmp_path / "large.jpg")
+    photo = load_photo(tmp_path / "large.jpg")
+    assert ((photo.width, photo.height), photo.image.size) == (size, held)
+
+
+@pytest.mark.parametrize("failure", [MemoryError(), OSError("out of memory when reading image file")])
+def test_a_lack_of_memory_is_not_blamed_on_the_picture(photo, monkeypatch, failure):
+    def fail(image):
+        raise failure
+
+    monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", fail)
+    with pytest.raises(MemoryError):
+        load_photo(photo)
+    with pytest.raises(MemoryError):
+        list(load_ahead([photo], 2))
