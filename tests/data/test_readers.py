@@ -88,3 +88,57 @@ def test_own_folder_saved_on_windows(tmp_path, encoding):
 def test_the_wrong_layout_is_named(tmp_path):
     with pytest.raises(InputError, match="not laid out as karpathy"):
         read("karpathy", write(tmp_path / "other.json", {"photos": []}))
+
+
+def test_visual_genome_is_streamed_and_a_cut_is_named(tmp_path):
+    region = {"phrase": "a café", "objects": [{"name": "café", "x": 5, "y": 6.5, "w": 10, "h": 20}]}
+    text = json.dumps([{"image_id": key, "regions": [region]} for key in range(2000)], ensure_ascii=False)
+    (tmp_path / "region_graphs.json").write_text(text[:-30], "utf-8-sig")
+    samples = Source.parse(f"visual-genome:{tmp_path}").samples()
+    # Its repr names the chunks of a store, so the numbers keep their types.
+    assert repr(next(samples).annotations) == repr([Annotation("a café", [Mention(1, 2, [(5, 6.5, 15, 26.5)])])])
+    with pytest.raises(InputError, match=r"region_graphs\.json: not valid JSON: [^\n]*EOF$"):
+        list(samples)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(None, "No such file"), (b"", "not valid JSON"), (b"{}", "no list of photos"), ("[]".encode("utf-16"), "UTF-8")],
+)
+def test_visual_genome_names_what_is_wrong(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "region_graphs.json").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read("visual-genome", tmp_path)
+
+
+@pytest.mark.parametrize(("name", "split"), [("valid", "val"), ("Validation", "val"), ("VAL", "val"), ("Test", "test")])
+def test_own_folders_give_the_split_in_any_case(tmp_path, name, split):
+    for number in range(5):
+        write(tmp_path / name / f"{number}.jpg", "")
+    assert [sample.split for sample in read("folder", tmp_path)] == [split] * 5
+
+
+@pytest.mark.parametrize(
+    ("files", "caption"),
+    [
+        ({"a.caption": "a cup"}, "a cup"),
+        ({"a.CAPTION": "a cup"}, "a cup"),
+        ({"a.txt": "\n", "a.caption": "a cup"}, "a cup"),
+        ({"a.txt": "a mug", "a.caption": "a cup"}, "a mug"),
+    ],
+)
+def test_caption_files_stand_in_for_txt(tmp_path, files, caption):
+    for name, text in {"a.jpg": "", **files}.items():
+        write(tmp_path / name, text)
+    assert [sample.annotations for sample in read("folder", tmp_path)] == [[Annotation(caption)]]
+
+
+def test_raw_files_are_counted_in_a_note(tmp_path):
+    source = Source.parse(str(write(tmp_path / "a.jpg", "").parent))
+    assert list(source.notes()) == []
+    for name in ("a.CR2", "sub/b.dng"):
+        write(tmp_path / name, "")
+    [note] = source.notes()
+    assert "2 camera raw files were passed over" in note
+    assert [sample.id for sample in source.samples()] == ["a.jpg"]

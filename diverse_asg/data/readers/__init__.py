@@ -39,6 +39,12 @@ class Source:
             raise InputError(f"{path}: no such file or folder")
         return cls(kind, Path(path).expanduser().resolve())
 
+    def notes(self) -> Iterator[str]:
+        """What `samples` passes over that the user may have meant to be read."""
+        if self.kind == "folder" and (count := len(own.raw_files(self.path))):
+            files = "1 camera raw file was" if count == 1 else f"{count} camera raw files were"
+            yield f"{self.path}: {files} passed over; export raw files as JPEG or TIFF to use them"
+
     def samples(self) -> Iterator[Sample]:
         try:
             yield from READERS[self.kind](self.path)
