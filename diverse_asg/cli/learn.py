@@ -56,6 +56,8 @@ def prepare(
     if World.join().leads:
         rows = [{"source": source, **counts} for source, counts in store.counts.items()]
         print_table(f"photos in {output}", rows, {"source": "", "train": "d", "val": "d", "test": "d", "captions": "d"})
+        if overlong := sum(counts.get("overlong", 0) for counts in store.counts.values()):
+            note(f"{overlong} overlong {'caption was' if overlong == 1 else 'captions were'} skipped")
         if store.skipped:
             note(f"{store.skipped} photos were skipped; the store is usable without them")
             raise typer.Exit(1)

@@ -63,6 +63,7 @@ class _Entry:
     split: str
     record: Record
     annotations: list[Annotation]
+    overlong: int = 0  # captions that were skipped
 
 
 _ENTRIES = TypeAdapter(list[_Entry])
@@ -83,6 +84,9 @@ class _Preparation:
         self.detector = Backbone.find(options.detector or detector, "--detector")
 
     def run(self, sources: Sequence[Source]) -> store.Store:
+        for source in sources if self.world.leads else ():
+            for text in source.notes():
+                log.warning("note: %s", text)
         keys = [key for key, _, _ in self._chunks(sources)]
         if not keys:
             raise InputError("the sources hold no photos and no captions")
@@ -145,7 +149,7 @@ class _Preparation:
                 for sample, usable in zip(samples, kept, strict=True):
                     captions = list(islice(parsed, len(usable)))
                     record = Record(sample.id, name, sample.image, captions, sample.size, sample.instances)
-                    entries.append(_Entry(sample.split, record, usable))
+                    entries.append(_Entry(sample.split, record, usable, sum(map(_is_overlong, sample.annotations))))
                 _write(self.work / key, entries)
                 advance(1)
         self.world.wait()
@@ -224,6 +228,8 @@ class _Preparation:
                 regions.write((staged / f"{key}.bin").read_bytes())
                 for entry in _read(staged / key):
                     record = entry.record
+                    if entry.overlong:
+                        counts[record.source]["overlong"] += entry.overlong
                     if record.image and not record.row_count:
                         skipped += 1
                     elif record.captions:
@@ -244,8 +250,13 @@ class _Preparation:
 def _usable(annotation: Annotation, sample: Sample) -> bool:
     length = len(tokenize(annotation.text))
     if length > MAX_CAPTION_WORDS:
-        raise InputError(f"{sample.image or sample.id}: a caption of {length} words; the limit is {MAX_CAPTION_WORDS}")
-    return length > 0
+        cause = f"it has {length} words, and the limit is {MAX_CAPTION_WORDS}"
+        log.warning('skipped the caption "%.40s..." of %s: %s', annotation.text, sample.image or sample.id, cause)
+    return 0 < length <= MAX_CAPTION_WORDS
+
+
+def _is_overlong(annotation: Annotation) -> bool:
+    return len(tokenize(annotation.text)) > MAX_CAPTION_WORDS
 
 
 def _digest(*parts: object) -> str:
