@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 import secrets
 import tempfile
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.requests import ClientDisconnect
 
 from diverse_asg.errors import InputError, explain
 from diverse_asg.graph import Graph
@@ -21,6 +20,7 @@ from diverse_asg.io.console import printable
 from diverse_asg.io.files import parse_json
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER
 from diverse_asg.photo import load_photo
+from diverse_asg.web.worker import Worker
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
@@ -37,7 +37,6 @@ HEADERS = {
 }
 STATIC = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-T = TypeVar("T")
 
 
 class CaptionRequest(BaseModel):
@@ -54,12 +53,11 @@ class CaptionRequest(BaseModel):
 def create_app(captioner: Captioner) -> FastAPI:
     app = FastAPI(title="diverse-asg", docs_url=None, redoc_url=None)  # those pages would load from a CDN
     photos: OrderedDict[str, tuple[Scene, bytes]] = OrderedDict()  # touched only by the event loop
-    worker = ThreadPoolExecutor(1)  # the models already use every core
+    worker = Worker()
     app.middleware("http")(_only_from_here)
     app.exception_handler(InputError)(lambda _, error: JSONResponse({"detail": printable(str(error))}, 422))
-
-    def compute(work: Callable[[], T]) -> Awaitable[T]:
-        return asyncio.get_running_loop().run_in_executor(worker, work)
+    app.exception_handler(MemoryError)(lambda *_: JSONResponse({"detail": "the server ran out of memory"}, 503))
+    app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=499))  # nobody is there to read it
 
     def find(photo: str) -> tuple[Scene, bytes]:
         if photo not in photos:
@@ -79,7 +77,7 @@ def create_app(captioner: Captioner) -> FastAPI:
             async for chunk in _body(request, MAX_PHOTO_BYTES):
                 file.write(chunk)
             file.seek(0)
-            scene, preview, graph = await compute(lambda: see(cast(BinaryIO, file)))
+            scene, preview, graph = await worker.run(request, lambda: see(cast(BinaryIO, file)))
         photos[key := secrets.token_urlsafe(12)] = scene, preview
         while len(photos) > MAX_PHOTOS:
             photos.popitem(last=False)
@@ -98,13 +96,13 @@ def create_app(captioner: Captioner) -> FastAPI:
             options = CaptionRequest.model_validate(await _json(request)).model_dump()
         except ValidationError as error:
             raise InputError(explain(error)) from None
-        return (await compute(lambda: captioner.caption(scene, **options))).to_dict()
+        return (await worker.run(request, lambda: captioner.caption(scene, **options))).to_dict()
 
     @app.post("/api/photos/{photo}/say")
     async def say(photo: str, request: Request) -> dict[str, Any]:
         """The body is a graph. Answers with its caption."""
         (scene, _), graph = find(photo), Graph.from_dict(await _json(request))
-        return (await compute(lambda: captioner.caption(scene, graph=graph))).captions[0].to_dict()
+        return (await worker.run(request, lambda: captioner.caption(scene, graph=graph))).captions[0].to_dict()
 
     @app.get("/", include_in_schema=False)
     @app.get("/static/{name}", include_in_schema=False)

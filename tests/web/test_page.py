@@ -1,6 +1,7 @@
 """The page in real Chromium."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -13,18 +14,30 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture
-def page(address, photo):
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS).new_page(), []
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+
+
+@contextmanager
+def opened(browser, address, photo, captions):
+    with browser.new_page() as page:
+        faults = []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: address in request.url or faults.append(request.url))
         page.goto(address)
         page.set_input_files("#file", photo)
-        expect(page.locator("#captions li")).to_have_count(10)
+        expect(page.locator("#captions li")).to_have_count(captions)
         expect(page.locator("#spoken")).not_to_be_empty()
         yield page
         assert faults == []
+
+
+@pytest.fixture
+def page(browser, address, photo):
+    with opened(browser, address, photo, 10) as page:
+        yield page
 
 
 def saved(page):
@@ -87,3 +100,35 @@ def test_a_bad_file_is_explained_and_loses_nothing(page):
     page.set_input_files("#file", {"name": "<b>x.jpg", "mimeType": "image/jpeg", "buffer": b"no"})
     expect(page.locator("#status.error")).to_contain_text("not a picture")
     expect(page.locator("#captions li")).to_have_count(10)
+
+
+def test_names_confidence_and_notes_are_shown_as_text(browser, fake, photo):
+    fake.regions[0]["name"], fake.regions[1]["name"] = "cup", "<b>spoon</b>"
+    with opened(browser, fake.address, photo, 1) as page:
+        tag, spoon = page.locator(".name-tag"), page.get_by_label("Region at 85, 10, 150, 100 (<b>spoon</b>)")
+        expect(page.locator(".confidence")).to_have_text(["83% confidence"] * 2)
+        expect(page.locator("#notes")).to_have_text("Note: <i>a guess</i>")
+        page.get_by_label("Box 1 (cup)").focus()
+        expect(tag).to_have_text("cup")
+        spoon.hover()
+        expect(tag).to_have_text("<b>spoon</b>")
+        spoon.click()
+        expect(page.locator("#nodes b")).to_have_text(["Box 1 (cup)", "Box 2 (<b>spoon</b>)"])
+        page.get_by_label("Box 1 (cup)").press("ArrowDown")
+        expect(page.locator("#nodes b")).to_have_text(["Box 1", "Box 2 (<b>spoon</b>)"])
+
+
+def test_a_newer_edit_aborts_the_older(browser, fake, photo):
+    with opened(browser, fake.address, photo, 1) as page:
+        expect(page.locator("#nodes b")).to_have_text(["Box 1"])
+        more = page.get_by_label("Add an attribute to box 1")
+        fake.free.clear()
+        fake.busy.clear()
+        more.click()
+        assert fake.busy.wait(20)
+        for _ in range(5):
+            with page.expect_event("requestfailed"):
+                more.click()
+        expect(page.locator("#status.error")).to_have_count(0)
+        fake.free.set()
+        expect(page.locator("#spoken")).to_have_text("6-attributes")

@@ -7,6 +7,13 @@ export const position = (graph, id) => graph.objects.findIndex((entry) => entry.
 export const colour = (graph, id) => `c${position(graph, id) % COLOURS}`;
 export const label = (graph, id) => String(position(graph, id) + 1);
 
+// The pipeline's guess at what a box holds, if it has one. A box that was drawn or moved has none.
+export function guessedName(full, { id, box, name }) {
+  return name ?? full.objects.find((region) => region.id === id && String(region.box) === String(box))?.name;
+}
+
+export const withName = (text, name) => (name ? `${text} (${name})` : text);
+
 export function freshId(graph) {
   let number = 1;
   while (position(graph, `box${number}`) >= 0) number += 1;
@@ -38,7 +45,8 @@ export function nudge(graph, id, [right, down], resize, { width, height }) {
   return changeObject(graph, id, ({ box: [x1, y1, x2, y2] }) => {
     const dx = clamp((right * width) / 40, resize ? x1 - x2 + width / 100 : -x1, width - x2);
     const dy = clamp((down * height) / 40, resize ? y1 - y2 + height / 100 : -y1, height - y2);
-    return { box: rounded(resize ? [x1, y1, x2 + dx, y2 + dy] : [x1 + dx, y1 + dy, x2 + dx, y2 + dy]) };
+    const box = rounded(resize ? [x1, y1, x2 + dx, y2 + dy] : [x1 + dx, y1 + dy, x2 + dx, y2 + dy]);
+    return { box, name: undefined };
   });
 }
 

@@ -2,7 +2,7 @@
 
 import { byId, html, replaceContent } from "./dom.js";
 import * as edit from "./graph.js";
-import { captionRows, nodeRows, words } from "./panels.js";
+import { captionRows, confidence, nodeRows, words } from "./panels.js";
 import { Picture } from "./picture.js";
 
 const MAX_NODES = 64;
@@ -14,8 +14,8 @@ function tell(message, isError = false) {
   byId("status").classList.toggle("error", isError);
 }
 
-async function post(path, body) {
-  const response = await fetch(`/api/photos${path}`, { method: "POST", body }).catch(() => {
+async function post(path, body, signal) {
+  const response = await fetch(`/api/photos${path}`, { method: "POST", body, signal }).catch(() => {
     throw new Error("The server does not answer. Is diverse-asg serve still running?");
   });
   const content = await response.json();
@@ -24,31 +24,38 @@ async function post(path, body) {
 }
 
 // The server forgets old photos, and all of them when it restarts; the graph must outlive that.
-async function ask(route, content) {
+async function ask(route, content, signal) {
   const { photo, file } = state;
-  const send = () => post(`/${photo.id}/${route}`, JSON.stringify(content));
+  const send = () => post(`/${photo.id}/${route}`, JSON.stringify(content), signal);
   return send().catch(async (error) => {
     if (error.status !== 404) throw error;
-    photo.id = (await post("", file)).id;
+    // One upload serves every request that waits for it, so no newer edit aborts it.
+    photo.uploading ??= post("", file).finally(() => delete photo.uploading);
+    photo.id = (await photo.uploading).id;
     return send();
   });
 }
 
-// Resolves to nothing if the request failed, or if a newer one of its kind has been made since.
+// Aborts the last request of this kind, so that the server drops it.
+// Resolves to nothing if the new one fails, or is aborted in its turn.
 async function newest(kind, request) {
-  latest[kind] = request;
-  const answer = await request.catch((error) => void (latest[kind] === request && tell(error.message, true)));
-  return latest[kind] === request ? answer : undefined;
+  latest[kind]?.abort();
+  latest[kind] = new AbortController();
+  const { signal } = latest[kind];
+  const answer = await request(signal).catch((error) => void (signal.aborted || tell(error.message, true)));
+  return signal.aborted ? undefined : answer;
 }
 
 async function show() {
   const { graph, selected } = state;
   picture.show(graph, selected, true);
-  replaceContent(byId("nodes"), nodeRows(graph, selected, actions));
+  replaceContent(byId("nodes"), nodeRows(graph, state.photo.graph, selected, actions));
   const enabled = { undo: state.past, redo: state.future, clear: graph.objects, save: graph.objects };
   for (const [id, items] of Object.entries(enabled)) byId(id).disabled = !items.length;
-  const caption = await newest("say", graph.objects.length ? ask("say", graph) : Promise.resolve({ alignment: [] }));
-  if (caption) byId("spoken").replaceChildren(...words(caption));
+  const caption = await newest("say", async (signal) => (graph.objects.length ? ask("say", graph, signal) : { alignment: [] }));
+  if (!caption) return;
+  byId("spoken").replaceChildren(...words(caption));
+  byId("spoken-confidence").replaceChildren(...confidence(caption));
 }
 
 function change(graph, selected = state.selected) {
@@ -88,23 +95,23 @@ const picture = new Picture(byId("picture"), actions);
 
 async function suggest() {
   const options = { seed: state.seed, diversity: Number(byId("diversity").value), detail: byId("detail").value };
-  const result = await newest("captions", ask("captions", options));
+  const result = await newest("captions", (signal) => ask("captions", options, signal));
   if (!result) return undefined;
   byId("captions").replaceChildren(...captionRows(result.captions, actions));
   const { div1, div2, self_cider } = result.diversity;
-  const scores = `Div-1 ${div1.toFixed(2)} · Div-2 ${div2.toFixed(2)} · Self-CIDEr ${self_cider?.toFixed(2) ?? "–"}`;
-  byId("scores").textContent = [scores, ...result.notes].join(" · ");
+  byId("scores").textContent = `Div-1 ${div1.toFixed(2)} · Div-2 ${div2.toFixed(2)} · Self-CIDEr ${self_cider?.toFixed(2) ?? "–"}`;
+  byId("notes").replaceChildren(...result.notes.map((note) => html("li", {}, `Note: ${note}`)));
   return result;
 }
 
 async function open(file) {
   if (!file) return;
   tell(`Looking at ${file.name}…`);
-  const photo = await newest("photo", post("", file));
+  const photo = await newest("photo", (signal) => post("", file, signal));
   if (!photo) return;
   Object.assign(state, { photo, file, graph: edit.EMPTY, past: [], future: [], selected: null, seed: 0 });
   picture.open(photo);
-  byId("captions").replaceChildren();
+  for (const id of ["captions", "notes", "scores", "spoken-confidence"]) byId(id).replaceChildren();
   byId("welcome").hidden = true;
   byId("workspace").hidden = false;
   tell(file.name);

@@ -1,7 +1,7 @@
 // The photo with its proposed regions and one graph on top. Coordinates are pixels of the upright photo.
 
 import { replaceContent, svg } from "./dom.js";
-import { colour, label, position, rounded } from "./graph.js";
+import { colour, guessedName, label, position, rounded, withName } from "./graph.js";
 
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const DRAG_PIXELS = 6;
@@ -12,7 +12,8 @@ const area = ([x1, y1, x2, y2]) => (x2 - x1) * (y2 - y1);
 export class Picture {
   constructor(root, actions) {
     Object.assign(this, { root, actions, image: svg("image", { preserveAspectRatio: "none" }), shapes: svg("g") });
-    root.append(this.image, this.shapes);
+    this.nameTag = svg("text", { class: "name-tag", "aria-hidden": "true" });
+    root.append(this.image, this.shapes, this.nameTag);
     root.addEventListener("pointerdown", (event) => this.drag(event));
   }
 
@@ -31,6 +32,7 @@ export class Picture {
       ...graph.objects.map((entry) => [entry.box, this.box(graph, entry, entry.id === selected)]),
     ].sort(([a], [b]) => area(b) - area(a)); // small ones on top, where they can be clicked
     const anchors = this.anchors(graph);
+    this.attend({ pointed: null, focused: null });
     replaceContent(this.shapes, [
       ...boxes.map(([, element]) => element),
       ...graph.relations.map((relation) => this.arrow(graph, relation, anchors)),
@@ -49,13 +51,36 @@ export class Picture {
     return { tabindex: 0, role: "button", "aria-label": name, "data-key": key, onclick, onkeydown };
   }
 
-  region({ id, box }) {
-    const pick = (event) => this.actions.pick(id, box, event.shiftKey);
-    const name = id === "scene" ? "The whole picture" : `Region at ${box.map(Math.round).join(", ")}`;
-    return svg("rect", { class: "region", ...corners(box), ...this.control(id, name, pick) });
+  // Listeners that show a box's name while it is pointed at or has the focus.
+  naming(box, name) {
+    const set = (how, target) => () => this.attend({ [how]: target });
+    return {
+      onpointerenter: set("pointed", { box, name }),
+      onpointerleave: set("pointed", null),
+      onfocus: () => this.attend({ focused: { box, name }, pointed: null }),
+      onblur: set("focused", null),
+    };
   }
 
-  box(graph, { id, box }, selected) {
+  attend(change) {
+    const { pointed, focused, nameTag, unit } = Object.assign(this, change);
+    const { box, name } = pointed ?? focused ?? {};
+    nameTag.textContent = name ?? "";
+    if (!name) return;
+    nameTag.setAttribute("font-size", 1.5 * unit);
+    const half = nameTag.getComputedTextLength() / 2 + unit / 2;
+    nameTag.setAttribute("x", Math.max(half, Math.min((box[0] + box[2]) / 2, this.photo.width - half)));
+    nameTag.setAttribute("y", Math.max(box[3] - 0.8 * unit, 1.5 * unit));
+  }
+
+  region({ id, box, name }) {
+    const pick = (event) => this.actions.pick(id, box, event.shiftKey);
+    const place = id === "scene" ? "The whole picture" : `Region at ${box.map(Math.round).join(", ")}`;
+    return svg("rect", { class: "region", ...corners(box), ...this.control(id, withName(place, name), pick), ...this.naming(box, name) });
+  }
+
+  box(graph, entry, selected) {
+    const [{ id, box }, name] = [entry, guessedName(this.photo.graph, entry)];
     const { actions } = this;
     const [remove, more] = [() => actions.remove(id), () => actions.addAttributes(id, 1)];
     const keys = { Delete: remove, Backspace: remove, "+": more, "=": more, "-": () => actions.addAttributes(id, -1) };
@@ -63,9 +88,10 @@ export class Picture {
       keys[key] = (event) => actions.nudge(id, direction, event.shiftKey);
     }
     const pick = (event) => actions.pick(id, box, event.shiftKey);
+    const control = this.control(id, withName(`Box ${label(graph, id)}`, name), pick, keys);
     return svg(
       "g",
-      { class: `box ${colour(graph, id)} ${selected ? "selected" : ""}`, ...this.control(id, `Box ${label(graph, id)}`, pick, keys) },
+      { class: `box ${colour(graph, id)} ${selected ? "selected" : ""}`, ...control, ...this.naming(box, name) },
       ...["halo", "edge"].map((part) => svg("rect", { class: part, ...corners(box) })),
     );
   }
