@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from diverse_asg.cli import caption, evaluate, learn
+from diverse_asg.cli.memory import memory_shortage
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, printable
 
@@ -59,11 +60,15 @@ def main(arguments: list[str] | None = None) -> None:
         message = error.format_message().replace("Value error, ", "")
         typer.echo(message if message.startswith("Usage:") else printable(f"error: {message}"), err=True)
         sys.exit(2)
-    except InputError as error:
-        note(f"error: {error}")
-        sys.exit(1)
-    except OSError as error:
-        note(f"error: {error.filename or 'cannot write'}: {error.strerror or error}")
+    except Exception as error:
+        if shortage := memory_shortage(error):
+            note(f"error: {shortage}")
+        elif isinstance(error, InputError):
+            note(f"error: {error}")
+        elif isinstance(error, OSError):
+            note(f"error: {error.filename or 'cannot write'}: {error.strerror or error}")
+        else:
+            raise
         if not _can_flush():  # or Python would report the same failure again as it exits
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
