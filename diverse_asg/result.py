@@ -66,6 +66,7 @@ class Result:
     captions: tuple[Caption, ...]
     diversity: Diversity
     notes: tuple[str, ...] = ()
+    sha256: str | None = None  # of the photo's file, by which `diverse-asg caption` knows it again
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -76,6 +77,7 @@ class Result:
             "captions": [caption.to_dict() for caption in self.captions],
             "diversity": {name: value and round(value, 4) for name, value in asdict(self.diversity).items()},
             "notes": list(self.notes),
+            **({"sha256": self.sha256} if self.sha256 else {}),
         }
 
     @classmethod

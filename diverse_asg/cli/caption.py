@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -13,7 +14,11 @@ from typer import Argument, Option
 from diverse_asg.cli.shared import Count, Detector, Device, Encoder, Model, Precision, Seed, Verify, load_captioner
 from diverse_asg.errors import InputError, require
 from diverse_asg.io.files import write_text
-from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, SHIPPED_MODEL, Options
+from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
+
+if TYPE_CHECKING:
+    from diverse_asg.captioner import Captioner
+    from diverse_asg.graph import Graph
 
 
 def caption(
@@ -43,23 +48,26 @@ def caption(
     from diverse_asg.graph import read_graphs
     from diverse_asg.output.destination import Destination
     from diverse_asg.output.job import Job
+    from diverse_asg.output.settings import RunSettings
     from diverse_asg.runtime.world import World
 
     if graph and focus:
         raise typer.BadParameter("--focus steers the sampler, which --graph replaces; give only one of them")
     try:
         samplers.find(sampler)
-        options = asdict(Options(n, seed, sampler, diversity, detail, _box(focus), verify))
+        options = Options(n, seed, sampler, diversity, detail, _box(focus), verify)
     except (LookupError, InputError) as error:
         raise typer.BadParameter(str(error)) from None
     graphs = graph and read_graphs(graph)
-    settings = json.loads(json.dumps(options)) | {
-        "graph": _digest(json.dumps([entry.to_dict() for entry in graphs]).encode()) if graphs else None,
-        "model": _model_digest(model or SHIPPED_MODEL),
-        "precision": precision,
-    }
-    load = partial(load_captioner, model, device=device, precision=precision, encoder=encoder, detector=detector)
-    job = Job(load, options | {"graph": graphs}, World.join())
+    settings = RunSettings(options, _digest(graphs) if graphs else None, model, precision)
+    load = partial(
+        load_captioner if graphs else _load_with_classifier,
+        device=device,
+        precision=precision,
+        encoder=encoder,
+        detector=detector,
+    )
+    job = Job(load, asdict(options) | {"graph": graphs}, World.join())
     if not job.run(images, Destination(form, output, overwrite), settings):
         raise typer.Exit(1)
 
@@ -102,7 +110,7 @@ def serve(
         require(module, extra="web")
     from diverse_asg.web.server import run
 
-    load = partial(load_captioner, model, device=device, precision=precision, encoder=encoder, detector=detector)
+    load = partial(_load_with_classifier, model, device=device, precision=precision, encoder=encoder, detector=detector)
     run(load, port, browser)
 
 
@@ -113,10 +121,11 @@ def _box(text: str | None) -> Any:
         raise InputError(f"focus is {text!r}; it must be four numbers, X1,Y1,X2,Y2") from None
 
 
-def _model_digest(folder: Path) -> str:
-    parts = (folder / f"{part}.safetensors" for part in ("captioner", "relations"))
-    return _digest(b"".join(path.read_bytes() for path in parts if path.is_file()))
+def _load_with_classifier(model: Path | None, **options: Any) -> "Captioner":
+    captioner = load_captioner(model, **options)
+    _ = captioner.classifier  # loaded now, or a fault in it would be reported once for every photo
+    return captioner
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+def _digest(graphs: "Sequence[Graph]") -> str:
+    return hashlib.sha256(json.dumps([entry.to_dict() for entry in graphs]).encode()).hexdigest()[:12]

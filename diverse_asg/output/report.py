@@ -32,12 +32,18 @@ def describe_diversity(diversity: Diversity) -> str:
     return "of the first five: " + ", ".join(scores)
 
 
+def describe_confidence(caption: Caption) -> str:
+    return "" if caption.confidence is None else f"{caption.confidence:.0%}"
+
+
 def section(result: Result) -> str:
     try:
         thumbnail = base64.b64encode(load_photo(result.image).preview(THUMBNAIL)).decode()
     except InputError:  # moved since it was captioned
         thumbnail = ""
-    captions = "".join(f'<li tabindex="0">{_words(c)}{_drawing(c, result)}</li>' for c in result.captions)
+    captions = "".join(
+        f'<li tabindex="0">{_words(c)}{_confidence(c)}{_drawing(c, result)}</li>' for c in result.captions
+    )
     notes = "".join(f"<p>{escape(note)}</p>" for note in (describe_diversity(result.diversity), *result.notes))
     return (
         f'<section><h2>{escape(printable(result.image))}</h2><div class="photo"><img loading="lazy" '
@@ -54,7 +60,11 @@ def _words(caption: Caption) -> str:
         " " * (word.word != "'s") + f'<span class="{colours.get(word.objects, "")}">{escape(word.word)}</span>'
         for word in caption.alignment
     )
-    return f'<span title="{escape(caption.text)}">{"".join(spans).lstrip()}</span>'
+    return f'<span title="{escape(caption.text)}">{"".join(spans).lstrip() or escape(caption.text)}</span>'
+
+
+def _confidence(caption: Caption) -> str:
+    return "" if caption.confidence is None else f" <small>(confidence {describe_confidence(caption)})</small>"
 
 
 def _drawing(caption: Caption, result: Result) -> str:

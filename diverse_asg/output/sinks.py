@@ -2,105 +2,62 @@
 
 from __future__ import annotations
 
-import json
-import os
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import BinaryIO, Protocol
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.files import check_version
-from diverse_asg.output.formats import Format, Written
-from diverse_asg.result import VERSION, Result
+from diverse_asg.io.console import note
+from diverse_asg.output.formats import Format, Settings
+from diverse_asg.output.records import Record
+from diverse_asg.result import Result
 
 REMEDY = "pass --overwrite to start again, or choose another --output"
 
 
 class Sink(Protocol):
+    """What is there already stays untouched until there is something to write."""
+
+    earlier: list[Settings]  # each different one that the results already there were written with
+    precisions: set[str]  # of those results; complete once `remaining` has been called
+
     def remaining(self, images: Sequence[str]) -> list[str | InputError]:
         """The photos still to do; one that cannot be written gives the reason in its place."""
 
-    def write(self, result: Result) -> None: ...
+    def write(self, result: Result, settings: Settings) -> None: ...
 
-    def finish(self) -> None: ...
-
-
-def check_settings(before: dict[str, Any], now: dict[str, Any], path: Path) -> None:
-    if changes := [
-        f"{key} was {before.get(key)}, now {value}" for key, value in now.items() if before.get(key) != value
-    ]:
-        raise InputError(f"{path}: written with different settings ({'; '.join(changes)}); {REMEDY}")
-
-
-def not_yet_done(images: Sequence[str], done: Iterable[str]) -> list[str | InputError]:
-    """A photo that is named twice is written twice."""
-    left, remaining = Counter(map(os.path.abspath, done)), list[str | InputError]()
-    for image in images:
-        left[key := os.path.abspath(image)] -= 1
-        if left[key] < 0:
-            remaining.append(image)
-    return remaining
+    def finish(self, settings: Settings) -> None: ...
 
 
 def encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+def set_aside(half_line: bytes, results: Path) -> None:
+    """Keeps a copy of what looks like a killed run's last words, where nothing proves that it is."""
+    copy = results.with_name(f"{results.name}.cut")
+    with copy.open("ab") as file:
+        file.write(half_line + b"\n")
+    note(f"note: {results}: ended in a half-written result, which is now in {copy}")
+
+
 class Stream:
     """Standard output, or a pipe or device: nothing to resume."""
 
     def __init__(self, file: BinaryIO, form: Format) -> None:
-        self.file, self.form, self.written = file, form, list[Written]()
+        self.file, self.form, self.written = file, form, list[Record]()
+        self.earlier, self.precisions = list[Settings](), set[str]()
 
     def remaining(self, images: Sequence[str]) -> list[str | InputError]:
         return list(images)
 
-    def write(self, result: Result) -> None:
-        self._send(self.form.item(result, len(self.written)))
-        self.written.append(Written(result.image, result.width, result.height))
+    def write(self, result: Result, settings: Settings) -> None:
+        self._send(self.form.item(result, len(self.written), settings), settings)
+        self.written.append(Record.of(result))
 
-    def finish(self) -> None:
-        self._send(self.form.footer(self.written))
+    def finish(self, settings: Settings) -> None:
+        self._send(self.form.footer(self.written), settings)
 
-    def _send(self, text: str) -> None:
-        self.file.write(encode(text if self.written else self.form.header() + text))
-        self.file.flush()
-
-
-class JsonLinesFile:
-    """Its lines say which photo and which settings they are of, so the file itself is the record of what is done."""
-
-    def __init__(self, file: BinaryIO, path: Path, form: Format) -> None:
-        self.file, self.form, self.done = file, form, list[str]()
-        file.seek(0)
-        whole, line = 0, b"\n"
-        for number, line in enumerate(file, 1):
-            try:
-                if line.strip():
-                    self._adopt(json.loads(line), path)
-            except InputError:
-                raise
-            except (ValueError, KeyError, TypeError, AttributeError):
-                cut_short = not line.endswith(b"\n") and (self.done or b'{"version"'.startswith(line[:10]))
-                if not cut_short:
-                    raise InputError(f"{path}: line {number} is not one of our results; {REMEDY}") from None
-                file.truncate(whole)
-                return
-            whole += len(line)
-        file.write(b"" if line.endswith(b"\n") else b"\n")
-
-    def _adopt(self, entry: dict[str, Any], path: Path) -> None:
-        check_version(entry["version"], VERSION, path)
-        check_settings(entry["settings"], self.form.settings, path)
-        self.done.append(entry["image"])
-
-    def remaining(self, images: Sequence[str]) -> list[str | InputError]:
-        return not_yet_done(images, self.done)
-
-    def write(self, result: Result) -> None:
-        self.file.write(encode(self.form.item(result, 0)))
-        self.file.flush()
-
-    def finish(self) -> None:
+    def _send(self, text: str, settings: Settings) -> None:
+        self.file.write(encode(text if self.written else self.form.header(settings) + text))
         self.file.flush()

@@ -36,7 +36,7 @@ def test_two_processes_caption_as_one_does_also_after_a_kill(torchrun, caption, 
     kill_when(torchrun(*command), lambda: output.exists() and output.read_bytes().count(b"\n") > 3)
     assert "already done" in finish(torchrun(*command))[1]
     one, two = (
-        [line.rpartition(",")[0] for line in path.read_text().splitlines()] for path in (tmp_path / "one.csv", output)
+        [line.split(",")[:3] for line in path.read_text().splitlines()] for path in (tmp_path / "one.csv", output)
     )
     assert one == two
 

@@ -1,5 +1,4 @@
 import csv
-import errno
 import json
 import shutil
 
@@ -7,24 +6,11 @@ import pytest
 from filelock import FileLock
 from pycocotools.coco import COCO
 
-from diverse_asg import Captioner
-from diverse_asg.output.journal import JournalledFile
-
 FORMATS = ["jsonl", "json", "coco", "csv", "html", "table"]
 
 
 def results(text):
     return [json.loads(line) for line in text.splitlines()]
-
-
-@pytest.fixture
-def captioned(monkeypatch):
-    """The names of the photos that reach the decoder."""
-    names, caption = [], Captioner.caption
-    monkeypatch.setattr(
-        Captioner, "caption", lambda self, scene, **o: names.append(scene.name) or caption(self, scene, **o)
-    )
-    return names
 
 
 def test_bad_files_are_named_and_counted_and_clutter_is_passed_over(caption, photos):
@@ -37,36 +23,6 @@ def test_bad_files_are_named_and_counted_and_clutter_is_passed_over(caption, pho
     assert outcome.status == 1
     assert [line.split(": ")[1] for line in outcome.err.splitlines()[:-1]] == [str(photos / "empty.jpg")]
     assert "4 captioned, 1 failed" in outcome.err
-
-
-@pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("kept", [0, 0.003, 0.7, 1])
-def test_a_file_cut_anywhere_resumes_to_the_same_bytes(caption, photos, tmp_path, captioned, form, kept):
-    path = tmp_path / "out"
-    assert caption(photos, "--format", form, "-o", path).status == 0
-    whole = path.read_bytes()
-    path.write_bytes(whole[: int(kept * len(whole))])
-    captioned.clear()
-    assert caption(photos, "--format", form, "-o", path).status == 0
-    assert path.read_bytes() == whole
-    assert len(captioned) in {0: [4], 0.003: [4], 0.7: [1, 2], 1: [0]}[kept] or (form, kept) == ("coco", 0.7)
-
-
-def test_a_full_disk_loses_nothing(caption, photos, tmp_path, monkeypatch):
-    write = JournalledFile.write
-
-    def fill_up(sink, result):
-        if len(sink.written) == 2:
-            sink.journal.write(b'{"length": 9')
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(sink, result)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(JournalledFile, "write", fill_up)
-        outcome = caption(photos, "-o", tmp_path / "out.json")
-    assert (outcome.status, outcome.err.count("\n"), "No space" in outcome.err) == (1, 1, True)
-    assert "2 captioned, 2 already done" in caption(photos, "-o", tmp_path / "out.json").err
-    assert len(json.loads((tmp_path / "out.json").read_text())) == 4
 
 
 @pytest.mark.parametrize("form", ["jsonl", "csv", "txt"])
@@ -138,3 +94,12 @@ def test_txt_mirrors_the_folder(caption, photos, tmp_path):
     caption(photos, "--format", "txt", "-o", tmp_path / "out")
     written = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.txt")}
     assert written == {"a.txt", "b.txt", "c.txt", "sub/a.txt"}
+
+
+def test_a_model_without_its_classifier_fails_once_but_says_a_drawn_graph(cli, model, photos, tmp_path):
+    shutil.copytree(model, tmp_path / "model", ignore=shutil.ignore_patterns("relations.json"))
+    command = ("caption", photos, "--model", tmp_path / "model", "--device", "cpu")
+    outcome = cli(*command)
+    assert (outcome.status, outcome.err.count("\n"), "no relations.json" in outcome.err) == (1, 1, True)
+    (tmp_path / "graph.json").write_text('{"objects": [{"id": "a", "box": [0, 0, 9, 9]}]}')
+    assert "4 captioned, 0 failed" in cli(*command, "--graph", tmp_path / "graph.json").err

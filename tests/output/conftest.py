@@ -1,0 +1,77 @@
+"""`caption` with a stand-in for the model, so that many runs over the real writers stay quick."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+from diverse_asg.decoders.choice import choose_model
+from diverse_asg.graph import Graph
+from diverse_asg.options import FAST
+from diverse_asg.output import settings
+from diverse_asg.photo import load_photo
+from diverse_asg.result import Caption, Diversity, Result, Word
+
+GRAPH = Graph.from_dict({"objects": [{"id": "r1", "box": [0, 0, 8, 8]}]})
+
+
+class Machine:
+    """Captions a photo by its colour, and keeps the names of those it saw."""
+
+    def __init__(self):
+        self.seen, self.precision, self.offline, self.error = [], "int8", False, None
+        self.confidences, self.notes = (None, None), ()
+        self.fast = choose_model(FAST).digest
+
+    def choose(self, model):
+        return SimpleNamespace(digest=self.fast if model and Path(model) == Path(FAST) else "adapter")
+
+    def load(self, model, precision, **_):
+        runtime = SimpleNamespace(precision=self.precision if precision == "auto" else precision)
+        choice = self.choose(FAST if self.offline else model)
+        vision = SimpleNamespace(runtime=runtime)
+        return SimpleNamespace(choice=choice, vision=vision, classifier=None, caption_many=self.caption_many)
+
+    def caption_many(self, images, **_):
+        for photo in map(load_photo, images):
+            if self.error:
+                raise self.error
+            self.seen.append(photo.name)
+            texts = (f"{word} {photo.image.getpixel((0, 0))[0]}" for word in ("red", "shade"))
+            captions = tuple(
+                Caption(text, 0.5, GRAPH, (Word(text, "object", ("r1",)),), confidence)
+                for text, confidence in zip(texts, self.confidences, strict=True)
+            )
+            yield Result(photo.name, photo.width, photo.height, captions, Diversity(1, 1, None, None), self.notes)
+
+
+@pytest.fixture
+def paint():
+    def paint(path, red, size=(16, 12)):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", size, (red, 0, 0)).save(path)
+
+    return paint
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = Machine()
+    monkeypatch.setattr("diverse_asg.cli.caption.load_captioner", machine.load)
+    monkeypatch.setattr(settings, "choose_model", machine.choose)
+    return machine
+
+
+@pytest.fixture
+def run(cli, machine, paint, tmp_path, monkeypatch):
+    """In the folder `work`, which holds photos/a.png, b.png, c.png and sub/a.png."""
+    for number, name in enumerate(("a.png", "b.png", "c.png", "sub/a.png")):
+        paint(tmp_path / "work" / "photos" / name, 40 * number)
+    monkeypatch.chdir(tmp_path / "work")
+
+    def run(photos, form, output, *options):
+        machine.seen.clear()
+        return cli("caption", photos, "-n", 2, "--format", form, *(("-o", output) if output else ()), *options)
+
+    return run
