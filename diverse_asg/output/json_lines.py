@@ -43,6 +43,8 @@ class JsonLinesFile:
                     self._half_line = line
                     return
                 cause = "is not UTF-8 text" if isinstance(error, UnicodeError) else "is not one of our results"
+                if isinstance(error, json.JSONDecodeError):
+                    cause += f" (a line holds one JSON object, and this one goes wrong at column {error.pos + 1})"
                 raise InputError(f"{self.path}: line {number} {cause}; mend or remove it, {REMEDY}") from None
             self._end, self._lacks_newline = self._end + len(line), not line.endswith(b"\n")
 
