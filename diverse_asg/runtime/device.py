@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 
 from diverse_asg.errors import InputError
+from diverse_asg.runtime.int8 import kernel_works
+from diverse_asg.runtime.private import has_avx2, has_avx512_bf16
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
@@ -28,7 +30,7 @@ class Runtime:
             raise InputError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
         chosen = _device(device)
         if precision == "auto":
-            precision = "bf16" if _has_native_bf16(chosen) else "int8" if _has_int8(chosen) else "fp32"
+            precision = "bf16" if _has_native_bf16(chosen) else "int8" if _has_fast_int8(chosen) else "fp32"
         if precision == "int8" and not _has_int8(chosen):
             raise InputError("precision int8 runs only on an x86 CPU with AVX2; use --precision auto")
         return cls(chosen, torch.bfloat16 if precision == "bf16" else torch.float32, precision == "int8")
@@ -62,10 +64,15 @@ def _device(name: str) -> torch.device:
 
 
 def _has_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and has_avx2()
+
+
+def _has_fast_int8(device: torch.device) -> bool:
+    return _has_int8(device) and kernel_works()
 
 
 def _has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and has_avx512_bf16()

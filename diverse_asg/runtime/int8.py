@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from diverse_asg.runtime.private import agrees, attempt, note_fallback, trial_layer, trial_of
+
 Activation = Literal["none", "swish", "gelu"]
 STEPS_PER_DEVIATION = 30  # a byte then spans 4.25 standard deviations either way
 BYTE_ZERO = 128
@@ -51,7 +53,13 @@ def quantise_layer(layer: Mapping[str, tuple[Tensor, Tensor]], turn: Tensor) -> 
     return turned
 
 
-class _Product:
+def activate(y: Tensor, activation: Activation) -> Tensor:
+    if activation == "none":
+        return y
+    return F.silu(y, inplace=True) if activation == "swish" else F.gelu(y, approximate="tanh")
+
+
+class _KernelProduct:
     def __init__(self, layer: Quantised, rows: int) -> None:
         self.weight = torch.ops.onednn.qlinear_prepack(layer.weight, [rows, layer.weight.shape[1]])
         self.scale, self.zero = layer.scale, torch.zeros(len(layer.scale), dtype=torch.long)
@@ -64,11 +72,36 @@ class _Product:
         return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, activation, [], form)
 
 
+class _PlainProduct:
+    """The same by public operators, at the speed of fp32."""
+
+    def __init__(self, layer: Quantised) -> None:
+        self.weight, self.scale = layer.weight.float(), layer.scale
+
+    def __call__(self, levels: Tensor, step: float, bias: Tensor | None, activation: Activation) -> Tensor:
+        y = F.linear(levels.floor(), self.weight) * (self.scale * step)
+        return activate(y if bias is None else y + bias, activation)
+
+
+@trial_of("onednn", "qlinear_prepack", "qlinear_pointwise")
+def kernel_works(activation: Activation = "none") -> bool:
+    x, weight, bias = trial_layer(torch.float32)
+    layer, operands = Quantised.of(weight, bias), (60 * (x + 1), 1 / 60, bias, activation)
+    return agrees(lambda: _KernelProduct(layer, len(x))(*operands), _PlainProduct(layer)(*operands))
+
+
+def _product(layer: Quantised, rows: int, activation: Activation) -> _KernelProduct | _PlainProduct:
+    if kernel_works(activation) and (product := attempt(lambda: _KernelProduct(layer, rows))):
+        return product
+    note_fallback("oneDNN's int8 product")
+    return _PlainProduct(layer)
+
+
 class NormedLinear:
     """Layer norm and a linear layer on the turned stream, where one scale fits every token."""
 
     def __init__(self, layer: Quantised, rows: int, epsilon: float, activation: Activation) -> None:
-        self.product, self.epsilon, self.activation = _Product(layer, rows), epsilon, activation
+        self.product, self.epsilon, self.activation = _product(layer, rows, activation), epsilon, activation
         self.bias, width = layer.bias - layer.sum * BYTE_ZERO / STEPS_PER_DEVIATION, layer.weight.shape[1]
         self.gain, self.shift = torch.full((width,), float(STEPS_PER_DEVIATION)), torch.full((width,), BYTE_ZERO + 0.5)
 
@@ -81,7 +114,7 @@ class Linear:
     """Each row of the input gets its own scale, on which 0 is exact: after an activation most values are 0."""
 
     def __init__(self, layer: Quantised, rows: int) -> None:
-        self.product, self.sum, self.bias = _Product(layer, rows), layer.sum, layer.bias
+        self.product, self.sum, self.bias = _product(layer, rows, "none"), layer.sum, layer.bias
 
     def __call__(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])

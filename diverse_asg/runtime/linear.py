@@ -12,7 +12,8 @@ from torch.nn import functional as F
 
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.int8 import Activation
+from diverse_asg.runtime.int8 import Activation, activate
+from diverse_asg.runtime.private import agrees, attempt, has_avx2, note_fallback, trial_layer, trial_of
 
 Module = TypeVar("Module", bound=nn.Module)
 MIN_INT8_WEIGHTS = 100_000  # a smaller layer loses more time to scaling its rows than it gains
@@ -28,15 +29,36 @@ class FrozenLinear:
     def __init__(self, weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> None:
         self.activation = activation
         self.bias = None if bias is None else bias.detach().clone()
-        self.packed = can_pack(weight)
         weight = weight.detach().contiguous()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS) if self.packed else weight
+        packed = _pack_if_it_works(weight, activation) if can_pack(weight) else None
+        self.packed, self.weight = packed is not None, weight if packed is None else packed
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.packed:
-            form = "tanh" if self.activation == "gelu" else ""
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, self.activation, [], form)
-        return _activate(F.linear(x, self.weight, self.bias), self.activation)
+            return _packed_linear(x, self.weight, self.bias, self.activation)
+        return activate(F.linear(x, self.weight, self.bias), self.activation)
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+
+
+def _packed_linear(x: Tensor, packed: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, activation, [], "tanh" if activation == "gelu" else "")
+
+
+@trial_of("mkldnn", "_reorder_linear_weight", "_linear_pointwise")
+def _packing_works(dtype: torch.dtype, activation: Activation) -> bool:
+    x, weight, bias = trial_layer(dtype)
+    expected = activate(F.linear(x, weight, bias), activation)
+    return agrees(lambda: _packed_linear(x, _pack(weight), bias, activation), expected)
+
+
+def _pack_if_it_works(weight: Tensor, activation: Activation) -> Tensor | None:
+    packed = attempt(lambda: _pack(weight)) if _packing_works(weight.dtype, activation) else None
+    if packed is None:
+        note_fallback("oneDNN's packed product")
+    return packed
 
 
 class FixedRowsLinear:
@@ -49,25 +71,27 @@ class FixedRowsLinear:
 
     def __call__(self, x: Tensor) -> Tensor:
         ys = [torch.ops.mkl._mkl_linear(rows, self.packed, self.shape, self.bias, self.rows) for rows in x]
-        return _activate(ys[0][None] if len(ys) == 1 else torch.stack(ys), self.activation)
+        return activate(ys[0][None] if len(ys) == 1 else torch.stack(ys), self.activation)
 
 
 def for_rows(weight: Tensor, bias: Tensor, activation: Activation, rows: int) -> FrozenLinear | FixedRowsLinear:
     if weight.dtype == torch.float32 and can_pack(weight) and torch.backends.mkl.is_available():
-        return FixedRowsLinear(weight, bias, activation, rows)
+        if _mkl_works() and (layer := attempt(lambda: FixedRowsLinear(weight, bias, activation, rows))):
+            return layer
+        note_fallback("MKL's packed product")
     return FrozenLinear(weight, bias, activation)
 
 
-def _activate(y: Tensor, activation: Activation) -> Tensor:
-    if activation == "none":
-        return y
-    return F.silu(y, inplace=True) if activation == "swish" else F.gelu(y, approximate="tanh")
+@trial_of("mkl", "_mkl_reorder_linear_weight", "_mkl_linear")
+def _mkl_works() -> bool:
+    x, weight, bias = trial_layer(torch.float32)
+    return agrees(lambda: FixedRowsLinear(weight, bias, "none", len(x))(x[None])[0], F.linear(x, weight, bias))
 
 
 def can_pack(weight: Tensor) -> bool:
-    if not (weight.is_cpu and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+    if not (weight.is_cpu and torch.backends.mkldnn.is_available() and has_avx2()):
         return False
-    return weight.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return weight.dtype == torch.float32 or attempt(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported()) is True
 
 
 class _Frozen(nn.Module):
