@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.hub import CONFIG, PINS, TOKENIZER_CONFIG, fetch
 
 BATCH = 32
 
@@ -21,9 +24,7 @@ class TextTower:
     """Texts to unit vectors, in the space of the same backbone's picture embeddings."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
-        transformers = require("transformers", extra="train")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        self.tokenizer, transformers = load_tokenizer(backbone), _transformers()
         self.device = runtime.device
         config = transformers.AutoConfig.from_pretrained(backbone.folder)
         self.length = config.text_config.max_position_embeddings
@@ -36,13 +37,6 @@ class TextTower:
             model = transformers.SiglipTextModel.from_pretrained(backbone.folder, dtype=runtime.dtype)
             self.model = freeze(model, runtime) if runtime.int8 else model.to(self.device)
             self.project = torch.nn.Identity()
-        try:
-            has_tokenizer = (backbone.folder / "tokenizer_config.json").is_file()
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                backbone.folder if has_tokenizer else backbone.name
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"{backbone.name}: cannot load its tokenizer ({type(error).__name__})") from None
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> Array:
@@ -59,3 +53,35 @@ class TextTower:
             pooled = self.model(input_ids=tokens["input_ids"], attention_mask=mask).pooler_output
             vectors.append(F.normalize(self.project(pooled).float(), dim=-1).cpu().numpy())
         return np.concatenate(vectors)
+
+
+def load_tokenizer(backbone: Backbone) -> Any:
+    transformers, source = _transformers(), _tokenizer_source(backbone)
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    except Exception as error:  # each kind of tokenizer has its own errors, and the Rust one raises `Exception`
+        fault = str(error).strip().partition("\n")[0] or type(error).__name__
+    else:
+        # Without its vocabulary's files, transformers builds a tokenizer of the special tokens alone, in silence.
+        if tokenizer.get_vocab().keys() - set(tokenizer.all_special_tokens):
+            return tokenizer
+        fault = f"it has no vocabulary; that is kept in {', '.join(tokenizer.vocab_files_names.values())}"
+    raise InputError(f"{source}: cannot load the tokenizer, whose files may be missing or damaged: {fault}")
+
+
+def _tokenizer_source(backbone: Backbone) -> Path | str:
+    """A folder's own tokenizer, or else the one that was published with these weights."""
+    if backbone.folder == Path(backbone.name) and (backbone.folder / TOKENIZER_CONFIG).is_file():
+        return backbone.folder
+    for name, pin in PINS.items():
+        if name == backbone.name or pin.fingerprint == backbone.revision:
+            remedy = f"run `diverse-asg download` with a network, or give a folder with {', '.join(pin.tokenizer)} too"
+            return fetch(name, (CONFIG, *pin.tokenizer), remedy)
+    return backbone.name
+
+
+def _transformers() -> Any:
+    transformers = require("transformers", extra="train")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers

@@ -5,9 +5,9 @@ It reads the published tensors directly: `transformers` takes longer to import t
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,16 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from diverse_asg.io.files import replacing
 from diverse_asg.photo import Photo
 from diverse_asg.runtime import int8
+from diverse_asg.runtime.attention import attend
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import Activation, FrozenLinear, for_rows
 from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.token_cache import TokenCache
 
 QUICK_GELU = 1.702  # quick_gelu(x) = swish(1.702 x) / 1.702
 
@@ -135,12 +135,7 @@ class Layer:
     def __call__(self, x: Tensor) -> Tensor:
         """The residual stream `x` (photos, tokens, width) stays fp32 and is updated in place."""
         qkv = self.qkv(self.norm1(x).to(self.dtype))
-        query, key, value = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        if x.is_cpu and self.dtype == torch.bfloat16:  # the fused CPU kernel is three times slower in bf16
-            scores = (query * query.shape[-1] ** -0.5) @ key.contiguous().mT
-            mixed = scores.softmax(-1) @ value
-        else:
-            mixed = F.scaled_dot_product_attention(query, key, value)
+        mixed = attend(*qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4))
         x += self.out(mixed.transpose(1, 2).flatten(2))
         x += self.contract(self.expand(self.norm2(x).to(self.dtype)))
         return x
@@ -153,7 +148,7 @@ class Tower:
         self, weights: Weights, heads: int, style: TowerStyle, cache: Path | None = None, side: int | None = None
     ) -> None:
         """With a `side` in pixels, the position embeddings are resized to it; the tower has no class token then."""
-        self.runtime, self.cache = weights.runtime, cache
+        self.runtime = weights.runtime
         kernel = weights["embeddings.patch_embedding.weight"]
         self.width, _, self.patch, _ = kernel.shape
         self.positions = weights["embeddings.position_embedding.weight"]
@@ -174,23 +169,15 @@ class Tower:
         self.post_norm = weights.norm("post_layernorm")
         self.layers = [Layer(layer, heads, len(self.positions), style.quick_gelu) for layer in _layers(weights)]
         self.rotation = weights["rotation"] if self.runtime.int8 else None
+        self.cache = TokenCache(cache, len(self.positions), self.runtime.dtype, self.post_norm) if cache else None
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence[Photo]) -> Tensor:
         """(photos, tokens, width), in the runtime's dtype."""
         if self.cache is None:
             return self._run(photos)
-        return torch.cat([self._cached(photo, self.cache) for photo in photos])
-
-    def _cached(self, photo: Photo, cache: Path) -> Tensor:
-        key = hashlib.sha256(repr(photo.image.size).encode() + photo.image.tobytes()).hexdigest()[:32]
-        path = cache / key[:2] / f"{key}.safetensors"
-        if path.exists():
-            return load_file(path)["tokens"].to(self.runtime.device)
-        tokens = self._run([photo])
-        with replacing(path) as scratch:
-            save_file({"tokens": tokens.cpu()}, scratch)
-        return tokens
+        cached = (self.cache.tokens(photo, partial(self._run, [photo])) for photo in photos)
+        return torch.cat([tokens.to(self.runtime.device) for tokens in cached])
 
     def _run(self, photos: Sequence[Photo]) -> Tensor:
         side = self.grid * self.patch

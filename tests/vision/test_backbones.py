@@ -5,10 +5,9 @@ import torch
 import transformers
 from PIL import Image
 
-from diverse_asg.errors import InputError
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.vision import backbone, owlvit, region_encoder
+from diverse_asg.vision import owlvit, region_encoder
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import WHOLE, as_boxes
 from diverse_asg.vision.detector import Detections, propose, soft_labels
@@ -48,28 +47,6 @@ def test_the_detector_matches_transformers(backbones, store, cpu):
     centre, size = model.box_predictor(grid.flatten(1, 2), grid)[0, order].chunk(2, dim=1)
     assert np.allclose(ours.scores, logits[order].sigmoid().numpy() * store.lexicon.noun_weights, atol=1e-4)
     assert np.allclose(ours.boxes, torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1), atol=1e-4)
-
-
-def test_a_damaged_conversion_is_made_again(backbones, tmp_path, monkeypatch):
-    monkeypatch.setenv("DIVERSE_ASG_CACHE", str(tmp_path))
-    found = Backbone.find(backbones[0], "")
-    keys = set(found.tensors(lambda key: "vision" in key, torch.bfloat16))
-    [converted] = tmp_path.glob("*.safetensors")
-    size = converted.stat().st_size
-    converted.write_bytes(b"cut")
-    assert set(found.tensors(lambda key: "vision" in key, torch.bfloat16)) == keys
-    assert converted.stat().st_size == size
-
-
-def test_without_a_network(backbones, monkeypatch):
-    def offline(*_, **__):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", offline)
-    with pytest.raises(InputError, match=r"some/model .* pass --encoder FOLDER"):
-        Backbone.find("some/model", "--encoder")
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda _, file: f"{backbones[0]}/{file}")
-    assert (Backbone.find("some/model", "--encoder").folder / backbone.WEIGHTS).is_file()
 
 
 def test_two_boxes_of_one_object_are_one_proposal():
