@@ -4,6 +4,7 @@ It needs a prepared store, and neither the backbones nor the photos.
 """
 
 import argparse
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Search
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.runtime.device import Runtime, tune_process
+from diverse_asg.runtime.replay import SWITCH
 from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.lstm.examples import build_examples, caption_nodes
@@ -40,8 +42,8 @@ def seconds(work: Callable[[], object]) -> float:
     return median(times[2:])
 
 
-def time_decoding(store: Store, model: Path, runtime: Runtime, capture: bool) -> None:
-    searcher = Searcher(load_lstm(model, store.lexicon), store.lexicon, runtime, capture)
+def time_decoding(store: Store, model: Path, runtime: Runtime) -> None:
+    searcher = Searcher(load_lstm(model, store.lexicon), store.lexicon, runtime)
     graphs = [
         (nodes, store.regions_of(record)[[row for row, _ in rows]])
         for record in store.records("val")
@@ -54,14 +56,13 @@ def time_decoding(store: Store, model: Path, runtime: Runtime, capture: bool) ->
         print(f"  decode {len(batch.role):3} graphs at beam 5: {took:7.1f} ms, {took / len(batch.role):.2f} ms a graph")
 
 
-def time_training(store: Store, model: Path, runtime: Runtime, capture: bool) -> None:
+def time_training(store: Store, model: Path, runtime: Runtime) -> None:
     recipe = CaptionerRecipe(model=load_lstm(model, store.lexicon).config)
     examples = build_examples(store.records("val"), store.lexicon, augment=False)
     with tempfile.TemporaryDirectory() as folder:
         data = store.regions, store.lexicon, store.word_vectors
         task = CaptionTask(recipe, examples, examples, *data, Path(folder), runtime)
     trainer = Trainer(task, recipe.train, runtime)
-    trainer.step.capture &= capture
     batches = list(task.batches(range(8), TRAINING_BATCH, np.random.default_rng(0), World()))
     took = seconds(lambda: float(sum(trainer.step(*batch)[0] for batch in batches))) / len(batches)
     print(f"  a training step of {TRAINING_BATCH}: {1000 * took:.1f} ms, {TRAINING_BATCH / took:.0f} captions a second")
@@ -80,8 +81,9 @@ def main() -> None:
     for capture in (False, True) if on_cuda else (False,):
         device = torch.cuda.get_device_name() if on_cuda else f"{runtime.device}, {torch.get_num_threads()} threads"
         print(f"{device}, {runtime.precision}{', CUDA graphs' * capture}")
-        time_decoding(store, options.model, runtime, capture)
-        time_training(store, options.model, runtime, capture)
+        os.environ[SWITCH] = str(int(capture))
+        time_decoding(store, options.model, runtime)
+        time_training(store, options.model, runtime)
 
 
 if __name__ == "__main__":
