@@ -17,7 +17,7 @@ from diverse_asg.decoders.lstm.rules import BANNED, Rules
 from diverse_asg.decoders.protocol import Search, Sentence
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
-from diverse_asg.runtime.replay import Replay
+from diverse_asg.runtime.replay import Replay, captures
 from diverse_asg.text import agree_articles
 
 NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
@@ -39,10 +39,10 @@ class _Finished(NamedTuple):
 
 
 class Searcher:
-    """A model made ready for inference. On a GPU a whole search is one CUDA graph, with no visit to the host."""
+    """A model made ready for inference. With CUDA graphs on, a whole search is one, with no visit to the host."""
 
-    def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime, capture: bool = True) -> None:
-        self.capture = capture
+    def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime) -> None:
+        self.capture = captures(runtime.device)
         self.lexicon, self.runtime, self.config = lexicon, runtime, model.config
         self.model = freeze(model, runtime)
         self.rules = Rules(lexicon, runtime.device)
@@ -53,11 +53,11 @@ class Searcher:
         count = len(graphs.role)
         generator = torch.Generator().manual_seed(seed % 2**63)
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
-        if self.runtime.device.type == "cuda":
+        if self.capture:
             graphs, draws = _round_up(graphs, draws)
-        replay = self._replays.setdefault(
-            search, Replay(partial(self._search, search), self.runtime.device, self.capture)
-        )
+        if search not in self._replays:
+            self._replays[search] = Replay(partial(self._search, search), self.runtime.device, self.capture)
+        replay = self._replays[search]
         words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, *graphs))
         return [
             [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]
@@ -108,7 +108,7 @@ class Searcher:
             beams = _follow(beams._replace(nodes=torch.cat([beams.nodes, attended[..., None]], dim=-1)), parents)
             in_phrase = self.rules.in_phrase(beams.in_phrase, words)
             beams = _Beams(torch.cat([beams.words, words[..., None]], dim=-1), beams.nodes, total, in_phrase)
-            if device.type == "cuda":  # a captured graph cannot shrink, so finished rows run on but find nothing more
+            if self.capture:  # a captured graph cannot shrink, so finished rows run on but find nothing more
                 beams = beams._replace(total=total + BANNED * done[:, None])
             elif done.any():
                 for result, found in zip(results, finished, strict=True):
@@ -120,7 +120,7 @@ class Searcher:
                 finished, alive, parents = _rows(finished, rest), alive[rest], parents[rest]
             state = _follow(self.model.remember(state), parents)
         for result, found in zip(results, finished, strict=True):
-            result.index_copy_(0, alive, found)
+            result[alive] = found
         return results
 
 
