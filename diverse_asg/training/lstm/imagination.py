@@ -32,7 +32,8 @@ class Imagination(nn.Module):
         for role in ROLES:
             x = torch.cat([bags[graphs.role == role] for bags, graphs in samples])
             y = torch.cat([graphs.feature[graphs.role == role] for _, graphs in samples]).float()
-            maps.append(torch.linalg.solve(x.T @ x + RIDGE * torch.eye(x.shape[1], device=x.device), x.T @ y))
+            gram = (x.T @ x).cpu() + RIDGE * torch.eye(x.shape[1])  # MPS has no solver in torch 2.6
+            maps.append(torch.linalg.solve(gram, (x.T @ y).cpu()).to(x.device))
             kept = torch.linspace(0, len(x) - 1, RESIDUALS).long()
             residuals.append(y[kept] - x[kept] @ maps[-1] if len(x) else y.new_zeros(RESIDUALS, y.shape[1]))
         self.register_buffer("maps", torch.stack(maps))
