@@ -1,0 +1,28 @@
+"""`download`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from diverse_asg.decoders.choice import ADAPTER, choose_model
+from diverse_asg.errors import InputError
+from diverse_asg.io.console import printable
+
+
+def download(
+    model: Annotated[
+        Path | None,
+        Option(metavar="fast|DIR", help="Fetch only what this model needs; fast needs no language model."),
+    ] = None,
+) -> None:
+    """Fetch the published models and their tokenizers, for a machine that will be offline."""
+    from diverse_asg.vision import hub
+
+    choice = choose_model(model)
+    if not (choice.folder / "lexicon.json").is_file():
+        raise InputError(f"{model}: no model here; --model takes fast, or a folder that `train` wrote")
+    with_language_model = model is None or choice.part == ADAPTER
+    for name in (hub.ENCODER, hub.DETECTOR, *[hub.LANGUAGE_MODEL] * with_language_model):
+        typer.echo(printable(f"{name}: {hub.download(name)}"))
