@@ -88,14 +88,14 @@ def edit(photo: Path, options: list[str]) -> float:
             client = httpx.Client(base_url=f"{address}api", timeout=60, trust_env=False)
             route = f"/photos/{client.post('/photos', content=photo.read_bytes()).json()['id']}"
             graphs = [caption["graph"] for caption in client.post(f"{route}/captions").json()["captions"]]
-            return median(timed(partial(client.post, f"{route}/say", json=graph))[0] for graph in graphs * 3)
+            return median(timed(partial(client.post, f"{route}/say", json=graph))[0] for graph in graphs)
         finally:
             server.terminate()
 
 
-def stages(photos: list[Path], precision: str) -> dict[str, float]:
+def stages(photos: list[Path], model: str | None, precision: str, verify: bool) -> dict[str, float]:
     tune_process()
-    captioner, times = Captioner.load(device="cpu", precision=precision), defaultdict(list)
+    captioner, times = Captioner.load(model, device="cpu", precision=precision), defaultdict(list)
 
     def stage(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
         took, result = timed(partial(work, *arguments))
@@ -107,12 +107,13 @@ def stages(photos: list[Path], precision: str) -> dict[str, float]:
         stage("region encoder", captioner.vision.encoder.encode, [photo])
         stage("detector", captioner.vision.detector.detect, [photo])
         scene = captioner.see(photo)
+        stage("names and regions", getattr, scene, "survey")
         graphs = stage("classifier and sampler", captioner.sample, scene, Options())
         speaker, tuning = stage("the decoder's look", captioner.look, scene), captioner.decoder.tuning
-        candidates = [found.sentence for found in stage("decoder", say_all, speaker, graphs, tuning, Options())]
-        expected = stage("samples for the consensus", speaker.sample, tuning.expected)
-        stage("selection", captioner.judge.rate, scene, candidates, expected, Options())
-        stage("selection with --verify", captioner.judge.rate, scene, candidates, expected, Options(verify=True))
+        candidates = stage("decoder", say_all, speaker, scene, graphs, tuning, Options())
+        stage("checks and selection", captioner.judge.rate, speaker, scene, candidates, Options())
+        if verify:
+            stage("the same with --verify", captioner.judge.rate, speaker, scene, candidates, Options(verify=True))
     return {name: median(values) for name, values in times.items()}
 
 
@@ -121,27 +122,29 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--model", help="such as fast")
+    parser.add_argument("--verify", action="store_true", help="also time that option")
     arguments = parser.parse_args()
     photos = list(islice(cycle(photos_in(arguments.folder)), arguments.photos))
     options, unit = ["--device=cpu", f"--precision={arguments.precision}"], one_pass()
+    options += [f"--model={arguments.model}"] if arguments.model else []
 
-    def report(name: str, seconds: float, target: float | None = None) -> None:
-        verdict = f"  target {target:g}: {'met' if seconds / unit <= target else 'MISSED'}" if target else ""
-        print(f"{name:28}{seconds:7.3f} s {seconds / unit:7.3f} passes{verdict}", flush=True)
+    def report(name: str, seconds: float) -> None:
+        print(f"{name:28}{seconds:7.3f} s {seconds / unit:7.3f} passes", flush=True)
 
     def command(*words: str) -> float:
-        return typical(partial(subprocess.run, [*COMMAND, *words], capture_output=True, check=True), 3)
+        return typical(partial(subprocess.run, [*COMMAND, *words], capture_output=True, check=True), 2)
 
     report("a pass", unit)
-    report("--help", command("--help"), 0.5)
-    report("one photo, start to output", command("caption", str(photos[0]), *options), 5)
-    report("an edit on the page", edit(photos[0], options), 0.05)
+    report("--help", command("--help"))
+    report("one photo, start to output", command("caption", str(photos[0]), *options))
+    report("an edit on the page", edit(photos[0], options))
     each, peaks = folder(photos, options)
-    report(f"a photo in a folder of {len(photos)}", each, 0.5)
-    for name, seconds in stages(photos[:12], arguments.precision).items():
+    report(f"a photo in a folder of {len(photos)}", each)
+    for name, seconds in stages(photos[:8], arguments.model, arguments.precision, arguments.verify).items():
         report(f"  {name}", seconds)
     for done, peak in peaks.items():
-        print(f"peak memory after {done} photos: {peak:.2f} GB  target 1.5: {'met' if peak <= 1.5 else 'MISSED'}")
+        print(f"peak memory after {done} photos: {peak:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ photo, with half of their 95% bootstrap interval. RECIPE@1 is the same recipe wi
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from diverse_asg.cli.shared import print_table
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.weights import load_lstm
-from diverse_asg.evaluation.control import ControlOptions, score_photos
+from diverse_asg.evaluation.control import score_photos
+from diverse_asg.evaluation.references import from_store
 from diverse_asg.evaluation.summary import Scores, summarise
 from diverse_asg.runtime.device import Runtime, tune_process
 from diverse_asg.training.lstm.task import train_captioner
@@ -39,7 +41,6 @@ def main() -> None:
     arguments = parser.parse_args()
     tune_process()
     store, runtime = Store(arguments.store), Runtime.choose(arguments.device)
-    options = ControlOptions(arguments.beam, arguments.boxes == "detector", quick=True)
     sources, firsts = store.photos(arguments.split), dict[str, list[Scores]]()
     rows: dict[str, list[dict[str, Any]]] = {source: [] for source in sources}
     for entry in arguments.recipes:
@@ -47,8 +48,9 @@ def main() -> None:
         recipe = load_recipe(CaptionerRecipe, name, [f"train.seed={seed}"] if seed else None)
         loss = train_captioner(store, recipe, folder, runtime)
         searcher = Searcher(load_lstm(folder, store.lexicon), store.lexicon, runtime)
+        say = partial(from_store, searcher, store, arguments.beam, arguments.boxes == "detector")
         for source, records in sources.items():
-            corpus, photos = score_photos(searcher, store, records, options)
+            corpus, photos = score_photos(say, store, records, quick=True)
             paired = list(map(with_gap, photos, firsts.setdefault(source, photos)))
             rows[source].append({"recipe": entry, "val_loss": loss, **corpus, **summarise(paired)})
     for source, found in rows.items():

@@ -1,4 +1,4 @@
-"""Many different, true captions of one photo. The names below load on first use, so that `--help` needs no torch."""
+"""Many different captions of one photo. The names below load on first use, so that `--help` needs no torch."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,19 +19,23 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.options import Options
+from diverse_asg.options import FAST, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
-from diverse_asg.pipeline.candidates import Candidate, sample_graphs, say_all
+from diverse_asg.pipeline.candidates import sample_graphs, say_all, say_drawn
 from diverse_asg.pipeline.classifier import load_classifier
 from diverse_asg.pipeline.evidence import Judge
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption, Result
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.vision.backbone import Unavailable
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
 from relclassifier import RelationClassifier
 
+log = logging.getLogger(__name__)
+
+DOUBTFUL = 0.5  # a confidence below this gets a note
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 
 
@@ -51,13 +56,21 @@ class Captioner:
         precision: str = "auto",
         encoder: str | None = None,
         detector: str | Detector | None = None,
+        language_model: str | None = None,
         cache: Path | None = None,
     ) -> Captioner:
-        """`model` is a folder that `train` wrote; `encoder` and `detector` are folders of the backbones."""
+        """`model` is "fast", or a folder that `train` wrote. The other three models can be given as folders."""
         runtime, choice = Runtime.choose(device, precision), choose_model(model)
         lexicon = Lexicon.load(choice.folder)
-        decoder = load_decoder(choice.folder, lexicon, runtime)
-        return cls(choice, lexicon, decoder, Vision(lexicon, runtime, encoder, detector, cache))
+        vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
+        try:
+            decoder = load_decoder(choice, lexicon, runtime, language_model, cache)
+        except Unavailable:
+            if model or language_model:
+                raise
+            log.warning("note: no network to download the default model, so the fast one is used")
+            decoder = load_decoder(choice := choose_model(FAST), lexicon, runtime)
+        return cls(choice, lexicon, decoder, vision)
 
     @cached_property
     def classifier(self) -> RelationClassifier:
@@ -81,8 +94,10 @@ class Captioner:
         candidates, pool = self.candidates(scene, settings)
         captions = [replace(candidates[at], score=score) for at, score in pool.select(n, settings.diversity)]
         notes = []
-        if len(scene.proposals) == 1 and settings.focus is None:
+        if len(scene.proposals) == 1 and scene.survey.regions[0].text is None and settings.focus is None:
             notes.append("nothing was detected, so the captions are guesses about the whole picture")
+        elif (confidence := captions[0].confidence or 0) < DOUBTFUL:
+            notes.append(f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture")
         if len(captions) < n:
             notes.append(f"only {len(captions)} different captions were found, not {n}")
         return self._result(scene, captions, notes)
@@ -99,11 +114,12 @@ class Captioner:
 
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Every different caption that the sampled graphs give, and their rating."""
-        speaker, tuning = self.look(scene), self.decoder.tuning
-        found = say_all(speaker, self.sample(scene, options), tuning, options)
-        expected = speaker.sample(tuning.expected, options.seed + 1)
-        pool = self.judge.rate(scene, [candidate.sentence for candidate in found], expected, options)
-        return [candidate.caption() for candidate in found], pool
+        speaker = self.look(scene)
+        if not (found := say_all(speaker, scene, self.sample(scene, options), self.decoder.tuning, options)):
+            raise InputError(f"{scene.name}: the decoder found no whole caption")
+        pool = self.judge.rate(speaker, scene, found, options)
+        confidences = pool.evidence["confidence"].tolist()
+        return [replace(caption, confidence=c) for caption, c in zip(found, confidences, strict=True)], pool
 
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
         full = full_graph.link(self.classifier, scene, options.focus)
@@ -123,8 +139,9 @@ class Captioner:
         for entry in [given] if isinstance(given, Graph | dict) else given:
             graph = entry if isinstance(entry, Graph) else Graph.from_dict(entry)
             graph = graph.clipped(scene.width, scene.height, scene.name)
-            [sentences] = self.look(scene).say([graph], self.decoder.tuning.drawn)
-            captions += [Candidate(sentence, graph).caption() for sentence in sentences]
+            caption = say_drawn(self.look(scene), scene, graph, self.decoder.tuning)
+            [confidence] = self.judge.weigh(self.look(scene), scene, [caption])["confidence"].tolist()
+            captions.append(replace(caption, confidence=confidence))
         return captions
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str]) -> Result:

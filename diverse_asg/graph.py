@@ -27,13 +27,14 @@ class _Frozen(BaseModel):
 
 
 class GraphObject(_Frozen):
-    """`score` (the detector's confidence) and `start` (how likely a caption starts here) are for the reader only."""
+    """`name` (our guess), `score` (its confidence) and `start` (how likely a caption starts here) steer nothing."""
 
     id: str = Field(min_length=1, max_length=200)
     box: tuple[Coordinate, Coordinate, Coordinate, Coordinate]
     attributes: int = Field(default=0, ge=0)
     score: Probability | None = None
     start: Probability | None = None
+    name: str | None = Field(default=None, max_length=200)
 
     @model_validator(mode="after")
     def _check_box(self) -> Self:
@@ -123,8 +124,8 @@ class Graph(_Frozen):
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Graph:
-        """Nodes carry `box` and may carry `attributes`, `score` and `start`; edges may carry `score`."""
-        keys = ("box", "attributes", "score", "start")
+        """Nodes carry `box` and may carry `attributes`, `score`, `start` and `name`; edges may carry `score`."""
+        keys = ("box", "attributes", "score", "start", "name")
         objects = [
             {"id": name, **{key: node[key] for key in keys if key in node}} for name, node in graph.nodes.items()
         ]

@@ -48,6 +48,16 @@ def singular(word: str) -> str:
     return word[:-3] + "y" if word.endswith("ies") and len(word) > 4 else _PLURAL.sub("", word)
 
 
+def plural(name: str) -> str:
+    """A name that is a plural already, such as "scissors", stays as it is."""
+    *first, last = name.split()
+    irregular = {one: many for many, one in IRREGULAR_PLURALS.items()} | {"sheep": "sheep", "fish": "fish"}
+    if singular(last) == last:
+        regular = re.sub(r"(?<=[^aeiou])y$", "ie", last) + ("es" if re.search("(s|x|ch|sh)$", last) else "s")
+        last = irregular.get(last, regular)
+    return " ".join([*first, last])
+
+
 def agree_articles(words: Sequence[str]) -> tuple[str, ...]:
     """A decoder says its article before it knows the next word, which gives "a animal" and "an dog" alike."""
     return tuple(

@@ -1,4 +1,6 @@
 import importlib.util
+import json
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -13,8 +15,9 @@ from diverse_asg.cli import main
 from diverse_asg.data import prepare as preparation
 from diverse_asg.data.readers import Source
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.training.lm.task import train_adapter
 from diverse_asg.training.lstm.task import train_captioner
-from diverse_asg.training.recipe import CaptionerRecipe, RelationsRecipe, load_recipe
+from diverse_asg.training.recipe import CaptionerRecipe, RelationsRecipe, load_decoder_recipe, load_recipe
 from diverse_asg.training.relations import train_relations
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -37,6 +40,12 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIVERSE_ASG_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def cuda_graphs(request, monkeypatch):
+    if request.node.get_closest_marker("cuda"):
+        monkeypatch.setenv("DIVERSE_ASG_CUDA_GRAPHS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -88,6 +97,32 @@ def model(store, small, cpu, tmp_path_factory):
 @pytest.fixture(scope="session")
 def captioner(model):
     return Captioner.load(model, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def language_model(tmp_path_factory):
+    return tiny.write_language_model(tmp_path_factory.mktemp("language-model"))
+
+
+@pytest.fixture(scope="session")
+def small_lm(language_model):
+    """What makes the recipe `lm` fit the tiny base model."""
+    sizes = ["model.first_layer=0", "model.picture_side=64", "train.learning_rate=0.01", "train.epochs=2"]
+    return [f"base={json.dumps(language_model)}", *sizes]
+
+
+@pytest.fixture(scope="session")
+def lm_model(store, small_lm, model, cpu, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lm")
+    train_adapter(store, load_decoder_recipe("lm", [*small_lm, "train.steps=150"]), folder, cpu)
+    for path in model.glob("relations.*"):
+        shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lm_captioner(lm_model):
+    return Captioner.load(lm_model, device="cpu")
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 import json
+import math
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,9 +11,21 @@ import torch
 from PIL import Image
 
 from diverse_asg import Captioner, InputError, Result
+from diverse_asg.decoders.choice import Choice, choose_model
+from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.vision.detector import Detections
 
 LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 165, 120]}
+
+
+@pytest.fixture(params=["model", "lm_model"], scope="module")
+def either_model(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def captioner(either_model):
+    return Captioner.load(either_model, device="cpu")
 
 
 def texts(result):
@@ -22,6 +37,7 @@ def test_captions_are_different_ranked_and_aligned(captioner, photo):
     assert len(set(texts(result))) == 10
     assert [c.score for c in result.captions] == sorted((c.score for c in result.captions), reverse=True)
     for caption in result.captions:
+        assert 0 < caption.confidence < 1
         assert " ".join(word.word for word in caption.alignment) == caption.text
         assert {key for word in caption.alignment for key in word.objects} <= {o.id for o in caption.graph.objects}
     assert Result.from_dict(json.loads(json.dumps(result.to_dict()))).to_dict() == result.to_dict()
@@ -97,6 +113,34 @@ def test_another_detector_plugs_in(model, store, photo):
     assert {entry.box for entry in graph.objects} == {(0, 0, 160, 120), (0, 0, 80, 60)}
 
 
+@pytest.mark.parametrize(("bias", "doubted"), [(-1, True), (1, False)])
+def test_a_doubtful_best_caption_gets_a_note(captioner, photo, monkeypatch, bias, doubted):
+    monkeypatch.setattr(captioner.judge, "tuning", replace(captioner.judge.tuning, confidence={"bias": bias}))
+    result = captioner.caption(photo, n=2)
+    assert result.captions[0].confidence == pytest.approx(1 / (1 + math.exp(-bias)))
+    assert any("is a guess" in note for note in result.notes) == doubted
+
+
+def test_without_a_network_the_default_falls_back_to_the_fast_model(model, lm_model, tmp_path, monkeypatch, caplog):
+    shipped = shutil.copytree(model, tmp_path / "shipped")
+    about = json.loads((lm_model / "adapter.json").read_text())
+    (shipped / "adapter.json").write_text(json.dumps(about | {"base": about["base"] | {"name": "some/model"}}))
+    monkeypatch.setattr("diverse_asg.decoders.choice.SHIPPED_MODEL", shipped)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert Captioner.load().choice.part == "captioner"
+    assert "the fast one is used" in caplog.text
+    with pytest.raises(InputError, match="--language-model"):
+        Captioner.load(shipped)
+
+
+def test_a_folder_named_fast_wins_over_the_name(lm_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fast").mkdir()
+    assert choose_model("fast") == Choice(SHIPPED_MODEL, "captioner")
+    shutil.copytree(lm_model, "fast", dirs_exist_ok=True)
+    assert choose_model("fast") == Choice(Path("fast"), "adapter")
+
+
 def test_a_pickle_is_never_loaded(model, tmp_path):
     shutil.copytree(model, tmp_path / "model")
     torch.save({"weight": torch.ones(1)}, tmp_path / "model" / "captioner.safetensors")
@@ -110,9 +154,9 @@ def test_another_backbone_is_refused(model, backbones):
 
 
 @pytest.mark.cuda
-def test_cuda_agrees_with_the_cpu_alone_and_in_a_batch(model, photos):
+def test_cuda_agrees_with_the_cpu_alone_and_in_a_batch(either_model, photos):
     paths = sorted(photos.rglob("*.png"))
-    on_cpu, on_gpu = (Captioner.load(model, device=device, precision="fp32") for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (Captioner.load(either_model, device=device, precision="fp32") for device in ("cpu", "cuda"))
     together = list(on_gpu.caption_many(paths))
     assert [texts(result)[0] for result in together] == [texts(on_cpu.caption(path))[0] for path in paths]
     assert together == [on_gpu.caption(path) for path in paths]

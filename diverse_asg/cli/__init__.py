@@ -15,7 +15,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, printable
 
 app = typer.Typer(
-    help="Many different, true captions of one photo.",
+    help="Many different captions of one photo.",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,

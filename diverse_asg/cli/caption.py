@@ -11,7 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from diverse_asg.cli.shared import Count, Detector, Device, Encoder, Model, Precision, Seed, Verify, load_captioner
+from diverse_asg.cli.shared import (
+    Count,
+    Detector,
+    Device,
+    Encoder,
+    LanguageModel,
+    Model,
+    Precision,
+    Seed,
+    Verify,
+    load_captioner,
+)
 from diverse_asg.errors import InputError, require
 from diverse_asg.io.files import write_text
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
@@ -42,6 +53,7 @@ def caption(
     precision: Precision = "auto",
     encoder: Encoder = None,
     detector: Detector = None,
+    language_model: LanguageModel = None,
 ) -> None:
     """Caption photos."""
     import samplers
@@ -61,11 +73,12 @@ def caption(
     graphs = graph and read_graphs(graph)
     settings = RunSettings(options, _digest(graphs) if graphs else None, model, precision)
     load = partial(
-        load_captioner if graphs else _load_with_classifier,
+        load_captioner if graphs else partial(_load_whole, verify=verify),
         device=device,
         precision=precision,
         encoder=encoder,
         detector=detector,
+        language_model=language_model,
     )
     job = Job(load, asdict(options) | {"graph": graphs}, World.join())
     if not job.run(images, Destination(form, output, overwrite), settings):
@@ -81,6 +94,7 @@ def graph(
     precision: Precision = "auto",
     encoder: Encoder = None,
     detector: Detector = None,
+    language_model: LanguageModel = None,
 ) -> None:
     """Print a photo's full graph with its scores: a file to edit and pass to --graph."""
     from diverse_asg.photo import load_photo
@@ -88,7 +102,9 @@ def graph(
     if output and output.exists() and not overwrite:
         raise InputError(f"{output}: exists; pass --overwrite to replace it")
     photo = load_photo(image)
-    captioner = load_captioner(model, device=device, precision=precision, encoder=encoder, detector=detector)
+    captioner = load_captioner(
+        model, device=device, precision=precision, encoder=encoder, detector=detector, language_model=language_model
+    )
     text = captioner.graph(photo).to_json()
     if output:
         write_text(output, text)
@@ -104,13 +120,22 @@ def serve(
     precision: Precision = "auto",
     encoder: Encoder = None,
     detector: Detector = None,
+    language_model: LanguageModel = None,
 ) -> None:
     """Open a page on 127.0.0.1 where you draw a graph and its caption follows."""
     for module in ("fastapi", "uvicorn"):
         require(module, extra="web")
     from diverse_asg.web.server import run
 
-    load = partial(_load_with_classifier, model, device=device, precision=precision, encoder=encoder, detector=detector)
+    load = partial(
+        _load_whole,
+        model,
+        device=device,
+        precision=precision,
+        encoder=encoder,
+        detector=detector,
+        language_model=language_model,
+    )
     run(load, port, browser)
 
 
@@ -121,9 +146,10 @@ def _box(text: str | None) -> Any:
         raise InputError(f"focus is {text!r}; it must be four numbers, X1,Y1,X2,Y2") from None
 
 
-def _load_with_classifier(model: Path | None, **options: Any) -> "Captioner":
+def _load_whole(model: Path | None, verify: bool = False, **options: Any) -> "Captioner":
+    """With the parts that load on first use, or a fault in one would be reported once for every photo."""
     captioner = load_captioner(model, **options)
-    _ = captioner.classifier  # loaded now, or a fault in it would be reported once for every photo
+    _ = captioner.classifier, verify and captioner.judge.text_tower
     return captioner
 
 

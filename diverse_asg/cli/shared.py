@@ -16,7 +16,10 @@ from diverse_asg.options import MAX_CAPTIONS
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
 
-Model = Annotated[Path | None, Option(metavar="DIR", help="A folder that `train` wrote.  [default: the shipped model]")]
+Model = Annotated[
+    Path | None,
+    Option(metavar="fast|DIR", help="The shipped LSTM, or a folder that `train` wrote.  [default: the language model]"),
+]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="auto takes a CUDA GPU if there is one.")]
 Precision = Annotated[
     Literal["auto", "fp32", "bf16", "int8"],
@@ -24,8 +27,9 @@ Precision = Annotated[
 ]
 Encoder = Annotated[str | None, Option(metavar="DIR", help="A folder with SigLIP, in place of the hub's.")]
 Detector = Annotated[str | None, Option(metavar="DIR", help="A folder with OWL-ViT, in place of the hub's.")]
+LanguageModel = Annotated[str | None, Option(metavar="DIR", help="A folder with SmolVLM, in place of the hub's.")]
 Cache = Annotated[
-    Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 2.4 MB a photo) for later runs.")
+    Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 4 MB a photo) for later runs.")
 ]
 Synonyms = Annotated[Path | None, Option(metavar="FILE", help="One COCO class a line, then its synonyms, with commas.")]
 StoreFolder = Annotated[Path, typer.Argument(metavar="STORE", help="A folder that `prepare` wrote.")]

@@ -37,6 +37,7 @@ from diverse_asg.text import tokenize
 from diverse_asg.vision.backbone import DETECTOR, ENCODER, Backbone
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene, Vision
+from diverse_asg.vision.text_towers import load_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +100,7 @@ class _Preparation:
             return existing
         if self.folder.exists() and any(self.folder.iterdir()) and not self.work.exists():
             raise InputError(f"{self.folder}: not empty, and not a store; choose a new folder")
+        load_tokenizer(self.detector)  # now, and not after an hour of parsing
         self.work.mkdir(parents=True, exist_ok=True)
 
         self._parse(sources, keys)

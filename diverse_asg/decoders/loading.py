@@ -1,10 +1,13 @@
-"""Which decoder a model folder holds."""
+"""Loads the decoder that was chosen."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
+from diverse_asg.decoders.choice import ADAPTER, Choice
 from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lm.decoder import LmDecoder
+from diverse_asg.decoders.lm.weights import load_adapter
 from diverse_asg.decoders.lstm.decoder import LstmDecoder
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.weights import load_lstm
@@ -13,8 +16,12 @@ from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 
 
-def load_decoder(folder: Path, lexicon: Lexicon, runtime: Runtime) -> Decoder:
-    searcher = Searcher(load_lstm(folder, lexicon), lexicon, runtime)
+def load_decoder(
+    choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None, cache: Path | None = None
+) -> Decoder:
+    if choice.part == ADAPTER:
+        return LmDecoder(*load_adapter(choice.folder, language_model), runtime, cache)
+    searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime)
     if not searcher.config.graph:
-        raise InputError(f"{folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")
+        raise InputError(f"{choice.folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")
     return LstmDecoder(searcher)

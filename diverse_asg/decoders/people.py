@@ -23,6 +23,7 @@ PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
 )
 # Before a person, these would be a guess at ethnicity.
 SKIN_COLOURS = _words("white black brown")
+AGES = _words("young old older little elderly teenage small")
 ORIGINS = _words(
     """asian asians oriental african africans african-american afro-american caucasian caucasians hispanic hispanics
     latino latinos latina latin arab arabs arabian arabic middle-eastern eastern european europeans ethnic ethnicity
@@ -55,4 +56,4 @@ def is_skin_colour(words: Sequence[str], following: str) -> bool:
 
 
 def without_ages(words: Sequence[str]) -> list[str]:
-    return [word for word in words if word not in ("young", "old", "older", "little", "elderly", "teenage", "small")]
+    return [word for word in words if word not in AGES]

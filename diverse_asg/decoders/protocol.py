@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +17,7 @@ class Search:
     keep: int = 1  # captions a graph, best first
     top_p: float | None = None  # if set, each beam is an independent sample, and all are kept
     max_words: int = 28
+    spread: float = 0.0  # how far the language model shuns pairs of words that it used for other graphs
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,24 @@ class Tuning:
     weights: Mapping[str, float]  # of each kind of evidence
     novelty: float  # the weight of being unlike the captions already chosen, at a diversity of 1
     slips: str  # a regular expression for the mistakes that are this decoder's own
+    confidence: Mapping[str, float]  # a `bias`, and each kind of evidence's weight in the log-odds of being true
 
     def graph_count(self, n: int) -> int:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
+
+    def candidate_count(self, n: int) -> int:
+        return self.graph_count(n) * self.searches[0].keep
 
 
 class Speaker(Protocol):
     """A decoder that has looked at one scene."""
 
-    def say(self, graphs: Sequence[Graph], search: Search, seed: int = 0) -> list[list[Sentence]]:
-        """For each graph, its captions."""
+    def say(
+        self, graphs: Sequence[Graph], search: Search, banned: Sequence[Collection[str]], seed: int = 0
+    ) -> list[list[Sentence]]:
+        """For each graph, its captions, which hold none of the words that are `banned` for it."""
 
-    def sample(self, search: Search, seed: int = 0) -> list[Sentence]:
+    def sample(self, search: Search, banned: Collection[str], seed: int = 0) -> list[Sentence]:
         """Captions of the whole picture, without a graph."""
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
@@ -13,59 +13,39 @@ from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lexicon import UNKNOWN
-from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
-from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.protocol import Search
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.parser import tuples_of
+from diverse_asg.evaluation.references import Say
 from diverse_asg.evaluation.summary import Scores, summarise
 from diverse_asg.graph import MAX_NODES
-from diverse_asg.io.console import note, progress
+from diverse_asg.io.console import note
 from diverse_asg.metrics import java
 from diverse_asg.metrics.alignment import needleman_wunsch
 from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Frequencies, cider_d
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.metrics.ngrams import Words
 from diverse_asg.metrics.rouge import rouge_l
 from diverse_asg.metrics.tuples import graph_structure, tuple_f_score
 from diverse_asg.training.lstm.examples import caption_nodes
-from diverse_asg.vision.regions import RegionTable
 
 VARIANTS = (
     "each output against its one reference; BLEU-4 is corpus-level; NW uses OWL-ViT's word vectors; "
     "tuple F and G use our parser; Div-n and Self-CIDEr are of a photo's first five outputs"
 )
-GRAPHS_AT_ONCE = 96
 
 
-@dataclass(frozen=True)
-class ControlOptions:
-    beam: int = 5
-    detector_boxes: bool = False
-    quick: bool = False  # leave out what needs the parser or Java
-
-
-def evaluate_control(
-    searcher: Searcher, store: Store, records: Sequence[Record], options: ControlOptions
-) -> dict[str, Any]:
+def evaluate_control(say: Say, store: Store, records: Sequence[Record], quick: bool) -> dict[str, Any]:
     """The scores of one source's photos."""
-    corpus, photos = score_photos(searcher, store, records, options)
+    corpus, photos = score_photos(say, store, records, quick)
     return corpus | summarise(photos)
 
 
-def score_photos(
-    searcher: Searcher, store: Store, records: Sequence[Record], options: ControlOptions
-) -> tuple[dict[str, Any], list[Scores]]:
-    """The scores that only a corpus has, and each photo's."""
+def score_photos(say: Say, store: Store, records: Sequence[Record], quick: bool) -> tuple[dict[str, Any], list[Scores]]:
+    """The scores that only a corpus has, and each photo's. `quick` leaves out what needs the parser or Java."""
     photos = [(record, captions) for record in records if (captions := list(filter(_fits, record.captions)))]
     if not photos:
         raise InputError("no reference caption names an object")
-    graphs = [_graph(searcher, store, record, caption, options) for record, captions in photos for caption in captions]
-    said, references = (
-        _decode(searcher, graphs, options.beam),
-        [caption for _, captions in photos for caption in captions],
-    )
+    said, references = say(photos), [caption for _, captions in photos for caption in captions]
     wanted = [[caption.words] for caption in references]
 
     by_caption = Frequencies.count(wanted)
@@ -75,7 +55,7 @@ def score_photos(
         "rouge_l": [100 * rouge_l(words, own) for words, own in zip(said, wanted, strict=True)],
     }
     corpus: dict[str, Any] = {"captions": len(said), "bleu4": 100 * bleu4(said, wanted)}
-    if not options.quick:
+    if not quick:
         for name, metric in (("meteor", java.meteor), ("spice", java.spice)):
             try:
                 corpus[name] = 100 * metric(said, wanted)
@@ -102,29 +82,6 @@ def score_photos(
 
 def _fits(caption: ParsedCaption) -> bool:
     return 1 < len(caption_nodes(caption)[0]) <= MAX_NODES + 1
-
-
-def _graph(
-    searcher: Searcher, store: Store, record: Record, caption: ParsedCaption, options: ControlOptions
-) -> tuple[list[NodeRow], RegionTable]:
-    regions = store.regions_of(record)
-    if not searcher.config.graph:
-        return lay_out([0] * (record.proposal_count - 1), []), regions[: record.proposal_count]
-    nodes, rows = caption_nodes(caption)
-    return nodes, regions[[pair[options.detector_boxes] for pair in rows]]
-
-
-def _decode(searcher: Searcher, graphs: list[tuple[list[NodeRow], RegionTable]], beam: int) -> list[Words]:
-    order = sorted(range(len(graphs)), key=lambda at: len(graphs[at][0]))
-    said: list[Words] = [()] * len(graphs)
-    with progress("decoding", len(graphs), "graphs") as advance:
-        for first in range(0, len(order), GRAPHS_AT_ONCE):
-            batch = order[first : first + GRAPHS_AT_ONCE]
-            found = searcher.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam))
-            for at, sentences in zip(batch, found, strict=True):
-                said[at] = sentences[0].words
-            advance(len(batch))
-    return said
 
 
 def _noun_alignment(store: Store, said: ParsedCaption, reference: ParsedCaption) -> float:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -12,36 +11,24 @@ from diverse_asg.captioner import Captioner
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
-from diverse_asg.evaluation.methods import Baselines, Method, Said, by_graphs
+from diverse_asg.evaluation.methods import Comparison, Method, Said
 from diverse_asg.evaluation.summary import Scores, summarise
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d
-from diverse_asg.options import Options
 
 PEOPLE = Method("people")
 
 
-@dataclass(frozen=True)
-class Comparison:
-    options: Options
-    samplers: Sequence[str]
-    levels: Sequence[float]  # of `--diversity`
-    baselines: Baselines | None
-    classes: ClassNames | None  # for CHAIR
-
-    def run(self, captioner: Captioner, record: Record) -> Iterator[Said]:
-        scene = captioner.see(str(record.image))
-        for sampler in self.samplers:
-            yield from by_graphs(captioner, scene, replace(self.options, sampler=sampler), self.levels)
-        if self.baselines:
-            yield from self.baselines(scene, self.options, self.levels)
-
-
 def evaluate_diversity(
-    captioner: Captioner, store: Store, split: str, comparison: Comparison, limit: int | None = None
+    captioner: Captioner,
+    store: Store,
+    split: str,
+    comparison: Comparison,
+    names: ClassNames | None,
+    limit: int | None = None,
 ) -> dict[str, Any]:
-    """Rows by source. Where photos have instance labels, those without a person are also reported apart."""
+    """Rows by source; CHAIR needs `names`. Where photos have instance labels, those without a person are also reported apart."""
     sources = store.photos(split, limit)
     training = {" ".join(caption.words) for record in store.records("train") for caption in record.captions}
     groups: dict[str, dict[Method, list[Scores]]] = defaultdict(lambda: defaultdict(list))
@@ -49,12 +36,12 @@ def evaluate_diversity(
         for source, records in sources.items():
             frequencies = Frequencies.count([caption.words for caption in record.captions] for record in records)
             labels = {instance.category for record in records for instance in record.instances}
-            classes = comparison.classes.including(labels) if comparison.classes and labels else None
+            classes = names.including(labels) if names and labels else None
             for record in records:
                 nobody = "person" in labels and all(instance.category != "person" for instance in record.instances)
                 scored = {
                     said.method: _score(said, record, frequencies, training, classes)
-                    for said in comparison.run(captioner, record)
+                    for said in comparison.run(captioner, str(record.image))
                 }
                 for group in (source, f"{source}, no person") if nobody else (source,):
                     for method, scores in (scored | {PEOPLE: _score_people(record, frequencies)}).items():

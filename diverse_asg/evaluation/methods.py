@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -14,11 +15,17 @@ from diverse_asg.decoders.lstm.decoder import LstmDecoder, unlinked
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.weights import load_lstm
-from diverse_asg.decoders.protocol import Search, Sentence
+from diverse_asg.decoders.protocol import Search, Sentence, Speaker
 from diverse_asg.errors import InputError
+from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
+from diverse_asg.pipeline.candidates import to_caption
+from diverse_asg.pipeline.checks import banned_words
 from diverse_asg.pipeline.evidence import Judge
+from diverse_asg.pipeline.full_graph import SCENE
+from diverse_asg.pipeline.selection import Pool
+from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import area, intersection
 from diverse_asg.vision.scene import Scene
 
@@ -38,19 +45,49 @@ class Said:
     method: Method
     captions: list[Words]
     with_relation: float | None = None  # the share whose graph has a relation
+    confidence: float | None = None  # of the first caption
 
 
 def by_graphs(captioner: Captioner, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
     candidates, pool = captioner.candidates(scene, options)
     for level in levels:
-        chosen = [candidates[at] for at, _ in pool.select(options.n, level)]
-        captions: list[Words] = [caption.words for caption in chosen]
-        related = sum(bool(caption.graph.relations) for caption in chosen) / len(chosen)
-        yield Said(Method(options.sampler, level, uses_graphs=True), captions, related)
+        yield _selected(Method(options.sampler, level, uses_graphs=True), candidates, pool, options.n)
+
+
+def _selected(method: Method, candidates: list[Caption], pool: Pool, n: int) -> Said:
+    places = [at for at, _ in pool.select(n, method.diversity or 0)]
+    related = fmean(bool(candidates[at].graph.relations) for at in places) if method.uses_graphs else None
+    return Said(method, [candidates[at].words for at in places], related, pool.evidence["confidence"][places[0]])
+
+
+def without_graphs(
+    judge: Judge, speaker: Speaker, scene: Scene, search: Search, options: Options
+) -> tuple[list[Sentence], list[Caption], Pool]:
+    """What a search of the whole picture gives, and its different captions as candidates for the same selection."""
+    drawn = speaker.sample(search, banned_words(scene), options.seed)
+    whole = Graph(objects=(GraphObject(id=SCENE, box=(0, 0, scene.width, scene.height)),))
+    different = {sentence.words: replace(sentence, nodes=(0,) * len(sentence.words)) for sentence in drawn}
+    captions = [to_caption(sentence, whole) for sentence in different.values()]
+    return drawn, captions, judge.rate(speaker, scene, captions, options)
+
+
+class Sampling:
+    """The captioner's own decoder without graphs. It gets as many candidates as the graphs give."""
+
+    def __init__(self, captioner: Captioner, top_ps: Sequence[float]) -> None:
+        self.captioner, self.top_ps = captioner, top_ps
+
+    def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
+        judge, speaker = self.captioner.judge, self.captioner.look(scene)
+        for top_p in self.top_ps:
+            search = Search(judge.tuning.candidate_count(options.n), top_p=top_p)
+            _, captions, pool = without_graphs(judge, speaker, scene, search, options)
+            for level in levels:
+                yield _selected(Method(f"no graphs, nucleus {top_p:g}", level), captions, pool, options.n)
 
 
 class Baselines:
-    """A decoder trained without graphs. It gets as many candidates as the graphs give, and our selection step."""
+    """An LSTM that was trained without graphs. It gets as many candidates as the graphs give, and our selection."""
 
     def __init__(self, folder: Path, captioner: Captioner, top_ps: Sequence[float]) -> None:
         lexicon, runtime = Lexicon.load(folder), captioner.vision.runtime
@@ -61,22 +98,18 @@ class Baselines:
         self.judge = Judge(self.decoder.tuning, lexicon, captioner.frequencies, captioner.vision)
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
-        speaker, tuning = self.decoder.look(scene), self.decoder.tuning
-        size = tuning.graph_count(options.n) * tuning.searches[0].keep
+        speaker, size = self.decoder.look(scene), self.decoder.tuning.candidate_count(options.n)
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
-        expected = speaker.sample(tuning.expected, options.seed + 1)
         for name, search in searches.items():
-            drawn = speaker.sample(search, options.seed)
-            plain = drawn if search.top_p else speaker.sample(replace(search, beam=options.n, keep=options.n))
+            drawn, captions, pool = without_graphs(self.judge, speaker, scene, search, options)
+            plain = drawn if search.top_p else speaker.sample(Search(options.n, options.n), banned_words(scene))
             yield Said(Method(name), _best_first(plain[: options.n]))
-            different = list({sentence.words: sentence for sentence in drawn}.values())
-            pool = self.judge.rate(scene, different, expected, options)
             for level in levels:
-                yield Said(Method(name, level), [different[at].words for at, _ in pool.select(options.n, level)])
+                yield _selected(Method(name, level), captions, pool, options.n)
         yield Said(Method("region"), _best_first(self._regions(scene, options.n)))
 
     def _regions(self, scene: Scene, n: int) -> list[Sentence]:
-        """The paper's "Region": each proposal is captioned as if it were the whole picture."""
+        """After the paper's "Region": each proposal is captioned as if it were the whole picture."""
         boxes, crops = scene.proposals, []
         inside = intersection(boxes, boxes) > 0.7 * area(boxes)
         for index in range(1, len(boxes))[:n] or [0]:
@@ -89,3 +122,18 @@ class Baselines:
 
 def _best_first(sentences: list[Sentence]) -> list[Words]:
     return [sentence.words for sentence in sorted(sentences, key=lambda sentence: -sentence.log_probability)]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    options: Options
+    samplers: Sequence[str]
+    levels: Sequence[float]  # of `--diversity`
+    rivals: Sequence[Sampling | Baselines] = ()
+
+    def run(self, captioner: Captioner, image: str) -> Iterator[Said]:
+        scene = captioner.see(image)
+        for sampler in self.samplers:
+            yield from by_graphs(captioner, scene, replace(self.options, sampler=sampler), self.levels)
+        for rival in self.rivals:
+            yield from rival(scene, self.options, self.levels)

@@ -18,7 +18,7 @@ from diverse_asg.output.journal import JournalledFile
 from diverse_asg.output.json_lines import JsonLinesFile
 from diverse_asg.output.sinks import Sink, Stream
 from diverse_asg.output.text_files import TextFiles
-from diverse_asg.photo import SUFFIXES
+from diverse_asg.photo import RAW_SUFFIXES, SUFFIXES
 
 BY_SUFFIX = {".jsonl": "jsonl", ".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
 BUSY = "another run is writing to it"
@@ -47,7 +47,7 @@ class Destination:
             form = JsonLines if name == "json" and one_photo else FORMATS[name]
             if path is None:
                 yield Stream(sys.stdout.buffer, form(None))
-            elif path.is_dir() or path.suffix.lower() in SUFFIXES:
+            elif path.is_dir() or path.suffix.lower() in SUFFIXES | RAW_SUFFIXES:
                 raise InputError(f"{path}: names a folder or a picture; --output takes a folder only with --format txt")
             elif path.exists() and not path.is_file():
                 yield Stream(stack.enter_context(path.open("wb")), form(None))

@@ -65,10 +65,10 @@ class Job:
         return not self.failed
 
     def _find(self, arguments: Sequence[str]) -> list[str]:
-        images = []
+        images, raw = list[str](), list[Path]()
         for argument in arguments:
             if os.path.isdir(argument):
-                found = [str(path) for path in photos_in(Path(argument), self._fail)]
+                found = [str(path) for path in photos_in(Path(argument), self._fail, raw.append)]
                 images += found
                 if not found:
                     self._fail(InputError(f"{argument}: no photos in this folder"))
@@ -76,6 +76,8 @@ class Job:
                 images.append(argument)
             else:
                 self._fail(InputError(f"{argument}: no such file or folder"))
+        if raw:
+            note(f"note: {len(raw)} camera raw files were passed over; export them as JPEG or TIFF to caption them")
         return images
 
     def _results(self, todo: list[str], model: Path | None) -> Iterator[Outcome]:

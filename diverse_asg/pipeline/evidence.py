@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.protocol import Sentence, Tuning
+from diverse_asg.decoders.protocol import Speaker, Tuning
 from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
 from diverse_asg.metrics.ngrams import Words, ngrams
 from diverse_asg.options import DEFAULT_DIVERSITY, Options
+from diverse_asg.pipeline.checks import banned_words, check
 from diverse_asg.pipeline.grammar import slips
 from diverse_asg.pipeline.selection import Pool
+from diverse_asg.result import Caption
+from diverse_asg.text import FUNCTION_WORDS
 from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
@@ -29,37 +32,69 @@ class Judge:
         self.tuning, self.lexicon, self.frequencies, self.vision = tuning, lexicon, frequencies, vision
 
     @cached_property
-    def _text_tower(self) -> TextTower:
+    def text_tower(self) -> TextTower:
         return TextTower(self.vision.encoder_backbone, self.vision.runtime)
 
-    def rate(self, scene: Scene, said: Sequence[Sentence], expected: Sequence[Sentence], options: Options) -> Pool:
-        """`expected` are samples of what people might say of the whole picture."""
-        captions, count, usual = [sentence.words for sentence in said], len(said), self.frequencies.counts
-        likeness = cider_kernel([*captions, *(sentence.words for sentence in expected)], self.frequencies)[:count]
-        lengths = np.array([len(words) for words in captions], float)
-        alike_in_length = np.exp(-((lengths[:, None] - [len(other.words) for other in expected]) ** 2) / (2 * SIGMA**2))
+    def rate(self, speaker: Speaker, scene: Scene, captions: Sequence[Caption], options: Options) -> Pool:
+        """All the evidence, which includes how each caption stands among the others."""
+        said, count = [caption.words for caption in captions], len(captions)
+        # What people might say of the whole picture.
+        expected = [
+            found.words for found in speaker.sample(self.tuning.expected, banned_words(scene), options.seed + 1)
+        ]
+        likeness = cider_kernel([*said, *expected], self.frequencies)[:count]
+        lengths = np.array([len(words) for words in said], float)
+        alike_in_length = np.exp(-((lengths[:, None] - [len(words) for words in expected]) ** 2) / (2 * SIGMA**2))
         short, long = np.percentile(lengths, [25, 75])
-        evidence = {
-            "fluency": np.array([sentence.log_probability for sentence in said]),
+        evidence = self.weigh(speaker, scene, captions) | {
             # Likeness to the other candidates, and to the samples with CIDEr-D's length penalty.
             "agreement": (likeness[:, :count].sum(1) - likeness.diagonal()) / max(1, count - 1),
             "consensus": (likeness[:, count:] * alike_in_length).sum(1) / max(1, len(expected)),
-            "support": self._support(scene, captions),
-            "length": lengths,
             # `detail` moves the whole pool, so these two go by its quartiles.
             "odd_length": abs(lengths - np.clip(USUAL_LENGTH, short, long)),
             "curt": (min(SENTENCE_LENGTH, short) - lengths).clip(0),
-            "slips": np.array([slips(words, self.tuning.slips) for words in captions], float),
-            # Pairs of words that the training captions lack: "a cup of spoon".
-            "unusual": np.array([sum(pair not in usual for pair in ngrams(words, 2)) for words in captions], float),
         }
         pool = Pool(evidence, likeness[:, :count], self.tuning)
-        return self._verified(pool, scene, captions, options.n) if options.verify else pool
+        return self._verified(pool, scene, said, options.n) if options.verify else pool
+
+    def weigh(self, speaker: Speaker, scene: Scene, captions: Sequence[Caption]) -> dict[str, NDArray[np.float64]]:
+        """The evidence that a caption has by itself, and from it the `confidence` that it is true."""
+        said = [caption.words for caption in captions]
+        rated = zip(captions, speaker.rate(said), self._support(scene, said), strict=True)
+        rows = [self._alone(scene, caption, chances) | {"support": support} for caption, chances, support in rated]
+        evidence = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+        weights = dict(self.tuning.confidence)
+        odds = np.full(len(rows), weights.pop("bias")) + sum(
+            weight * evidence[name] for name, weight in weights.items()
+        )
+        return evidence | {"confidence": 1 / (1 + np.exp(-odds))}
+
+    def _alone(self, scene: Scene, caption: Caption, chances: list[float]) -> dict[str, float]:
+        """`chances` are the log-probabilities of its words without a graph, where only the picture speaks for them."""
+        words, found, reading = caption.words, check(scene, caption), scene.survey.reading
+        content = [chance for word, chance in zip(words, chances, strict=False) if word not in FUNCTION_WORDS]
+        return {
+            "fluency": caption.score,
+            "likelihood": fmean(chances),
+            "surprise": -min(content, default=0.0),
+            "length": len(words),
+            "slips": slips(words, self.tuning.slips),
+            # Pairs of words that the training captions lack: "a cup of spoon".
+            "unusual": sum(pair not in self.frequencies.counts for pair in ngrams(words, 2)),
+            "weakest_noun": min(found.supports, default=0.0),
+            "doubtful_nouns": sum(1 - support for support in found.supports),
+            "colours": found.colours,
+            "wrong_colours": found.wrong_colours,
+            "wrong_counts": found.wrong_counts,
+            "wrong_kind": found.wrong_kind,
+            "subject": found.subject,
+            "clarity": max(reading.chances.values(), default=0.0),
+        }
 
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Words], n: int) -> Pool:
         """The text tower is slow, so it reads only the likely choices; the others count as the worst of them."""
         finalists = [at for at, _ in pool.select(VERIFIED_PER_CAPTION * max(n, 5), DEFAULT_DIVERSITY)]
-        vectors = self._text_tower.embed([" ".join(captions[at]) for at in finalists])
+        vectors = self.text_tower.embed([" ".join(captions[at]) for at in finalists])
         cosines = vectors @ scene.regions["feature"][0].astype(float)
         match = np.full(len(captions), cosines.min())
         match[finalists] = cosines

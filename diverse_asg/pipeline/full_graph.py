@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.vision.boxes import Box, area, intersection, iou, to_fractions, to_pixels
+from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, intersection, iou, to_fractions, to_pixels
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.survey import Region
 from relclassifier import Boxes, RelationClassifier
 
 SCENE, FOCUS = "scene", "focus"
 MIN_SHOWN_SCORE = 0.01
+SUBJECT_PULL = 0.7  # the share of captions that start from a subject of which SigLIP is sure
+NAMESAKES = 0.02
 MIN_FOCUS_OVERLAP = 0.25  # of the smaller box
 
 
@@ -31,6 +34,7 @@ def to_boxes(regions: RegionTable, present: NDArray[np.bool_], proposed: NDArray
 def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
     """The graph that samplers take. With a `focus`, it holds that box and the proposals that overlap it."""
     regions, confidences = scene.regions, scene.confidences.tolist()
+    found = list(scene.survey.regions)
     names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
     unrelated = []
     if focus is not None:
@@ -41,18 +45,39 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
         dropped = (shared < MIN_FOCUS_OVERLAP) | (iou(box, scene.proposals)[0] > 0.6)  # apart from it, or the same
         unrelated = [name for name, drop in zip(names, dropped, strict=True) if drop]
         regions, confidences, names = np.append(regions, scene.describe(box)), [*confidences, 1.0], [*names, FOCUS]
+        found.append(scene.survey.region(scene.fractions(focus)))
 
     logits = classifier(to_boxes(regions[None], np.ones((1, len(regions)), bool), np.ones(1, bool)))
     links = logits.links[0].sigmoid().tolist()
-    starts, counts = logits.start[0].softmax(-1).tolist(), logits.attributes[0].softmax(-1).tolist()
+    starts, counts = _starts(logits.start[0].softmax(-1).tolist(), found), logits.attributes[0].softmax(-1).tolist()
     full = nx.DiGraph()
     for index, name in enumerate(names):
         pixels = to_pixels(regions["box"][index], scene.width, scene.height)
         full.add_node(name, box=pixels, score=confidences[index], start=starts[index], attribute_chances=counts[index])
+        full.nodes[name].update({"name": text} if (text := found[index].text) else {})
     for subject, target in permutations(range(len(names)), 2):
-        full.add_edge(names[subject], names[target], score=links[subject][target])
+        full.add_edge(
+            names[subject], names[target], score=links[subject][target] * _appeal(scene, found[subject], found[target])
+        )
     full.remove_nodes_from(unrelated)
     return full
+
+
+def _starts(learned: list[float], regions: list[Region]) -> list[float]:
+    """The classifier learned from photos of people; SigLIP knows better what any other picture is of."""
+    pulls = SUBJECT_PULL * np.array([region.salience for region in regions])
+    starts = np.array(learned) * max(1 - pulls.sum(), 1 - SUBJECT_PULL) + pulls
+    return (starts / starts.sum()).tolist()
+
+
+def _appeal(scene: Scene, subject: Region, target: Region) -> float:
+    """Less for a doubtful name, and for a link that would say one noun twice or tie a group to its own member."""
+    appeal = target.confidence if target.box != WHOLE else 1.0
+    if subject.name is None or target.name is None or not scene.names.are_akin(subject.name, target.name):
+        return appeal
+    first, second = as_boxes(subject.box), as_boxes(target.box)
+    apart = intersection(first, second)[0, 0] < 0.7 * min(area(first)[0], area(second)[0])
+    return appeal * (1.0 if apart and subject.text != target.text else NAMESAKES)
 
 
 def likeliest(full: nx.DiGraph) -> Graph:
@@ -60,7 +85,9 @@ def likeliest(full: nx.DiGraph) -> Graph:
     shown = nx.DiGraph()
     for name, node in sorted(full.nodes.items(), key=lambda item: -item[1]["start"]):
         scores = {key: round(node[key], 4) for key in ("score", "start")}
-        shown.add_node(name, box=node["box"], attributes=int(np.argmax(node["attribute_chances"])), **scores)
+        shown.add_node(
+            name, box=node["box"], name=node.get("name"), attributes=int(np.argmax(node["attribute_chances"])), **scores
+        )
     room = MAX_NODES - sum(1 + count for _, count in shown.nodes(data="attributes"))
     for subject, target, score in sorted(full.edges(data="score"), key=lambda edge: -edge[2])[:room]:
         if score >= MIN_SHOWN_SCORE:

@@ -45,7 +45,8 @@ class Task(Protocol):
 
 
 class Trainer:
-    def __init__(self, task: Task, schedule: Schedule, runtime: Runtime) -> None:
+    def __init__(self, task: Task, schedule: Schedule, runtime: Runtime, capture: bool = True) -> None:
+        """`capture` is whether the task's steps could be replayed as CUDA graphs."""
         self.task, self.schedule, self.runtime = task, schedule, runtime
         self.world, device = World.join(str(runtime.device)), runtime.device
         if schedule.batch < self.world.size:
@@ -67,7 +68,7 @@ class Trainer:
         ]
         on_cuda = device.type == "cuda"
         self.optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.98), fused=True, capturable=on_cuda)
-        self.step = Replay(self._step, device, capture=self.world.size == 1)
+        self.step = Replay(self._step, device, capture=capture and self.world.size == 1)
 
     def fit(self, run: Run) -> float:
         """Goes on from where the run was last saved. Returns the best validation loss."""

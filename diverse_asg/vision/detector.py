@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,6 +22,7 @@ MIN_CONFIDENCE = 0.02
 class Detections:
     boxes: Array  # (boxes, 4), fractions of the picture; they may overlap
     scores: Array  # (boxes, nouns), from 0 to 1, in the order of `Lexicon.nouns`
+    ask: Callable[[Array], Array] | None = None  # the boxes' scores for any of the detector's text embeddings
 
 
 class Detector(Protocol):

@@ -18,6 +18,7 @@ from diverse_asg.io.files import check_version, read_json
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import singular
 from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.nouns import DetectorLexicon
 
 VERSION = 1
@@ -30,6 +31,8 @@ SURE, WORTH_SAYING = 0.45, 0.08  # chances
 PLAUSIBLE = 7.0  # logits below the best name; a general word any further down is meant in another sense
 MAX_NAMES, NEIGHBOURS = 3, 8
 USUAL_PRIOR = -10.0
+RARE = 10  # how often a name counts as used if the lexicon lacks it
+PLAIN_PEOPLE = ("person", "people", "man", "woman", "boy", "girl", "child")
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,10 @@ class Names:
     def __init__(self, content: dict[str, Any], vectors: dict[str, Array], lexicon: DetectorLexicon) -> None:
         listed = {row[0] for row in content["names"]} | set(content["junk"])
         own = [noun for noun in lexicon.nouns if noun not in listed]
-        rows = [*content["names"], *([noun, "thing", USUAL_PRIOR, "", ""] for noun in own)]
+        rows = [
+            *content["names"],
+            *([noun, "person" if noun in PLAIN_PEOPLE else "thing", USUAL_PRIOR, "", ""] for noun in own),
+        ]
         self.words: list[str] = [row[0] for row in rows]
         self.groups: list[str] = [row[1] for row in rows]  # animal, plant, food, thing, place, person or part
         self.priors = np.array([row[2] for row in rows], np.float32)
@@ -64,6 +70,17 @@ class Names:
         self.encoder, self.kind_vectors = vectors.get("encoder"), vectors.get("kinds")
         queries = lexicon.queries[[lexicon.noun_ids[noun] for noun in own]]
         self.queries = np.concatenate([vectors["detector"], queries]) if vectors else queries
+        # Each name's place among the lexicon's nouns, which are in the singular, or -1.
+        self.nouns = np.array([lexicon.noun_ids.get(w, lexicon.noun_ids.get(singular(w), -1)) for w in self.words], int)
+        counts = np.append(np.array(list(lexicon.nouns.values()), np.float32), RARE)
+        self.commonness = np.log(counts[self.nouns] / counts.max())
+        self.noun_weights = np.append(lexicon.noun_weights, np.inf)[self.nouns]
+        # A region is first a "person"; `judge_person` then decides whether more can be said.
+        self.plain_people = (
+            [self.ids[word] for word in PLAIN_PEOPLE if word in self.ids] if "person" in self.ids else []
+        )
+        self.barred = np.zeros(len(rows), np.float32)
+        self.barred[self.plain_people[1:]] = -np.inf
 
     @classmethod
     def load(cls, folder: Path, lexicon: DetectorLexicon) -> Names:
@@ -97,6 +114,31 @@ class Names:
     def are_akin(self, first: int, second: int) -> bool:
         """Whether one thing could bear both names."""
         return self.meanings[first] in self.lineage(second) or self.meanings[second] in self.lineage(first)
+
+    def implies(self, seen: int, said: int) -> bool:
+        """Whether what is `seen` may be called `said`: a macaw a bird, a surfer a man, a sewing machine a machine."""
+        is_person = self.groups[seen] == "person" and self.is_plain_person(said)
+        return (
+            is_person or self.meanings[said] in self.lineage(seen) or self.words[seen].endswith(f" {self.words[said]}")
+        )
+
+    def could_be_one(self, first: int, second: int) -> bool:
+        """Whether two nested boxes with these names are more likely one thing than two."""
+        alive = self.groups[first] == self.groups[second] and self.groups[first] in ("animal", "person")
+        return alive or self.are_akin(first, second) or self.words[first].split()[-1] == self.words[second].split()[-1]
+
+    def is_plain_person(self, name: int) -> bool:
+        return name in self.plain_people
+
+    def detect(self, detections: Detections) -> Array:
+        """(detections, names), from 0 to 1. A detector that cannot be asked for any name gives its nouns' scores."""
+        if detections.ask is not None:
+            scores = detections.ask(self.queries)
+        else:
+            scores = (detections.scores[:, self.nouns] / self.noun_weights).clip(0, 1).astype(np.float32)
+        if self.plain_people:
+            scores[:, self.plain_people[0]] = scores[:, self.plain_people].max(1)
+        return scores
 
     def neighbours(self, name: int) -> list[int]:
         """Common names that the detector could take this one for."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.nouns import DetectorLexicon
 from diverse_asg.vision.tower import Tower, TowerStyle, load_weights
@@ -63,4 +65,9 @@ class OwlVit:
         first, second, last = self.box_layers
         centre, size = (last(F.gelu(second(F.gelu(first(x[best]))))) + self.box_bias[best]).sigmoid().chunk(2, dim=-1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], dim=-1).clamp(0, 1)
-        return Detections(boxes.cpu().numpy(), scores.cpu().numpy())
+        ask = partial(_ask, *(tensor[best].cpu() for tensor in (embeddings, shift, scale)))
+        return Detections(boxes.cpu().numpy(), scores.cpu().numpy(), ask)
+
+
+def _ask(embeddings: Tensor, shift: Tensor, scale: Tensor, queries: Array) -> Array:
+    return ((embeddings @ torch.from_numpy(queries).T + shift) * scale).sigmoid().numpy()

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from diverse_asg.errors import InputError
+from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.boxes import WHOLE, Array, as_boxes
-from diverse_asg.vision.detector import Detections, Detector, propose, soft_labels
+from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, union
+from diverse_asg.vision.colours import Palette
+from diverse_asg.vision.detector import Detections, Detector, soft_labels
+from diverse_asg.vision.names import Names
 from diverse_asg.vision.nouns import BackboneId, DetectorLexicon
 from diverse_asg.vision.owlvit import OwlVit
 from diverse_asg.vision.region_encoder import EncodedPhoto, RegionEncoder
 from diverse_asg.vision.regions import RegionTable, region_dtype
+from diverse_asg.vision.survey import Survey
 
 GPU_BATCH = 8
 
@@ -27,10 +31,31 @@ GPU_BATCH = 8
 class Scene:
     photo: Photo
     detections: Detections
-    proposals: Array  # the whole picture first
-    confidences: Array
     encoded: EncodedPhoto
     encoder: RegionEncoder
+    names: Names
+    given: Array | None = None  # boxes that stand in for the detector's
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.detections, self.names, partial(self.encoder.pool, self.encoded))
+
+    @cached_property
+    def proposals(self) -> Array:
+        """The whole picture first."""
+        return as_boxes([region.box for region in self.survey.regions] if self.given is None else [WHOLE, *self.given])
+
+    @property
+    def confidences(self) -> Array:
+        return np.array([1.0, *(region.confidence for region in self.survey.regions[1:])], np.float32)
+
+    @cached_property
+    def palette(self) -> Palette:
+        return Palette(self.photo.image)
+
+    def fractions(self, box: Box) -> Box:
+        """Of a box in pixels."""
+        return union(to_fractions(box, self.width, self.height))
 
     @property
     def name(self) -> str:
@@ -57,7 +82,10 @@ class Scene:
 
 
 class Vision:
-    """The region encoder and the detector that a lexicon was made with, or a detector of the caller's."""
+    """The region encoder and the detector that a lexicon was made with, or a detector of the caller's.
+
+    `folder` is the model's, which may hold its own table of names.
+    """
 
     def __init__(
         self,
@@ -66,8 +94,9 @@ class Vision:
         encoder: str | None = None,
         detector: str | Detector | None = None,
         cache: Path | None = None,
+        folder: Path = SHIPPED_MODEL,
     ) -> None:
-        self.runtime = runtime
+        self.runtime, self.names = runtime, Names.load(folder, lexicon)
         self.encoder_backbone = matching(lexicon.encoder, encoder, "--encoder")
         self.encoder = RegionEncoder(self.encoder_backbone, runtime, cache)
         if detector is None or isinstance(detector, str):
@@ -87,15 +116,13 @@ class Vision:
             ):
                 if photo.is_blank:
                     found = Detections(found.boxes[:0], found.scores[:0])
-                scenes.append(Scene(photo, found, *propose(found), encoded, self.encoder))
+                scenes.append(Scene(photo, found, encoded, self.encoder, self.names))
         return scenes
 
     def see_boxes(self, photo: Photo, boxes: Array) -> Scene:
         """Without the detector, at a quarter of the cost: `boxes` are the proposals, and no region has labels."""
         nothing = Detections(boxes[:0], np.zeros((0, self.nouns), np.float32))
-        proposals, encoded = as_boxes([WHOLE, *boxes]), self.encoder.encode([photo])[0]
-        confidences = np.ones(len(proposals), np.float32)
-        return Scene(photo, nothing, proposals, confidences, encoded, self.encoder)
+        return Scene(photo, nothing, self.encoder.encode([photo])[0], self.encoder, self.names, boxes)
 
 
 def matching(recorded: BackboneId, name: str | None, option: str, also: tuple[str, ...] = ()) -> Backbone:

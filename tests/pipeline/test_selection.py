@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from diverse_asg.decoders.lstm.decoder import TUNING
+from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.pipeline.selection import Pool
 
 

@@ -115,7 +115,7 @@ class LanguageModel:
     def __call__(
         self, x: Tensor, positions: Tensor, sees: Tensor, memory: Memory, changes: Mapping[int, LowRank]
     ) -> Output:
-        """`x` (tokens, width) follows the tokens in `memory`; `sees` (tokens, all tokens) says which each attends to."""
+        """`x` (tokens, width) follows the tokens in `memory`; `sees` (tokens, all tokens) is the attention mask."""
         angles = positions[:, None] * self.frequencies
         cos, sin = torch.cat([angles.cos()] * 2, dim=-1), torch.cat([-angles.sin(), angles.sin()], dim=-1)
         mask = torch.where(sees, 0.0, -torch.inf).repeat(self.heads // self.shared_heads, 1)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 
 from diverse_asg.decoders.lexicon import END, PAD
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import Search, Sentence, Tuning
+from diverse_asg.decoders.protocol import Search, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.vision.boxes import Box, to_fractions, union
@@ -18,29 +19,6 @@ from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
 
 GRAPHS_AT_ONCE = 64
-TUNING = Tuning(
-    least_graphs=48,
-    graphs_per_caption=3,
-    spare_captions=10,
-    searches=(Search(beam=2, keep=2), Search(beam=8, keep=8)),
-    drawn=Search(beam=5, max_words=60),
-    expected=Search(beam=48, top_p=0.9, max_words=18),
-    # From a regression of CIDEr-D on val, with more weight on what readers mind: slips, and nouns that were not seen.
-    weights={
-        "fluency": 0.05,
-        "agreement": 0.4,
-        "consensus": 5.5,
-        "support": 0.13,
-        "length": 0.008,
-        "odd_length": -0.015,
-        "curt": -0.1,
-        "slips": -1.0,
-        "unusual": -0.06,
-        "match": 5.0,
-    },
-    novelty=3.1,
-    slips=r"\bit 's|\ba large body$",
-)
 
 
 class LstmDecoder:
@@ -55,12 +33,15 @@ class LstmSpeaker:
     def __init__(self, searcher: Searcher, scene: Scene) -> None:
         self.searcher, self.scene = searcher, scene
 
-    def say(self, graphs: Sequence[Graph], search: Search, seed: int = 0) -> list[list[Sentence]]:
-        batches = (graphs[first : first + GRAPHS_AT_ONCE] for first in range(0, len(graphs), GRAPHS_AT_ONCE))
-        return [said for batch in batches for said in self.searcher.say(self._tensors(batch), search, seed)]
+    def say(
+        self, graphs: Sequence[Graph], search: Search, banned: Sequence[Collection[str]], seed: int = 0
+    ) -> list[list[Sentence]]:
+        parts = (slice(first, first + GRAPHS_AT_ONCE) for first in range(0, len(graphs), GRAPHS_AT_ONCE))
+        return [said for at in parts for said in self.searcher.say(self._tensors(graphs[at]), search, seed, banned[at])]
 
-    def sample(self, search: Search, seed: int = 0) -> list[Sentence]:
-        return self.searcher.say(GraphBatch.pad([unlinked(self.searcher, self.scene.regions)]), search, seed)[0]
+    def sample(self, search: Search, banned: Collection[str], seed: int = 0) -> list[Sentence]:
+        picture = GraphBatch.pad([unlinked(self.searcher, self.scene.regions)])
+        return self.searcher.say(picture, search, seed, [banned])[0]
 
     @torch.inference_mode()
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:

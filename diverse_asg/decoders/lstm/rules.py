@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from math import comb
 
 import torch
 from torch import Tensor
 
 from diverse_asg.decoders.lexicon import END, SPECIALS, Lexicon
+from diverse_asg.decoders.people import AGES, PEOPLE, SKIN_COLOURS
 from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
 
 BANNED = -1e4  # finite, so that sums and differences stay numbers
@@ -26,6 +28,15 @@ class Rules:
         self.determiner, self.head = among(DETERMINERS), among(lexicon.heads)
         self.any_word, self.last_word = special * BANNED, ~self.head * BANNED
         self.is_content: list[bool] = self.content.tolist()
+        self.skin_colour, self.age, self.people = among(SKIN_COLOURS), among(AGES), among(PEOPLE) * BANNED
+        self.ids_by_part: dict[str, list[int]] = {}
+        for at, word in enumerate(lexicon.words):
+            for part in {word, *word.split("-")}:
+                self.ids_by_part.setdefault(part, []).append(at)
+
+    def ids_with(self, words: Collection[str]) -> list[int]:
+        """Of these words, alone or within a hyphenated one."""
+        return [at for word in words for at in self.ids_by_part.get(word, ())]
 
     def penalty(self, words: list[int]) -> float:
         """All that `apply` took off a caption for its repeats."""
@@ -49,5 +60,7 @@ class Rules:
         follows_last = history[..., :-1] == last
         banned[..., 1:] |= follows_last & (content[..., 1:] | content[..., -1:])  # a bigram with a content word
         banned[..., 2:] |= follows_last[..., 1:] & (history[..., :-2] == history[..., -2:-1])  # any trigram
+        coloured = self.skin_colour[last] | (self.age[last] & self.skin_colour[history[..., -2:][..., :1]])
+        scores.addcmul_(coloured.float(), self.people)  # "a black man", "a white young woman"
         scores += self.last_word if final else self.any_word
         return scores.scatter_add_(-1, history, banned * BANNED + content * REPEAT_PENALTY), stop

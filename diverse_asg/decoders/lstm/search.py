@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -49,16 +50,22 @@ class Searcher:
         self._replays: dict[Search, Replay] = {}
 
     @torch.inference_mode()
-    def say(self, graphs: GraphBatch, search: Search, seed: int = 0) -> list[list[Sentence]]:
+    def say(
+        self, graphs: GraphBatch, search: Search, seed: int = 0, banned: Sequence[Collection[str]] = ()
+    ) -> list[list[Sentence]]:
+        """`banned` holds, for each graph, the words that its captions must do without."""
         count = len(graphs.role)
         generator = torch.Generator().manual_seed(seed % 2**63)
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
+        bans = torch.zeros(count, 1, len(self.lexicon.words))
+        for row, words in zip(bans, banned, strict=False):
+            row[0, self.rules.ids_with(words)] = BANNED
         if self.capture:
-            graphs, draws = _round_up(graphs, draws)
+            graphs, draws, bans = _round_up(graphs, draws, bans)
         if search not in self._replays:
             self._replays[search] = Replay(partial(self._search, search), self.runtime.device, self.capture)
         replay = self._replays[search]
-        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, *graphs))
+        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, bans, *graphs))
         return [
             [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]
             for rows in zip(words, nodes, means, strict=True)
@@ -70,16 +77,18 @@ class Searcher:
         mean -= self.rules.penalty(words) / (len(spoken) + 1)
         return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean)
 
-    def _search(self, search: Search, draws: Tensor, *graphs: Tensor) -> _Finished:
+    def _search(self, search: Search, draws: Tensor, bans: Tensor, *graphs: Tensor) -> _Finished:
         encoded, state = self.model.encode(GraphBatch(*graphs), self.runtime.dtype)
         if search.top_p is None:
-            return self._advance(search, encoded, state, draws)
+            return self._advance(search, encoded, state, draws, bans)
         # Each sample gets a row of its own, so that it is dropped as soon as it ends.
         rows = torch.arange(len(draws) * search.beam, device=draws.device) // search.beam
-        found = self._advance(search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None])
+        found = self._advance(
+            search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None], bans[rows]
+        )
         return _Finished(*(tensor[:, 0].unflatten(0, draws.shape[:2]) for tensor in found))
 
-    def _advance(self, search: Search, encoded: Encoded, state: State, draws: Tensor) -> _Finished:
+    def _advance(self, search: Search, encoded: Encoded, state: State, draws: Tensor, bans: Tensor) -> _Finished:
         count, device = len(draws), draws.device
         start = torch.full((count, 1, 1), START, device=device)
         beams = _Beams(start, start * 0, torch.zeros(count, 1, device=device), start[..., 0] < 0)
@@ -91,7 +100,7 @@ class Searcher:
         for length in range(search.max_words + 1):
             state = self.model.step(encoded, state, self.model.embed(beams.words[..., -1]))
             logits, _ = self.model.logits(encoded, state.language, state.attention)
-            scores = logits.log_softmax(-1, dtype=torch.float32)
+            scores = logits.log_softmax(-1, dtype=torch.float32).add_(bans[alive])
             scores, stop = self.rules.apply(scores, beams.words, beams.in_phrase, length == search.max_words - 1)
             if search.top_p is None:
                 finished = _keep_best(finished, _finish(beams, stop, search))
@@ -182,9 +191,9 @@ def _rows(tensors: Tensors, rows: Tensor) -> Tensors:
     return type(tensors)(*(tensor.index_select(0, rows) for tensor in tensors))
 
 
-def _round_up(graphs: GraphBatch, draws: Tensor) -> tuple[GraphBatch, Tensor]:
+def _round_up(graphs: GraphBatch, draws: Tensor, bans: Tensor) -> tuple[GraphBatch, Tensor, Tensor]:
     """To powers of two, so that a few captured graphs serve every photo."""
     count, nodes = graphs.role.shape
     rows = torch.arange(1 << (count - 1).bit_length()).clamp_max(count - 1)
     extra = max(16, 1 << (nodes - 1).bit_length()) - nodes
-    return GraphBatch(*(F.pad(t[rows], (0, 0) * (t.ndim - 2) + (0, extra)) for t in graphs)), draws[rows]
+    return GraphBatch(*(F.pad(t[rows], (0, 0) * (t.ndim - 2) + (0, extra)) for t in graphs)), draws[rows], bans[rows]

@@ -42,7 +42,7 @@ def train_adapter(
 ) -> float:
     """Returns the best validation loss, in nats a token."""
     task = AdapterTask(store, recipe, folder, runtime, cache)
-    return Trainer(task, recipe.train, runtime).fit(open_run(ADAPTER, store, recipe, folder, runtime))
+    return Trainer(task, recipe.train, runtime, capture=False).fit(open_run(ADAPTER, store, recipe, folder, runtime))
 
 
 class AdapterTask:

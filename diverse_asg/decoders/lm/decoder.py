@@ -1,0 +1,104 @@
+"""The adapted language model as a `Decoder`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from diverse_asg.decoders.lm.adapter import Adapter
+from diverse_asg.decoders.lm.base import LanguageModel
+from diverse_asg.decoders.lm.picture import PictureReader
+from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
+from diverse_asg.decoders.lm.search import END, Writer
+from diverse_asg.decoders.lm.tree import TokenTree
+from diverse_asg.decoders.lm.tuning import TUNING
+from diverse_asg.decoders.protocol import Search, Sentence
+from diverse_asg.graph import Graph
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.text import agree_articles
+from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.boxes import WHOLE
+from diverse_asg.vision.scene import Scene
+
+ROWS_AT_ONCE = 64  # every token of a tree looks at all the others' keys, if only to mask them
+UNSPEAKABLE = -20.0  # the log-probability of a token outside the spoken ones
+
+
+class LmDecoder:
+    def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
+        self.tuning, self.prompter = TUNING, Prompter(base)
+        self.model = LanguageModel(base, runtime, self.prompter.opening, self.prompter.spoken)
+        self.read_picture = PictureReader(base, runtime, adapter.config.picture_side, cache)
+        self.adapter = adapter.to(runtime.device).requires_grad_(False)
+        self.changes = self.model.turned(self.adapter.changes())
+
+    def look(self, scene: Scene) -> LmSpeaker:
+        return LmSpeaker(self, scene)
+
+
+class LmSpeaker:
+    @torch.inference_mode()
+    def __init__(self, decoder: LmDecoder, scene: Scene) -> None:
+        self.decoder, self.prompter, self.scene = decoder, decoder.prompter, scene
+        self.tree = TokenTree(decoder.model)
+        self.shown = self.prompter.show(self.tree, decoder.read_picture(scene.photo).float(), scene.survey.reading)
+        self.tree.run({})
+
+    def say(
+        self, graphs: Sequence[Graph], search: Search, banned: Sequence[Collection[str]], seed: int = 0
+    ) -> list[list[Sentence]]:
+        prompts, size = [self._prompt(graph) for graph in graphs], max(1, ROWS_AT_ONCE // search.beam)
+        return [
+            sentences
+            for at in range(0, len(graphs), size)
+            for sentences in self._write(prompts[at : at + size], search, banned[at : at + size], seed + at)
+        ]
+
+    def sample(self, search: Search, banned: Collection[str], seed: int = 0) -> list[Sentence]:
+        return self._write([self.prompter.without_graph()], search, [banned], seed)[0]
+
+    def rate(self, captions: Sequence[Words]) -> list[list[float]]:
+        batches = (captions[at : at + ROWS_AT_ONCE] for at in range(0, len(captions), ROWS_AT_ONCE))
+        return [rating for batch in batches for rating in self._rate(batch)]
+
+    def _prompt(self, graph: Graph) -> Prompt:
+        regions = [self.scene.survey.region(self.scene.fractions(entry.box)) for entry in graph.objects]
+        names = [region.text or (SETTING if region.box == WHOLE else UNNAMED) for region in regions]
+        return self.prompter.graph(names, [entry.attributes for entry in graph.objects], graph.links)
+
+    @torch.inference_mode()
+    def _write(
+        self, prompts: Sequence[Prompt], search: Search, banned: Sequence[Collection[str]], seed: int
+    ) -> list[list[Sentence]]:
+        tree = self.tree.fork()
+        placed = [tree.add(self.shown, prompt.tokens) for prompt in prompts]
+        writer = Writer(tree, self.decoder.changes, self.prompter, search)
+        said = []
+        for prompt, places, drafts in zip(
+            prompts, placed, writer.write([p[-1] for p in placed], banned, seed), strict=True
+        ):
+            nodes, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
+            for draft in drafts:
+                pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], nodes, list(prompt.kinds))
+                sentences.append(Sentence(agree_articles(draft.words), tuple(pointed.argmax(-1).tolist()), draft.mean))
+            said.append(sentences)
+        return said
+
+    @torch.inference_mode()
+    def _rate(self, captions: Sequence[Words]) -> list[list[float]]:
+        tree, spoken_ids = self.tree.fork(), self.prompter.spoken_ids
+        start = tree.add(self.shown, self.prompter.without_graph().tokens)[-1]
+        spelt, before, after = [self.prompter.spell(words) for words in captions], list[int](), list[int]()
+        for words in spelt:
+            tokens = [token for word in words for token in word]
+            before += [start, *tree.add(start, tokens)]
+            after += [*(spoken_ids.get(token, -1) for token in tokens), END]
+        tree.run(self.decoder.changes)
+        rows = {place: row for row, place in enumerate(dict.fromkeys(before))}
+        found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()
+        scores = (UNSPEAKABLE if token < 0 else score for token, score in zip(after, found, strict=True))
+        return [[sum(islice(scores, length)) for length in (*map(len, words), 1)] for words in spelt]

@@ -1,0 +1,16 @@
+"""How the pipeline gets the best from the language model."""
+
+from diverse_asg.decoders.protocol import Search, Tuning
+
+TUNING = Tuning(
+    least_graphs=24,
+    graphs_per_caption=2.4,
+    spare_captions=5,
+    searches=(Search(beam=1, spread=0.7), Search(beam=2, top_p=0.9, spread=0.7)),
+    drawn=Search(beam=3, keep=3, max_words=60),
+    expected=Search(beam=10, top_p=0.8, max_words=18),
+    weights={"consensus": 5.0, "likelihood": 0.3, "slips": -1.0, "curt": -0.1},
+    novelty=3.1,
+    slips="",
+    confidence={"bias": 0.0},
+)

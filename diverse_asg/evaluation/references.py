@@ -1,0 +1,67 @@
+"""Has a decoder say the graphs of reference captions. It gets their boxes and structure, and none of their words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from diverse_asg.captioner import Captioner
+from diverse_asg.data.records import ParsedCaption, Record
+from diverse_asg.data.store import Store
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
+from diverse_asg.decoders.lstm.search import Searcher
+from diverse_asg.decoders.protocol import Search
+from diverse_asg.graph import Graph, GraphObject, Relation
+from diverse_asg.io.console import progress
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.pipeline.checks import banned_words
+from diverse_asg.training.lstm.examples import caption_nodes
+from diverse_asg.vision.boxes import to_pixels
+from diverse_asg.vision.regions import RegionTable
+
+GRAPHS_AT_ONCE = 96
+References = Sequence[tuple[Record, list[ParsedCaption]]]
+Say = Callable[[References], list[Words]]  # one caption for each reference, in order
+
+
+def from_store(searcher: Searcher, store: Store, beam: int, detector_boxes: bool, photos: References) -> list[Words]:
+    """The LSTM needs only the stored regions."""
+
+    def graph(record: Record, caption: ParsedCaption) -> tuple[list[NodeRow], RegionTable]:
+        regions = store.regions_of(record)
+        if not searcher.config.graph:
+            return lay_out([0] * (record.proposal_count - 1), []), regions[: record.proposal_count]
+        nodes, rows = caption_nodes(caption)
+        return nodes, regions[[pair[detector_boxes] for pair in rows]]
+
+    graphs = [graph(record, caption) for record, captions in photos for caption in captions]
+    order = sorted(range(len(graphs)), key=lambda at: len(graphs[at][0]))
+    said: list[Words] = [()] * len(graphs)
+    with progress("decoding", len(graphs), "graphs") as advance:
+        for first in range(0, len(order), GRAPHS_AT_ONCE):
+            batch = order[first : first + GRAPHS_AT_ONCE]
+            found = searcher.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam))
+            for at, sentences in zip(batch, found, strict=True):
+                said[at] = sentences[0].words
+            advance(len(batch))
+    return said
+
+
+def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: bool, photos: References) -> list[Words]:
+    """The language model looks at the photo itself."""
+    said: list[Words] = []
+    with progress("decoding", len(photos), "photos") as advance:
+        for record, captions in photos:
+            scene = captioner.see(str(record.image))
+            boxes = [to_pixels(box, scene.width, scene.height) for box in store.regions_of(record)["box"]]
+            graphs = []
+            for caption in captions:
+                objects = tuple(
+                    GraphObject(id=str(at), box=boxes[entry.rows[detector_boxes]], attributes=len(entry.attributes))
+                    for at, entry in enumerate(caption.objects)
+                )
+                relations = tuple(Relation(subject=str(a), object=str(b)) for a, b in caption.links)
+                graphs.append(Graph(objects=objects, relations=relations))
+            found = captioner.look(scene).say(graphs, Search(beam), [banned_words(scene, graph) for graph in graphs])
+            said += [sentences[0].words if sentences else () for sentences in found]
+            advance(1)
+    return said

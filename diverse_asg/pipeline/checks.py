@@ -1,0 +1,109 @@
+"""Checks a caption's nouns, colours and counts against their regions, and says which words a decoder must not use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from diverse_asg.decoders import people
+from diverse_asg.graph import Graph
+from diverse_asg.result import Caption
+from diverse_asg.text import FUNCTION_WORDS, singular
+from diverse_asg.vision.boxes import WHOLE, Box
+from diverse_asg.vision.colours import RANGES
+from diverse_asg.vision.scene import Scene
+
+COUNTS = {word: count for count, word in enumerate("two three four five six seven eight nine ten".split(), 2)}
+COUNTS |= {str(count): count for count in COUNTS.values()}
+MIN_COLOUR_SHARE = 0.06
+ELSEWHERE = 0.7  # of its support is left to a noun that is in the picture, but not in its own box
+KIND_WORDS = {
+    "painting": "painting painted watercolor",
+    "drawing": "drawing drawn sketch sketched",
+    "cartoon": "cartoon illustration illustrated clip icon",
+    "chart": "chart graph plot histogram",
+    "document": "document page",
+    "logo": "logo emblem badge",
+    "screenshot": "screenshot",
+    "map": "map",
+    "diagram": "diagram",
+}
+ARTWORKS = ("painting", "drawing", "cartoon")  # each passes for the others
+
+
+@dataclass(frozen=True)
+class Findings:
+    supports: tuple[float, ...]  # from 0 to 1, of each noun that is a known name
+    wrong_colours: int
+    colours: int
+    wrong_counts: int
+    subject: float  # the chance of the likeliest of the picture's own names that it uses
+    wrong_kind: float  # the chance that the picture is a drawing, a map or the like, if it does not say so
+
+    @property
+    def faults(self) -> int:
+        return self.wrong_colours + self.wrong_counts
+
+
+def check(scene: Scene, caption: Caption) -> Findings:
+    """A word without an object of its own is checked against the whole picture."""
+    survey, words = scene.survey, [word.word for word in caption.alignment]
+    supports, subject, colours, wrong_colours, wrong_counts = [], 0.0, 0, 0, 0
+    for phrase, box in _phrases(scene, caption):
+        name = survey.names.find(phrase) if box is not None else None
+        box = box or WHOLE
+        shades = [word for word in phrase if word in RANGES and (name is None or word not in survey.names.words[name])]
+        colours += len(shades)
+        wrong_colours += sum(scene.palette.share(colour, box) < MIN_COLOUR_SHARE for colour in shades)
+        if name is not None:
+            supports.append(max(survey.support(name, box), ELSEWHERE * survey.support(name, WHOLE)))
+            subject = max(subject, survey.subject_chance(name))
+            counts = [COUNTS[word] for word in phrase if word in COUNTS]
+            wrong_counts += sum(count != len(survey.instances(name)) for count in counts)
+    return Findings(tuple(supports), wrong_colours, colours, wrong_counts, subject, _wrong_kind(scene, words))
+
+
+def banned_words(scene: Scene, graph: Graph | None = None) -> frozenset[str]:
+    """Gender and age that are not clear of the graph's people or, if it has none, of the picture's; and origins."""
+    survey = scene.survey
+    regions = [survey.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
+    persons = [r.person for r in regions if r.person] or [r.person for r in survey.regions if r.person]
+    banned = set(people.ORIGINS) - {word for name in survey.reading.names if " " in name for word in name.split()}
+    for gender, words, adults, children in (
+        ("male", people.MALE, people.MEN, people.BOYS),
+        ("female", people.FEMALE, people.WOMEN, people.GIRLS),
+    ):
+        ages = {person.is_child for person in persons if person.gender == gender}
+        banned |= words if not ages else adults if ages == {True} else children if True not in ages else set()
+    return frozenset(banned)
+
+
+def _phrases(scene: Scene, caption: Caption) -> Iterator[tuple[list[str], Box | None]]:
+    """Runs of words up to a noun, each with its box; None is for words after the last noun of a run."""
+    boxes = {entry.id: scene.fractions(entry.box) for entry in caption.graph.objects}
+    names, said = scene.survey.names, caption.alignment
+    has_graph = any(word.role == "object" for word in said)
+
+    def is_part(at: int) -> bool:
+        joins_colours = said[at].word == "and" and 0 < at < len(said) - 1 and said[at - 1].word in RANGES
+        return said[at].word not in FUNCTION_WORDS - {"two"} or (joins_colours and said[at + 1].word in RANGES)
+
+    for wanted, positions in groupby(range(len(said)), is_part):
+        run = [said[at] for at in positions] if wanted else []
+        words = [word.word for word in run]
+        nouns = [at for at, word in enumerate(run) if word.role == "object" or not has_graph]
+        known = [at for at in nouns or range(len(run)) if names.find(words[: at + 1]) is not None]
+        known = [at for at in known if nouns or run[at].role != "relation"]
+        if last := known[-1:] or nouns[-1:]:
+            objects = run[last[0]].objects
+            yield words[: last[0] + 1], boxes[objects[0]] if len(objects) == 1 else WHOLE
+        if rest := words[last[0] + 1 :] if last else words:
+            yield rest, None
+
+
+def _wrong_kind(scene: Scene, words: list[str]) -> float:
+    reading, stems = scene.survey.reading, set(map(singular, words))
+    kinds = ARTWORKS if reading.kind in ARTWORKS else (reading.kind,)
+    wanted = {word for kind in kinds for word in KIND_WORDS.get(kind, "").split()}
+    return reading.kind_chance * (bool(wanted) and wanted.isdisjoint(stems))

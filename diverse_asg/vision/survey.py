@@ -1,0 +1,179 @@
+"""Finds and names one photo's regions. SigLIP says what the picture is of, and the detector says where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from diverse_asg.text import plural
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, union
+from diverse_asg.vision.detector import MAX_GROUPS, MAX_PROPOSALS, Detections
+from diverse_asg.vision.names import Names
+from diverse_asg.vision.persons import PERSON, Person, judge_person
+
+# A name's merit for a box is the log of the detector's score, plus these times: the log of how often captions
+# use the name, and SigLIP's logits for the box and for the whole picture.
+COMMONNESS, IN_BOX, IN_PICTURE = 0.3, 0.12, 0.05
+EVEN_ODDS = -4.1  # the merit at which a name is right half of the time
+MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.15  # to be a region, and to name a box that someone drew
+MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
+MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
+SAME_BOX, INSIDE = 0.6, 0.85
+MAX_OF_ONE_NAME = 3
+FELLOW = 0.35  # of the best score makes a detection another of its kind
+PLACE_IN_PICTURE = 0.15
+GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
+
+
+@dataclass(frozen=True)
+class Region:
+    box: Box
+    name: int | None  # in `Names`
+    text: str | None  # the name as a caption would say it: "woman", "dogs"
+    confidence: float
+    salience: float = 0.0  # the chance that this is what the picture is of
+    person: Person | None = None
+
+
+class Survey:
+    """`describe` gives SigLIP's feature of any boxes."""
+
+    def __init__(self, detections: Detections, names: Names, describe: Callable[[Array], Array]) -> None:
+        self.names, self.describe, self.boxes = names, describe, detections.boxes
+        whole = describe(as_boxes(WHOLE))
+        self.reading, self.picture_logits = names.read(whole[0]), names.logits(whole)[0]
+        self.scores = names.detect(detections)  # (detections, names)
+        self._by_box: dict[Box, Array] = {}
+        self._named_boxes: dict[Box, Region] = {}
+        self.regions = self._find_regions()
+
+    def region(self, box: Box) -> Region:
+        """For any box. One that is much the same as a region found here has that one's name."""
+        if box not in self._named_boxes:
+            self._named_boxes[box] = self._region(box)
+        return self._named_boxes[box]
+
+    def _region(self, box: Box) -> Region:
+        overlaps = iou(as_boxes(box), as_boxes([region.box for region in self.regions]))[0]
+        closest = int(overlaps.argmax())
+        if overlaps[closest] > (SAME_BOX if closest else 0.9):
+            return self.regions[closest]
+        confidences = self._confidences(box)
+        name, confidence = int(confidences.argmax()), float(confidences.max())
+        return self._named(box, name, confidence) if confidence >= MIN_NAMED else Region(box, None, None, confidence)
+
+    def _confidences(self, box: Box) -> Array:
+        if box not in self._by_box:
+            scores = self.scores.max(0, initial=0) if box == WHOLE else self.scores_in(box)
+            self._by_box[box] = _confidence(self._merits(as_boxes(box), scores[None])[0])
+        return self._by_box[box]
+
+    def scores_in(self, box: Box) -> Array:
+        """The detector's score of each name for this box, or for one of several things that fill it."""
+        own = as_boxes(box)
+        filling = intersection(own, self.boxes)[0] / area(self.boxes).clip(1e-9) > INSIDE
+        weights = iou(own, self.boxes)[0]
+        weights = np.maximum(weights**2, filling * np.minimum(weights, 0.25))
+        near = weights > 0.02
+        return (weights[near, None] * self.scores[near]).max(0, initial=0)
+
+    def support(self, name: int, box: Box) -> float:
+        """From 0 to 1: how sure it is that this box shows something of this name."""
+        names, region = self.names, self.region(box)
+        name = names.ids[PERSON] if names.is_plain_person(name) else name
+        known = [self.subject_chance(name), float(self._confidences(box)[name])]
+        if region.name is not None and names.implies(region.name, name):
+            known.append(region.confidence)
+        if names.groups[name] == "place":  # which the detector cannot find
+            known.append(float(np.exp(PLACE_IN_PICTURE * self.picture_logits[name])))
+        return min(1.0, max(known))
+
+    def subject_chance(self, name: int) -> float:
+        """The chance that the picture is of this, or of a kind of this."""
+        return max((chance for at, chance in self.reading.chances.items() if self.names.implies(at, name)), default=0.0)
+
+    def instances(self, name: int, box: Box = WHOLE) -> list[int]:
+        """The detections in a box that are different things of this name."""
+        name = self.names.ids.get(PERSON, name) if self.names.groups[name] == "person" else name
+        within = intersection(as_boxes(box), self.boxes)[0] > 0.7 * area(self.boxes)
+        scores, kept = self.scores[:, name] * within, list[int]()
+        for at in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > FELLOW * scores.max(initial=0))]:
+            own, others = self.boxes[at][None], self.boxes[kept]
+            if (intersection(own, others)[0] < 0.7 * np.minimum(area(own), area(others))).all():
+                kept.append(int(at))
+        return kept
+
+    def _merits(self, boxes: Array, scores: Array) -> Array:
+        seen = IN_BOX * self.names.logits(self.describe(boxes)) + IN_PICTURE * self.picture_logits
+        if people := self.names.plain_people:
+            seen[:, people[0]] = seen[:, people].max(1)
+        return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen + self.names.barred
+
+    def _named(self, box: Box, name: int, confidence: float, salience: float = 0.0) -> Region:
+        text, person = self.names.words[name], None
+        inside = self.instances(name, box)
+        several = len(inside) > 1 and iou(as_boxes(box), self.boxes[inside[:1]])[0, 0] < SAME_BOX
+        if self.names.groups[name] == "person":
+            logits = self.names.logits(self.describe(as_boxes(box)))[0]
+            person = judge_person(self.names, self.scores_in(box), logits)
+            text = person.noun if self.names.is_plain_person(name) else text
+        return Region(box, name, plural(text) if several else text, confidence, salience, person)
+
+    def _find_regions(self) -> list[Region]:
+        """The whole picture first, then its subjects, then other objects, then groups of them."""
+        regions = [self._whole()]
+        if not len(self.boxes):
+            return regions
+        for rank, (name, chance) in enumerate(self.reading.chances.items()):
+            wanted = chance >= (MIN_FURTHER_SUBJECT if rank else MIN_SUBJECT) and self.reading.kind not in GRAPHICS
+            if wanted and self.names.groups[name] not in ("place", "part"):
+                scores = self.scores[:, self.names.ids[PERSON] if self.names.is_plain_person(name) else name]
+                box = union(self.boxes[(scores * area(self.boxes) ** 0.3).argmax()])
+                if scores.max() < MIN_FOUND and regions[0].name is None:
+                    regions[0] = Region(WHOLE, name, self.names.words[name], chance, chance)
+                elif scores.max() >= MIN_FOUND and not self._is_double(box, name, regions):
+                    regions.append(self._named(box, name, chance, chance))
+        merits = self._merits(self.boxes, self.scores)
+        best, confidences = merits.argmax(1).tolist(), _confidence(merits.max(1))
+        for at in np.argsort(-merits.max(1) - 0.2 * np.log(area(self.boxes).clip(1e-9)), kind="stable"):
+            box, wanted = union(self.boxes[at]), confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS
+            if wanted and not self._is_double(box, best[at], regions):
+                regions.append(self._named(box, best[at], float(confidences[at])))
+        return regions + self._groups(regions[1:])
+
+    def _whole(self) -> Region:
+        reading = self.reading
+        if reading.kind in GRAPHICS:
+            return Region(WHOLE, None, reading.kind, reading.kind_chance, reading.kind_chance)
+        for name, chance in reading.chances.items():
+            if self.names.groups[name] == "place" and chance >= MIN_FURTHER_SUBJECT:
+                return Region(WHOLE, name, self.names.words[name], chance, chance / 2)
+        return Region(WHOLE, None, None, 1.0)
+
+    def _is_double(self, box: Box, name: int, regions: list[Region]) -> bool:
+        """A second box of one object would give "a plane with a plane"."""
+        own, namesakes = as_boxes(box), 0
+        for region in regions:
+            other = as_boxes(region.box)
+            akin = region.name is not None and self.names.could_be_one(name, region.name)
+            nested = intersection(own, other)[0, 0] > INSIDE * min(area(own)[0], area(other)[0])
+            if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX):
+                return True
+            namesakes += akin
+        return namesakes >= MAX_OF_ONE_NAME
+
+    def _groups(self, regions: list[Region]) -> list[Region]:
+        groups: list[Region] = []
+        for region in regions:
+            if region.name is not None and len(members := self.instances(region.name)) > 1 and len(groups) < MAX_GROUPS:
+                box = union(self.boxes[members])
+                if iou(as_boxes(box), as_boxes([other.box for other in (*regions, *groups)])).max() < SAME_BOX:
+                    groups.append(self._named(box, region.name, region.confidence, region.salience / 2))
+        return groups
+
+
+def _confidence(merits: Array | NDArray[np.float64]) -> Array:
+    return 1 / (1 + np.exp(EVEN_ODDS - merits))

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+import transformers
+from PIL import Image
+
+from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
+from diverse_asg.decoders.lm.base import LanguageModel, text_config
+from diverse_asg.decoders.lm.picture import PictureReader
+from diverse_asg.decoders.lm.prompt import AFTER_PICTURE, BEFORE_PICTURE, Prompter
+from diverse_asg.decoders.lm.tree import TokenTree
+from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.photo import load_photo
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.vision.backbone import LANGUAGE_MODEL
+from diverse_asg.vision.names import Reading
+
+PHOTO = load_photo(tiny.draw(1)[0])
+CAPTIONS = [" a red square near a circle", " a red circle", " a large square"]
+
+
+def ours(base, runtime, side, changes=lambda model: {}, trained_from=None):
+    """Every caption in one tree, in two runs."""
+    prompter = Prompter(base)
+    model = LanguageModel(base, runtime, prompter.opening, prompter.spoken, trained_from)
+    tree = TokenTree(model)
+    shown = prompter.show(tree, PictureReader(base, runtime, side)(PHOTO).float(), Reading("photo", 1, ("square",), {}))
+    tree.run({})
+    places = [place for text in CAPTIONS for place in tree.add(shown, prompter.encode(text))]
+    tree.run(changes(model))
+    return tree.next_tokens(places).cpu()
+
+
+@torch.inference_mode()
+def theirs(base, side):
+    """Each caption by itself."""
+    model = transformers.Idefics3ForConditionalGeneration.from_pretrained(base.folder, dtype=torch.float32)
+    prompter, levels = Prompter(base), np.asarray(PHOTO.image.resize((side, side), Image.Resampling.BICUBIC))
+    pixels = torch.tensor(levels / 127.5 - 1).permute(2, 0, 1)[None, None].float()
+    prefix = BEFORE_PICTURE + "<image>" * (side // 16 // model.config.scale_factor) ** 2
+    prefix, found = prompter.encode(prefix + AFTER_PICTURE.format(hint="Photo: square")), []
+    for text in CAPTIONS:
+        logits = model(torch.tensor([[*prefix, *prompter.encode(text)]]), pixel_values=pixels).logits
+        found.append(logits[0, len(prefix) :, prompter.spoken].log_softmax(-1))
+    return torch.cat(found)
+
+
+def divergence(found, wanted):
+    return float((wanted.exp() * (wanted - found)).sum(-1).mean())
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_the_forward_pass_is_that_of_transformers(language_model, device):
+    base = find_base(language_model)
+    assert torch.allclose(ours(base, Runtime.choose(device, "fp32"), 64), theirs(base, 64), atol=0.01)
+
+
+@pytest.mark.real
+def test_the_real_models_forward_pass_is_that_of_transformers(cpu):
+    base = find_base(LANGUAGE_MODEL)
+    assert abs(divergence(ours(base, cpu, 512), theirs(base, 512))) < 1e-4
+
+
+def random_adapter(base):
+    torch.manual_seed(0)
+    adapter = Adapter(AdapterConfig(rank=2, first_layer=1), text_config(base))
+    for up in adapter.up.values():
+        torch.nn.init.normal_(up, std=0.5)
+    return adapter
+
+
+@pytest.mark.parametrize("precision", ["bf16", pytest.param("int8", marks=pytest.mark.int8)])
+@torch.no_grad()
+def test_an_adapter_does_the_same_in_a_cheaper_format(language_model, cpu, precision):
+    base = find_base(language_model)
+    adapter = random_adapter(base)
+    exact, cheap = (
+        ours(base, runtime, 64, lambda model: model.turned(adapter.changes()))
+        for runtime in (cpu, Runtime.choose("cpu", precision))
+    )
+    assert divergence(cheap, exact) < 0.1 * divergence(ours(base, cpu, 64), exact)
+
+
+def test_gradients_pass_through_the_frozen_layers(language_model, cpu):
+    base = find_base(language_model)
+    adapter = random_adapter(base)
+    weight, nudge = adapter.up["1_qkv"], 0.003
+
+    def loss():
+        return ours(base, cpu, 64, lambda _: adapter.changes(), trained_from=1)[:, 0].mean()
+
+    [gradient] = torch.autograd.grad(loss(), weight)
+    with torch.no_grad():
+        weight += nudge * gradient / gradient.norm()
+        above = loss()
+        weight -= 2 * nudge * gradient / gradient.norm()
+        assert float(above - loss()) / (2 * nudge) == pytest.approx(float(gradient.norm()), rel=0.02)

@@ -1,0 +1,67 @@
+from statistics import fmean
+
+import pytest
+import tiny
+import torch
+
+from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
+from diverse_asg.decoders.lm.base import text_config
+from diverse_asg.decoders.lm.decoder import LmDecoder
+from diverse_asg.decoders.lm.weights import find_base, load_adapter
+from diverse_asg.decoders.protocol import Search
+from diverse_asg.graph import Graph
+from diverse_asg.metrics.ngrams import ngrams
+from diverse_asg.text import DANGLING, tokenize
+
+SEARCHES = [Search(1, max_words=8), Search(4, keep=3, max_words=8), Search(6, top_p=0.9, max_words=8)]
+LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 160, 120], "attributes": 1}
+GRAPHS = [
+    Graph.from_dict({"objects": [LEFT]}),
+    Graph.from_dict({"objects": [LEFT, RIGHT], "relations": [{"subject": "l", "object": "r"}]}),
+]
+
+
+@pytest.fixture(scope="module")
+def scene(lm_captioner):
+    return lm_captioner.see(tiny.draw(900)[0])
+
+
+@pytest.fixture(scope="module")
+def speaker(lm_model, scene, cpu):
+    return LmDecoder(*load_adapter(lm_model, None), cpu).look(scene)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_model, scene, cpu, search):
+    base = find_base(language_model)
+    torch.manual_seed(0)
+    adapter = Adapter(AdapterConfig(first_layer=0, picture_side=64), text_config(base))
+    for sentences in LmDecoder(adapter, base, cpu).look(scene).say(GRAPHS, search, [(), ()]):
+        assert sentences
+        for sentence in sentences:
+            assert 0 < len(sentence.words) == len(sentence.nodes) <= search.max_words
+            assert list(sentence.words) == tokenize(" ".join(sentence.words))
+            assert sentence.words[-1] not in DANGLING
+            assert set(ngrams(sentence.words, 3).values()) <= {1}
+
+
+def test_graphs_in_one_tree_are_said_as_each_is_alone(speaker):
+    together = speaker.say(GRAPHS, SEARCHES[1], [(), ()])
+    alone = [speaker.say([graph], SEARCHES[1], [()])[0] for graph in GRAPHS]
+    assert [[(s.words, s.nodes) for s in found] for found in together] == [
+        [(s.words, s.nodes) for s in found] for found in alone
+    ]
+
+
+def test_a_samples_score_is_its_rating(speaker):
+    samples = [s for s in speaker.sample(Search(12, top_p=0.9), ()) if set(s.words) <= set(tiny.WORDS[:-1])]
+    assert len({sample.words for sample in samples}) > 3
+    rated = speaker.rate([sample.words for sample in samples])
+    assert list(map(fmean, rated)) == pytest.approx([sample.log_probability for sample in samples], abs=1e-3)
+
+
+def test_spread_makes_one_graph_give_several_captions(speaker):
+    def different(spread):
+        return {found[0].words for found in speaker.say(GRAPHS[1:] * 4, Search(1, spread=spread), [()] * 4)}
+
+    assert len(different(0)) == 1 < len(different(5))

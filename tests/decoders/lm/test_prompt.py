@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diverse_asg.decoders.lm.prompt import Prompter
+from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.decoders.order import node_order
+
+NAMES = ["red", "green", "blue", "yellow"]
+
+
+@pytest.fixture(scope="module")
+def prompter(language_model):
+    return Prompter(find_base(language_model))
+
+
+@pytest.mark.parametrize(
+    ("counts", "links", "text"),
+    [
+        ([0], [], "red ="),
+        ([9, 0], [], "red++++ ; green ="),
+        ([1, 2], [(1, 0)], "green++ > red+ ="),
+        ([0, 0, 0], [(0, 1), (1, 2)], "red > green > blue ="),
+        ([0, 0, 0], [(0, 1), (0, 2)], "red > green & blue ="),
+        ([1, 0, 0, 0], [(0, 1), (0, 3), (1, 2)], "red+ > green > blue ; red > yellow ="),
+        ([0, 1], [(0, 1), (1, 0)], "red > green+ > red ="),
+        ([0, 0, 1], [(0, 2), (1, 2)], "red > blue+ ; green > blue ="),
+    ],
+)
+def test_a_graph_as_text(prompter, counts, links, text):
+    assert prompter.tokenizer.decode(prompter.graph(NAMES[: len(counts)], counts, links).tokens) == f" {text}"
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=4, max_size=4),
+    st.lists(st.permutations(range(4)).map(lambda order: tuple(order[:2])), unique=True, max_size=8),
+)
+def test_every_node_is_anchored_at_its_own_token(prompter, counts, links):
+    prompt = prompter.graph(NAMES, counts, links)
+    texts = [prompter.tokenizer.decode([token]).strip() for token in prompt.tokens]
+    for node, anchor in zip(node_order(counts, links), prompt.anchors, strict=True):
+        if node.role == "relation":
+            assert (texts[anchor] in ">&", texts[anchor + 1]) == (True, NAMES[node.objects[1]])
+        else:
+            assert texts[anchor] == (NAMES[node.objects[0]] if node.objects else "=")

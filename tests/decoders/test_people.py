@@ -1,0 +1,22 @@
+import pytest
+
+from diverse_asg.decoders.people import guesses_origin
+
+
+@pytest.mark.parametrize(
+    ("caption", "guesses"),
+    [
+        ("a young asian man", True),
+        ("an asian young woman in a hat", True),
+        ("a black man", True),
+        ("two white little girls", True),
+        ("a group of muslims", True),
+        ("a man who is french", True),
+        ("a man eating french fries", False),
+        ("a german shepherd with a man", False),
+        ("a man in a black shirt", False),
+        ("a black and white photo of a woman", False),
+    ],
+)
+def test_guesses_origin(caption, guesses):
+    assert guesses_origin(caption.split()) == guesses

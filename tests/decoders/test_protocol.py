@@ -1,0 +1,45 @@
+"""What both decoders must do."""
+
+import gc
+import weakref
+
+import pytest
+import tiny
+
+from diverse_asg.decoders.protocol import Search
+from diverse_asg.graph import Graph
+
+GRAPH = Graph.from_dict({"objects": [{"id": "l", "box": [0, 0, 80, 120], "attributes": 1}]})
+
+
+@pytest.fixture(params=["captioner", "lm_captioner"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_banned_words_are_those_of_each_graph(either):
+    scene = either.see(tiny.draw(900)[0])
+    [[free]] = either.look(scene).say([GRAPH], Search(2), [()])
+    colour = free.words[1]
+    [[without], [still]] = either.look(scene).say([GRAPH, GRAPH], Search(2), [{colour}, ()])
+    assert (colour in without.words, still.words) == (False, free.words)
+    assert not any(colour in found.words for found in either.look(scene).sample(Search(20, top_p=1), {colour}))
+
+
+def test_a_usual_caption_is_rated_above_its_words_in_reverse(either):
+    scene, words = either.see(tiny.draw(900)[0]), "a square near a circle".split()
+    usual, reverse = either.look(scene).rate([words, words[::-1]])
+    assert len(usual) == len(words) + 1
+    assert sum(reverse) + 5 < sum(usual) < 0
+
+
+def test_a_scene_is_looked_at_once_and_then_let_go(either):
+    scene = either.see(tiny.draw(900)[0])
+    speaker = weakref.ref(either.look(scene))
+    assert either.look(scene) is speaker()
+    gc.disable()
+    try:
+        del scene
+        assert speaker() is None
+    finally:
+        gc.enable()

@@ -1,0 +1,95 @@
+import json
+import shutil
+from random import Random
+
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file
+
+from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation
+from diverse_asg.data.store import Store
+from diverse_asg.decoders.lm.prompt import Prompter
+from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.errors import InputError
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.training import loop
+from diverse_asg.training.lm.lessons import Teacher
+from diverse_asg.training.lm.task import train_adapter
+from diverse_asg.training.recipe import Lessons, load_decoder_recipe
+from diverse_asg.vision.names import Names, Reading
+
+UNSPOILT = Lessons(graph_dropout=0, cut=0, turned=0, unnamed=0, misnamed=0, unnamed_settings=0)
+
+
+@pytest.fixture
+def recipe(small_lm):
+    return load_decoder_recipe("lm", [*small_lm, "train.steps=8"])
+
+
+def test_an_interrupted_run_ends_with_the_same_weights(store, recipe, cpu, tmp_path, monkeypatch):
+    train_adapter(store, recipe, tmp_path / "whole", cpu)
+    set_rates = loop.Trainer.set_rates
+
+    def die_at_six(trainer, step):
+        if step == 6:
+            raise KeyboardInterrupt
+        set_rates(trainer, step)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop.Trainer, "set_rates", die_at_six)
+        train_adapter(store, recipe, tmp_path / "killed", cpu)
+    train_adapter(store, recipe, tmp_path / "killed", cpu)
+    whole, resumed = (load_file(tmp_path / name / "adapter.safetensors") for name in ("whole", "killed"))
+    assert all(torch.equal(whole[key], resumed[key]) for key in whole)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_bf16_learns_as_fp32_does(store, recipe, cpu, tmp_path, device):
+    loss = train_adapter(store, recipe, tmp_path / "bf16", Runtime.choose(device, "bf16"))
+    assert loss == pytest.approx(train_adapter(store, recipe, tmp_path / "fp32", cpu), abs=0.15)
+
+
+def test_two_processes_learn_as_one_does(store, small_lm, cpu, torchrun, tmp_path):
+    changes = [*small_lm, "train.steps=6", "train.batch=4"]
+    sets = [word for change in changes for word in ("--set", change)]
+    process = torchrun(
+        "train", "captioner", store.folder, "--config=lm", "--precision=fp32", "--output", tmp_path / "two", *sets
+    )
+    errors = process.communicate(timeout=240)[1]
+    assert process.returncode == 0, errors
+    train_adapter(store, load_decoder_recipe("lm", changes), tmp_path / "one", cpu)
+    one, two = (load_file(tmp_path / name / "adapter.safetensors") for name in ("one", "two"))
+    assert all(torch.allclose(one[key], two[key], atol=0.005) for key in one)
+
+
+def test_a_store_needs_its_photos_only_until_they_are_read(store, lm_model, recipe, cpu, tmp_path):
+    copy = shutil.copytree(store.folder, tmp_path / "store")
+    for path in copy.glob("*.jsonl"):
+        records = [json.loads(line) for line in path.read_text().splitlines()]
+        path.write_text("".join(json.dumps(r | {"image": r["image"] and "gone.png"}) + "\n" for r in records))
+    moved = train_adapter(Store(copy), recipe, tmp_path / "moved", cpu)
+    assert moved == train_adapter(store, recipe, tmp_path / "here", cpu)
+    shutil.rmtree(next(copy.glob("pictures-*")))
+    with pytest.raises(InputError, match=r"gone\.png: is gone"):
+        train_adapter(Store(copy), recipe, tmp_path / "again", cpu)
+
+
+def test_an_adapter_never_hides_another_decoder(store, recipe, model, cpu):
+    with pytest.raises(InputError, match="another kind of decoder"):
+        train_adapter(store, recipe, model, cpu)
+
+
+def test_a_lesson_is_the_graph_without_its_frame_and_then_the_caption(store, language_model):
+    prompter = Prompter(find_base(language_model))
+    teacher = Teacher(prompter, Names.load(store.folder, store.lexicon), UNSPOILT)
+    objects = [("photo", (0, 2), []), ("square", (3, 6), [4]), ("circle", (7, 9), [])]
+    objects = [ParsedObject(name, False, span, [span[1] - 1], attributes) for name, span, attributes in objects]
+    relations = [ParsedRelation(0, 1, "of", [2]), ParsedRelation(0, 2, "near", [6])]
+    caption = ParsedCaption("", "a photo of a red square near a circle".split(), objects, relations)
+    lesson = teacher.lesson(caption, Reading("photo", 1, (), {}), Random(0))
+    text = prompter.tokenizer.decode([*lesson.prompt.tokens, *lesson.tokens])
+    assert text == " square+ > circle = a photo of a red square near a circle"
+    assert lesson.nodes == [0, 0, 0, 0, 3, 1, 4, 0, 2]
+    [guess] = tiny.ToyParser().parse(["a black man near the circle"])
+    assert (teacher.can_teach(caption), teacher.can_teach(guess)) == (True, False)

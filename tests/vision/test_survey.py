@@ -1,0 +1,127 @@
+"""The shipped names, with a detector and an encoder that see exactly what each test says."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.graph import Graph
+from diverse_asg.options import SHIPPED_MODEL
+from diverse_asg.photo import load_photo
+from diverse_asg.pipeline.checks import banned_words, check
+from diverse_asg.result import Caption, Word
+from diverse_asg.vision.boxes import as_boxes
+from diverse_asg.vision.detector import Detections
+from diverse_asg.vision.names import Names
+from diverse_asg.vision.scene import Scene
+
+LEFT, RIGHT, WITHIN = (0, 0, 0.4, 1), (0.6, 0, 1, 1), (0.1, 0.1, 0.3, 0.5)
+
+
+@pytest.fixture(scope="module")
+def names():
+    return Names.load(SHIPPED_MODEL, Lexicon.load(SHIPPED_MODEL))
+
+
+@pytest.fixture
+def see(names):
+    def see(subjects, *found, kind=None):
+        """A red left half and a blue right one. Each of `found` is a box and its scores by name."""
+        feature = sum(names.encoder[names.ids[name]] for name in subjects) / len(subjects)
+        feature = 0.3 * (feature + 2 * names.kind_vectors[names.kinds.index(kind)] if kind else feature)
+        scores = np.zeros((len(found), len(names.words)), np.float32)
+        for row, (_, own) in zip(scores, found, strict=True):
+            row[[names.ids[name] for name in own]] = list(own.values())
+
+        class Encoder:
+            def pool(self, _, boxes):
+                return np.tile(feature, (len(boxes), 1))
+
+        image = Image.new("RGB", (100, 100), "blue")
+        ImageDraw.Draw(image).rectangle((0, 0, 50, 100), "red")
+        detections = Detections(as_boxes([box for box, _ in found]), scores[:, :0], lambda _: scores.copy())
+        return Scene(load_photo(image), detections, None, Encoder(), names)
+
+    return see
+
+
+def texts(scene):
+    return [region.text for region in scene.survey.regions]
+
+
+def said(text, box):
+    """The last word is the noun of one object, in pixels."""
+    graph, words = Graph.from_dict({"objects": [{"id": "a", "box": [100 * edge for edge in box]}]}), text.split()
+    roles = [*["attribute"] * (len(words) - 1), "object"]
+    return Caption(text, 0, graph, tuple(Word(word, role, ("a",)) for word, role in zip(words, roles, strict=True)))
+
+
+def test_the_names_are_many_and_hold_no_junk(names):
+    assert len(names.words) > 5000
+    assert not {"day", "picture", "background", "clothing", "item"} & set(names.words)
+    assert {"bird", "animal"} <= {names.words[at] for at in names.lineage(names.ids["macaw"])}
+
+
+def test_the_pictures_own_name_beats_the_detectors_common_one(see):
+    assert texts(see(["camel"], (LEFT, {"horse": 0.3, "camel": 0.05}))) == [None, "camel"]
+
+
+def test_one_object_is_one_region(see):
+    boxes = [(LEFT, {"camel": 0.3}), ((0, 0, 0.41, 1), {"camel": 0.2}), (WITHIN, {"camel": 0.2, "horse": 0.9})]
+    assert texts(see(["camel"], *boxes)) == [None, "camel"]
+
+
+def test_two_of_a_kind_are_also_a_group(see):
+    assert texts(see(["camel"], (LEFT, {"camel": 0.3}), (RIGHT, {"camel": 0.3}))) == [None, "camel", "camel", "camels"]
+
+
+@pytest.mark.parametrize(("subject", "kind", "whole"), [("beach", None, "beach"), ("island", "map", "map")])
+def test_a_place_or_a_graphic_names_the_whole_picture(see, subject, kind, whole):
+    assert texts(see([subject], (LEFT, {}), kind=kind)) == [whole]
+
+
+@pytest.mark.parametrize(
+    ("subject", "scores", "noun", "allowed"),
+    [
+        ("woman", {"woman": 0.4, "man": 0.1, "girl": 0.1}, "woman", {"woman", "her"}),
+        ("boy", {"boy": 0.4, "man": 0.1, "girl": 0.1}, "boy", {"boy", "his"}),
+        ("man", {"man": 0.4, "woman": 0.35}, "person", set()),
+        ("woman", {"man": 0.4, "woman": 0.1}, "person", set()),  # the two backbones disagree
+    ],
+)
+def test_gender_and_age_are_said_only_when_clear(see, subject, scores, noun, allowed):
+    scene = see([subject], (LEFT, scores))
+    assert texts(scene) == [None, noun]
+    assert {"man", "woman", "boy", "girl", "his", "her", "asian", "muslim"} - banned_words(scene) == allowed
+
+
+def test_an_origin_may_be_said_only_within_the_pictures_own_name(see):
+    assert {"french", "german"} - banned_words(see(["french fries"], (LEFT, {"french fries": 0.3}))) == {"french"}
+
+
+@pytest.mark.parametrize(
+    ("text", "box", "wrong_colours", "wrong_counts"),
+    [
+        ("a red camel", LEFT, 0, 0),
+        ("a blue camel", LEFT, 1, 0),
+        ("a green and red camel", LEFT, 1, 0),
+        ("a blue camel", RIGHT, 0, 0),
+        ("two camels", (0, 0, 1, 1), 0, 0),
+        ("three camels", (0, 0, 1, 1), 0, 1),
+    ],
+)
+def test_colours_and_counts_are_checked_against_their_region(see, text, box, wrong_colours, wrong_counts):
+    found = check(see(["camel"], (LEFT, {"camel": 0.3}), (RIGHT, {"camel": 0.3})), said(text, box))
+    assert (found.wrong_colours, found.wrong_counts) == (wrong_colours, wrong_counts)
+
+
+def test_nouns_are_checked_against_their_region(see):
+    scene = see(["camel"], (LEFT, {"camel": 0.3}))
+    [camel], [animal], [toaster] = (check(scene, said(f"a {n}", LEFT)).supports for n in ("camel", "animal", "toaster"))
+    assert toaster < 0.05 < 0.8 < min(camel, animal)
+
+
+@pytest.mark.parametrize(("text", "wrong"), [("a camel", True), ("a sketch of a camel", False)])
+def test_a_drawing_must_be_called_one(see, text, wrong):
+    scene = see(["camel"], (LEFT, {"camel": 0.3}), kind="drawing")
+    assert (check(scene, said(text, LEFT)).wrong_kind > 0.5) == wrong
