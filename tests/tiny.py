@@ -57,7 +57,10 @@ def write_language_model(folder):
     torch.manual_seed(0)
     model = transformers.Idefics3ForConditionalGeneration(config)
     for name, parameter in model.named_parameters():  # the library's own start would hide a wrong gain or rotation
-        torch.nn.init.normal_(parameter, *((1, 0.2) if name.endswith("norm.weight") else (0, 0.25)))
+        torch.nn.init.normal_(
+            parameter,
+            *((1, 0.2) if name.endswith("norm.weight") else (0, 0.5 if "lm_head" in name or "embed" in name else 0.12)),
+        )
     model.to(torch.bfloat16).save_pretrained(folder)
     core.save(str(folder / "tokenizer.json"))
     return str(folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import networkx as nx
 
@@ -21,12 +22,14 @@ from diverse_asg.text import detokenize
 from diverse_asg.vision.scene import Scene
 
 
-def sample_graphs(full: nx.DiGraph, count: int, options: Options) -> list[Graph]:
+def sample_graphs(full: nx.DiGraph, tuning: Tuning, options: Options) -> list[Graph]:
     try:
         samplers.find(options.sampler)
     except LookupError as error:
         raise InputError(str(error)) from None
-    wish = samplers.Wish(samplers.DETAILS[options.detail], options.focus and FOCUS)
+    detail, count = samplers.DETAILS[options.detail], tuning.graph_count(options.n)
+    detail = replace(detail, attribute_odds=detail.attribute_odds * tuning.attribute_odds)
+    wish = samplers.Wish(detail, options.focus and FOCUS)
     return [Graph.from_networkx(graph) for graph in samplers.sample(options.sampler, full, count, options.seed, wish)]
 
 

@@ -6,6 +6,7 @@ So the stream is turned by a rotation that commutes with layer norm; its channel
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ STEPS_PER_DEVIATION = 30  # a byte then spans 4.25 standard deviations either wa
 BYTE_ZERO = 128
 # Without VNNI, two products are added in 16 bits. Weights up to 127 overflow that often enough to measure.
 WEIGHT_LIMIT = 100
+FEW_ROWS = 32
 
 
 class Quantised(NamedTuple):
@@ -72,6 +74,20 @@ class _KernelProduct:
         return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, activation, [], form)
 
 
+class _FewRowsProduct:
+    """The same by FBGEMM, with no bias or activation. oneDNN is as fast on hundreds of rows, but not on ten."""
+
+    def __init__(self, layer: Quantised) -> None:
+        with warnings.catch_warnings(action="ignore"):  # quantised tensors are deprecated; the trial guards their end
+            zero = torch.zeros(len(layer.scale), dtype=torch.long)
+            weight = torch._make_per_channel_quantized_tensor(layer.weight, layer.scale.double(), zero, 0)
+        self.weight = torch.ops.quantized.linear_prepack(weight, None)
+
+    def __call__(self, levels: Tensor, *_: object) -> Tensor:
+        nearest = levels.sub_(0.5)  # it rounds to the nearest level
+        return torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32(nearest, 1.0, 0, self.weight)
+
+
 class _PlainProduct:
     """The same by public operators, at the speed of fp32."""
 
@@ -88,6 +104,13 @@ def kernel_works(activation: Activation = "none") -> bool:
     x, weight, bias = trial_layer(torch.float32)
     layer, operands = Quantised.of(weight, bias), (60 * (x + 1), 1 / 60, bias, activation)
     return agrees(lambda: _KernelProduct(layer, len(x))(*operands), _PlainProduct(layer)(*operands))
+
+
+@trial_of("quantized", "linear_prepack", "linear_with_input_q_dq_qweight_dq_output_fp32")
+def few_rows_kernel_works() -> bool:
+    x, weight, _ = trial_layer(torch.float32)
+    layer = Quantised.of(weight, None)
+    return agrees(lambda: _FewRowsProduct(layer)(60 * (x + 1)), _PlainProduct(layer)(60 * (x + 1), 1, None, "none"))
 
 
 def _product(layer: Quantised, rows: int, activation: Activation) -> _KernelProduct | _PlainProduct:
@@ -114,7 +137,10 @@ class Linear:
     """Each row of the input gets its own scale, on which 0 is exact: after an activation most values are 0."""
 
     def __init__(self, layer: Quantised, rows: int) -> None:
-        self.product, self.sum, self.bias = _product(layer, rows, "none"), layer.sum, layer.bias
+        """`rows` is how many the input usually has."""
+        few = rows <= FEW_ROWS and few_rows_kernel_works()
+        self.product = _FewRowsProduct(layer) if few else _product(layer, rows, "none")
+        self.sum, self.bias = layer.sum, layer.bias
 
     def __call__(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])

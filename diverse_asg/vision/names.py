@@ -26,11 +26,15 @@ LIST, VECTORS = "names.json", "names.safetensors"
 PHOTO = "photo"
 SCALE = 117.0  # SigLIP's own, from a cosine to a logit
 PRIOR_WEIGHT = 0.5
-PHOTO_BONUS = 1.5  # logits; most pictures are photos, and calling one a painting is the worse mistake
+PHOTO_BONUS = 1.3  # logits; most pictures are photos, and calling one a painting is the worse mistake
 SURE, WORTH_SAYING = 0.45, 0.08  # chances
 PLAUSIBLE = 7.0  # logits below the best name; a general word any further down is meant in another sense
 MAX_NAMES, NEIGHBOURS = 3, 8
 USUAL_PRIOR = -10.0
+VAGUE = frozenset(
+    "garment furniture footwear machine instrument vehicle vegetable citrus produce container appliance food room".split()
+)
+WORN = ("garment", "dress", "uniform", "costume", "armor", "wetsuit", "robe", "gown")
 RARE = 10  # how often a name counts as used if the lexicon lacks it
 PLAIN_PEOPLE = ("person", "people", "man", "woman", "boy", "girl", "child")
 
@@ -79,8 +83,8 @@ class Names:
         self.plain_people = (
             [self.ids[word] for word in PLAIN_PEOPLE if word in self.ids] if "person" in self.ids else []
         )
-        self.barred = np.zeros(len(rows), np.float32)
-        self.barred[self.plain_people[1:]] = -np.inf
+        self.reluctance = np.array([word in VAGUE for word in self.words], np.float32)
+        self.reluctance[self.plain_people[1:]] = np.inf
 
     @classmethod
     def load(cls, folder: Path, lexicon: DetectorLexicon) -> Names:
@@ -90,7 +94,7 @@ class Names:
         try:
             check_version(content["version"], VERSION, folder / LIST)
             if content["backbones"] != [lexicon.encoder.revision, lexicon.detector.revision]:
-                return cls({"names": [], "junk": content["junk"], "kinds": {}}, {}, lexicon)
+                return cls({"names": [], "junk": [], "kinds": {}}, {}, lexicon)
             stored = load_file(folder / VECTORS)
             return cls(content, {part: _unpacked(stored, part) for part in ("encoder", "detector", "kinds")}, lexicon)
         except (KeyError, TypeError, IndexError, OSError, SafetensorError) as error:
@@ -126,6 +130,9 @@ class Names:
         """Whether two nested boxes with these names are more likely one thing than two."""
         alive = self.groups[first] == self.groups[second] and self.groups[first] in ("animal", "person")
         return alive or self.are_akin(first, second) or self.words[first].split()[-1] == self.words[second].split()[-1]
+
+    def is_worn(self, name: int) -> bool:
+        return any(self.words[at] in WORN for at in self.lineage(name))
 
     def is_plain_person(self, name: int) -> bool:
         return name in self.plain_people
@@ -165,8 +172,8 @@ class Names:
         while left and len(chances) < MAX_NAMES:
             line = self.lineage(left[0])
             masses = [float(sum(shares[at] for at in left if meaning in self.lineage(at))) for meaning in line]
-            sure = (up for up, mass in enumerate(masses) if mass >= SURE and (not up or logits[line[up]] > -PLAUSIBLE))
-            level = next(sure, 0)
+            apt = [not up or (logits[at] > -PLAUSIBLE and self.words[at] not in VAGUE) for up, at in enumerate(line)]
+            level = next((up for up, mass in enumerate(masses) if mass >= SURE and apt[up]), 0)
             if chances and masses[level] < WORTH_SAYING:
                 break
             # "a bird" is no rival of "a parrot": what it was given counts for both.
@@ -196,4 +203,5 @@ def _unpacked(stored: dict[str, NDArray[Any]], part: str) -> Array:
 
 def _product(rows: NDArray[Any], table: Array) -> Array:
     """Through torch, whose threads NumPy's own would compete with."""
-    return (torch.from_numpy(rows.astype(np.float32)) @ torch.from_numpy(table).T).numpy()
+    with torch.autocast("cpu", enabled=False):
+        return (torch.from_numpy(rows.astype(np.float32)) @ torch.from_numpy(table).T).numpy()

@@ -23,8 +23,10 @@ MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
 MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
 SAME_BOX, INSIDE = 0.6, 0.85
 MAX_OF_ONE_NAME = 3
+MIN_GROUPED = 0.6  # confidence, for a group of things that are not alive
 FELLOW = 0.35  # of the best score makes a detection another of its kind
 PLACE_IN_PICTURE = 0.15
+UNCOUNTED = ("place", "part")  # groups of names that get one region at most
 GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
 
 
@@ -110,12 +112,16 @@ class Survey:
         seen = IN_BOX * self.names.logits(self.describe(boxes)) + IN_PICTURE * self.picture_logits
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
-        return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen + self.names.barred
+        return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen - self.names.reluctance
 
     def _named(self, box: Box, name: int, confidence: float, salience: float = 0.0) -> Region:
         text, person = self.names.words[name], None
         inside = self.instances(name, box)
-        several = len(inside) > 1 and iou(as_boxes(box), self.boxes[inside[:1]])[0, 0] < SAME_BOX
+        several = (
+            self.names.groups[name] != "place"
+            and len(inside) > 1
+            and iou(as_boxes(box), self.boxes[inside[:1]])[0, 0] < SAME_BOX
+        )
         if self.names.groups[name] == "person":
             logits = self.names.logits(self.describe(as_boxes(box)))[0]
             person = judge_person(self.names, self.scores_in(box), logits)
@@ -129,8 +135,10 @@ class Survey:
             return regions
         for rank, (name, chance) in enumerate(self.reading.chances.items()):
             wanted = chance >= (MIN_FURTHER_SUBJECT if rank else MIN_SUBJECT) and self.reading.kind not in GRAPHICS
-            if wanted and self.names.groups[name] not in ("place", "part"):
-                scores = self.scores[:, self.names.ids[PERSON] if self.names.is_plain_person(name) else name]
+            if wanted and self.names.groups[name] not in UNCOUNTED:
+                scores = self.scores[:, name]
+                if self.names.groups[name] == "person":  # asked for a "surfer", the detector may find the board
+                    scores = np.sqrt(scores * self.scores[:, self.names.ids[PERSON]])
                 box = union(self.boxes[(scores * area(self.boxes) ** 0.3).argmax()])
                 if scores.max() < MIN_FOUND and regions[0].name is None:
                     regions[0] = Region(WHOLE, name, self.names.words[name], chance, chance)
@@ -160,15 +168,20 @@ class Survey:
             other = as_boxes(region.box)
             akin = region.name is not None and self.names.could_be_one(name, region.name)
             nested = intersection(own, other)[0, 0] > INSIDE * min(area(own)[0], area(other)[0])
-            if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX):
+            # Someone's box is also that of their coat.
+            wears = self.names.groups[name] == "person" and region.name is not None and self.names.is_worn(region.name)
+            if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):
                 return True
             namesakes += akin
-        return namesakes >= MAX_OF_ONE_NAME
+        return namesakes >= (1 if self.names.groups[name] in UNCOUNTED else MAX_OF_ONE_NAME)
 
     def _groups(self, regions: list[Region]) -> list[Region]:
         groups: list[Region] = []
-        for region in regions:
-            if region.name is not None and len(members := self.instances(region.name)) > 1 and len(groups) < MAX_GROUPS:
+        alive = [r for r in regions if r.name is not None and self.names.groups[r.name] in ("person", "animal")]
+        for region in [*alive, *(r for r in regions if r.confidence >= MIN_GROUPED)]:
+            if region.name is None or self.names.groups[region.name] in UNCOUNTED or len(groups) == MAX_GROUPS:
+                continue
+            if len(members := self.instances(region.name)) > 1:
                 box = union(self.boxes[members])
                 if iou(as_boxes(box), as_boxes([other.box for other in (*regions, *groups)])).max() < SAME_BOX:
                     groups.append(self._named(box, region.name, region.confidence, region.salience / 2))

@@ -53,3 +53,12 @@ def test_int8_is_refused_where_it_cannot_run(monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: False)
     with pytest.raises(InputError, match="x86"):
         Runtime.choose("cpu", "int8")
+
+
+@pytest.mark.parametrize("has_kernel", [True, False])
+def test_few_rows_give_what_many_do(has_kernel, monkeypatch):
+    assert int8.few_rows_kernel_works()
+    if not has_kernel:
+        monkeypatch.setattr(torch.ops.quantized, "linear_prepack", None)
+    layer, x = int8.Quantised.of(torch.randn(48, 64), torch.randn(48)), torch.randn(5, 64).relu()
+    assert error(int8.Linear(layer, int8.FEW_ROWS)(x), int8.Linear(layer, 256)(x)) < 1e-4

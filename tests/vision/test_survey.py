@@ -28,7 +28,7 @@ def see(names):
     def see(subjects, *found, kind=None):
         """A red left half and a blue right one. Each of `found` is a box and its scores by name."""
         feature = sum(names.encoder[names.ids[name]] for name in subjects) / len(subjects)
-        feature = 0.3 * (feature + 2 * names.kind_vectors[names.kinds.index(kind)] if kind else feature)
+        feature = 0.7 * (feature + 2 * names.kind_vectors[names.kinds.index(kind)] if kind else feature)
         scores = np.zeros((len(found), len(names.words)), np.float32)
         for row, (_, own) in zip(scores, found, strict=True):
             row[[names.ids[name] for name in own]] = list(own.values())

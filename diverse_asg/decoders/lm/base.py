@@ -13,7 +13,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.linear import TYPICAL_ROWS, FrozenLinear
+from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.vision.backbone import Backbone
 
 TEXT = "model.text_model."
@@ -56,7 +56,7 @@ class Product:
 
 def _linear(weight: Tensor | int8.Quantised, runtime: Runtime) -> Linear:
     if isinstance(weight, int8.Quantised):
-        return int8.Linear(weight, TYPICAL_ROWS)
+        return int8.Linear(weight, int8.FEW_ROWS)
     linear = FrozenLinear(weight.to(runtime.device, runtime.dtype), None)
     return lambda x: linear(x.to(runtime.dtype)).float()
 

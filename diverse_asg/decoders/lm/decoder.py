@@ -77,10 +77,11 @@ class LmSpeaker:
         tree = self.tree.fork()
         placed = [tree.add(self.shown, prompt.tokens) for prompt in prompts]
         writer = Writer(tree, self.decoder.changes, self.prompter, search)
+        written = writer.write(
+            [places[-1] for places in placed], [{*words, SETTING, UNNAMED} for words in banned], seed
+        )
         said = []
-        for prompt, places, drafts in zip(
-            prompts, placed, writer.write([p[-1] for p in placed], banned, seed), strict=True
-        ):
+        for prompt, places, drafts in zip(prompts, placed, written, strict=True):
             nodes, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
             for draft in drafts:
                 pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], nodes, list(prompt.kinds))

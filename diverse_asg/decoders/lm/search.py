@@ -42,6 +42,7 @@ class Row:
 
     prompt: int  # its position among the prompts
     banned: Collection[str]
+    spread: float
     live: list[Draft]
     ended: list[Draft] = field(default_factory=list)
     unfinished: list[Draft] = field(default_factory=list)  # those that ran out of words
@@ -65,7 +66,9 @@ class Writer:
         """For each prompt's last place, its captions. A beam ends only when all its drafts have."""
         search, random = self.search, Random(seed)
         copies = 1 if search.top_p is None else search.beam
-        rows = [Row(at, banned[at], [Draft(place)]) for at, place in enumerate(places) for _ in range(copies)]
+        # The first graphs get the likeliest words, and the last the freshest; selection then has both.
+        spreads = [search.spread * at / len(places) for at in range(len(places))]
+        rows = [Row(at, banned[at], spreads[at], [Draft(p)]) for at, p in enumerate(places) for _ in range(copies)]
         while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
             self.tree.run(self.changes)
             scores, tokens = self.tree.next_tokens(live).topk(min(CONSIDERED, len(self.prompter.spoken)))
@@ -79,7 +82,7 @@ class Writer:
     def _advance(self, row: Row, likeliest: Mapping[int, list[tuple[int, float]]], random: Random) -> None:
         steps = []
         for draft in row.live:
-            allowed = self._steps(draft, likeliest[draft.place], row.banned)
+            allowed = self._steps(draft, likeliest[draft.place], row)
             steps += (own := list(islice(allowed, self.search.beam + 4 if self.search.top_p is None else None)))
             if not own:
                 row.unfinished.append(draft)
@@ -99,7 +102,7 @@ class Writer:
             row.live.append(Draft(place, step.words, starts, *counts))
             self.used[step.words[-2:]] += 1
 
-    def _steps(self, draft: Draft, likeliest: list[tuple[int, float]], banned: Collection[str]) -> Iterator[Step]:
+    def _steps(self, draft: Draft, likeliest: list[tuple[int, float]], row: Row) -> Iterator[Step]:
         is_whole = bool(draft.words) and draft.words[-1][-1:] not in ("", "-")
         for token, log_probability in likeliest:
             text = self.prompter.texts[token]
@@ -114,9 +117,9 @@ class Writer:
                 words = (*draft.words[:-1], "".join([*draft.words[-1:], text]))
                 fits = bool(draft.words) and draft.words[-1] != "'s" and (is_whole or text != "-")
             within = len(words) <= self.search.max_words and draft.tokens < TOKENS_PER_WORD * self.search.max_words
-            if fits and within and _may_follow(words, banned):
+            if fits and within and _may_follow(words, row.banned):
                 stale = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
-                yield Step(draft, token, words, log_probability, stale * self.search.spread * self._wear(words))
+                yield Step(draft, token, words, log_probability, row.spread * self._wear(words) if stale else 0)
 
     def _wear(self, words: tuple[str, ...]) -> float:
         """A noun after its article is the graph's to decide, however often it was said."""
