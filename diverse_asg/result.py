@@ -17,7 +17,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Word:
-    """A word, and the node that the decoder attended to most when it said it.
+    """A word, and the node that it speaks of.
 
     `objects` holds one id for an object or an attribute of it, the subject's and the object's for a relation,
     and none for the picture as a whole.

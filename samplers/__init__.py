@@ -1,7 +1,8 @@
 """A photo's full graph in, subgraphs out.
 
-The full graph is a `networkx.DiGraph`. A node has `box`, `score` (the detector's confidence), `start` and
-`attribute_chances` (for 0, 1, 2... attributes); an edge has `score`. A subgraph's nodes have `box` and `attributes`.
+The full graph is a `networkx.DiGraph`. A node has `box`, `score` (our confidence in it), `start`,
+`attribute_chances` (for 0, 1, 2... attributes) and perhaps `name`; an edge has `score`.
+A subgraph's nodes have `box` and `attributes`.
 """
 
 from __future__ import annotations

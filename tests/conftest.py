@@ -114,7 +114,7 @@ def small_lm(language_model):
 @pytest.fixture(scope="session")
 def lm_model(store, small_lm, model, cpu, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lm")
-    train_adapter(store, load_decoder_recipe("lm", [*small_lm, "train.steps=150"]), folder, cpu)
+    train_adapter(store, load_decoder_recipe("lm", [*small_lm, "train.steps=300"]), folder, cpu)
     for path in model.glob("relations.*"):
         shutil.copy(path, folder)
     return folder

@@ -57,9 +57,14 @@ def test_icons_and_panoramas(captioner, size):
     assert ((result.width, result.height), len(result.captions)) == (size, 2)
 
 
-def test_a_blank_picture_gets_one_node_and_no_padding_with_repeats(captioner):
-    result = captioner.caption(Image.new("RGB", (50, 40), "grey"), n=200)
+def test_a_blank_picture_gets_one_node_and_a_note(captioner):
+    result = captioner.caption(Image.new("RGB", (50, 40), "grey"), n=2)
     assert {entry.box for caption in result.captions for entry in caption.graph.objects} == {(0, 0, 50, 40)}
+    assert [note.split()[0] for note in result.notes] == ["nothing"]
+
+
+def test_too_few_captions_are_not_padded_with_repeats(model):
+    result = Captioner.load(model, device="cpu").caption(Image.new("RGB", (50, 40), "grey"), n=200)
     assert 0 < len(set(texts(result))) == len(result.captions) < 200
     assert [note.split()[0] for note in result.notes] == ["nothing", "only"]
 

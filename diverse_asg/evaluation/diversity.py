@@ -26,7 +26,7 @@ def evaluate_diversity(
     split: str,
     comparison: Comparison,
     names: ClassNames | None,
-    limit: int | None = None,
+    limit: int | None,
 ) -> dict[str, Any]:
     """Rows by source; CHAIR needs `names`. Where photos have instance labels, those without a person are also reported apart."""
     sources = store.photos(split, limit)

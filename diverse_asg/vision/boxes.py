@@ -1,4 +1,7 @@
-"""Arithmetic on boxes `[x1, y1, x2, y2]`. Inside the pipeline they are fractions of the picture, from 0 to 1."""
+"""Arithmetic on boxes `[x1, y1, x2, y2]`. Inside the pipeline they are fractions of the picture, from 0 to 1.
+
+torchvision has the same operations, and the tests compare with it, but it is too slow to import.
+"""
 
 from __future__ import annotations
 

@@ -45,7 +45,10 @@ def soft_labels(detections: Detections, boxes: Array) -> tuple[NDArray[np.int64]
 
 
 def propose(detections: Detections) -> tuple[Array, Array]:
-    """Boxes and confidences of the regions worth a node: the whole picture first, then objects, then groups of them."""
+    """Boxes and confidences of the regions worth a node: the whole picture first, then objects, then groups of them.
+
+    This goes by the detector alone. The pipeline uses `Survey`, which also asks SigLIP.
+    """
     boxes = detections.boxes
     confidence, noun = detections.scores.max(1), detections.scores.argmax(1)
     rank = confidence * area(boxes) ** 0.2

@@ -10,7 +10,7 @@ TUNING = Tuning(
     searches=(Search(beam=1, spread=1.0), Search(beam=1, top_p=0.8, spread=0.5), Search(beam=3, top_p=0.95)),
     drawn=Search(beam=3, keep=3, max_words=60),
     expected=Search(beam=12, top_p=0.8, max_words=18),
-    weights={"consensus": 5.0, "likelihood": 0.3, "slips": -1.0, "curt": -0.1},
+    weights={"consensus": 5.0, "likelihood": 0.3, "slips": -1.0, "curt": -0.1, "match": 5.0},
     novelty=3.1,
     slips="",
     confidence={"bias": 0.0},

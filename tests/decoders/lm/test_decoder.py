@@ -54,7 +54,7 @@ def test_graphs_in_one_tree_are_said_as_each_is_alone(speaker):
 
 
 def test_a_samples_score_is_its_rating(speaker):
-    samples = [s for s in speaker.sample(Search(12, top_p=0.9), ()) if set(s.words) <= set(tiny.WORDS[:-1])]
+    samples = [s for s in speaker.sample(Search(30, top_p=0.95), ()) if set(s.words) <= set(tiny.WORDS[:-1])]
     assert len({sample.words for sample in samples}) > 3
     rated = speaker.rate([sample.words for sample in samples])
     assert list(map(fmean, rated)) == pytest.approx([sample.log_probability for sample in samples], abs=1e-3)
