@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from diverse_asg.errors import InputError, explain
 from diverse_asg.io.files import read_json
+from diverse_asg.text import clean_label
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -35,6 +37,12 @@ class GraphObject(_Frozen):
     score: Probability | None = None
     start: Probability | None = None
     name: str | None = Field(default=None, max_length=200)
+    label: str | None = None  # what the caption must call it
+
+    @field_validator("label")
+    @classmethod
+    def _clean(cls, label: str | None) -> str | None:
+        return clean_label(label) if label and not label.isspace() else None
 
     @model_validator(mode="after")
     def _check_box(self) -> Self:
@@ -50,10 +58,18 @@ class Relation(_Frozen):
     score: Probability | None = None
 
 
+class Chosen(_Frozen):
+    """The sentence that was chosen for a graph, among the many that it could give."""
+
+    text: str = Field(max_length=2000)
+    of: str = Field(max_length=64)  # the graph's `fingerprint` at that time; after an edit, the text no longer holds
+
+
 class Graph(_Frozen):
     version: Literal[1] = 1
     objects: tuple[GraphObject, ...]
     relations: tuple[Relation, ...] = ()
+    chosen: Chosen | None = None
 
     @field_validator("relations", mode="before")
     @classmethod
@@ -95,6 +111,12 @@ class Graph(_Frozen):
     def start(self) -> GraphObject:
         return self.objects[start_index(len(self.objects), self.links)]
 
+    @property
+    def fingerprint(self) -> str:
+        """Of all that steers a caption."""
+        objects = [([round(edge, 2) for edge in e.box], e.attributes, e.label) for e in self.objects]
+        return hashlib.sha256(json.dumps([objects, self.links]).encode()).hexdigest()[:8]
+
     def clipped(self, width: int, height: int, source: str = "graph") -> Graph:
         """With every box cut to the picture. A box wholly outside it is an error."""
         objects = []
@@ -120,12 +142,15 @@ class Graph(_Frozen):
         """One object or relation a line, for editing by hand."""
         content = self.to_dict()
         objects, relations = (",\n  ".join(map(json.dumps, content[key])) for key in ("objects", "relations"))
-        return f'{{"version": {self.version},\n "objects": [\n  {objects}],\n "relations": [\n  {relations}]}}\n'
+        chosen = f',\n "chosen": {json.dumps(content["chosen"])}' if self.chosen else ""
+        return (
+            f'{{"version": {self.version},\n "objects": [\n  {objects}],\n "relations": [\n  {relations}]{chosen}}}\n'
+        )
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Graph:
-        """Nodes carry `box` and may carry `attributes`, `score`, `start` and `name`; edges may carry `score`."""
-        keys = ("box", "attributes", "score", "start", "name")
+        """Nodes carry `box` and may carry `attributes`, `score`, `start`, `name` and `label`; edges may carry `score`."""
+        keys = ("box", "attributes", "score", "start", "name", "label")
         objects = [
             {"id": name, **{key: node[key] for key in keys if key in node}} for name, node in graph.nodes.items()
         ]

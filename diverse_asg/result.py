@@ -35,6 +35,7 @@ class Caption:
     graph: Graph
     alignment: tuple[Word, ...] = ()
     confidence: float | None = None  # an estimate of the chance that it is true
+    edited: bool = False  # whether a person wrote or changed it
 
     @property
     def words(self) -> list[str]:
@@ -42,10 +43,11 @@ class Caption:
 
     def to_dict(self) -> dict[str, Any]:
         alignment = [{"word": word.word, "role": word.role, "objects": list(word.objects)} for word in self.alignment]
+        edited = {"edited": True} if self.edited else {}
         scores = {"score": round(self.score, 4)}
         if self.confidence is not None:
             scores["confidence"] = round(self.confidence, 3)
-        return {"text": self.text, **scores, "graph": self.graph.to_dict(), "alignment": alignment}
+        return {"text": self.text, **scores, "graph": self.graph.to_dict(), "alignment": alignment, **edited}
 
 
 @dataclass(frozen=True)

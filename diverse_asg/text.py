@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 _TOKEN = re.compile(r"'s\b|\w+(?:-\w+)*|[,.;]")
+MAX_LABEL = 60
 PAUSES = frozenset(",.;")
 
 # Words that promise a noun, and words that no English caption ends on.
@@ -39,6 +40,14 @@ def tokenize_with_pauses(text: str) -> list[str]:
 def tokenize(text: str) -> list[str]:
     """Lower-case words without punctuation; like the PTB tokenizer, it keeps hyphens and splits off `'s`."""
     return [token for token in tokenize_with_pauses(text) if token not in PAUSES]
+
+
+def clean_label(label: str) -> str:
+    """With single spaces. A caption shows a label as it was typed."""
+    cleaned = " ".join(unicodedata.normalize("NFC", label).split())
+    if not (tokenize(cleaned) and cleaned.isprintable() and len(cleaned) <= MAX_LABEL):
+        raise ValueError(f"a label must hold a word, and at most {MAX_LABEL} printable characters")
+    return cleaned
 
 
 def singular(word: str) -> str:
