@@ -110,7 +110,7 @@ def stages(photos: list[Path], model: str | None, precision: str, verify: bool) 
         stage("names and regions", getattr, scene, "survey")
         graphs = stage("classifier and sampler", captioner.sample, scene, Options())
         speaker, tuning = stage("the decoder's look", captioner.look, scene), captioner.decoder.tuning
-        candidates = stage("decoder", say_all, speaker, scene, graphs, tuning, Options())
+        candidates = [one.spoken for one in stage("decoder", say_all, speaker, scene, graphs, tuning, Options())]
         stage("checks and selection", captioner.judge.rate, speaker, scene, candidates, Options())
         if verify:
             stage("the same with --verify", captioner.judge.rate, speaker, scene, candidates, Options(verify=True))

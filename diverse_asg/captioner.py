@@ -19,14 +19,17 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.options import FAST, Options
+from diverse_asg.options import FAST, MAX_WORDS, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
-from diverse_asg.pipeline.candidates import sample_graphs, say_all, say_drawn
+from diverse_asg.pipeline.candidates import fits, sample_graphs, say_all, say_drawn
+from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.classifier import load_classifier
 from diverse_asg.pipeline.evidence import Judge
+from diverse_asg.pipeline.notes import notes_on
+from diverse_asg.pipeline.paragraphs import ParagraphWriter
 from diverse_asg.pipeline.selection import Pool
-from diverse_asg.result import Caption, Result
+from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Unavailable
 from diverse_asg.vision.detector import Detector
@@ -35,7 +38,6 @@ from relclassifier import RelationClassifier
 
 log = logging.getLogger(__name__)
 
-DOUBTFUL = 0.5  # a confidence below this gets a note
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 
 
@@ -90,17 +92,14 @@ class Captioner:
         """`n` captions, best first, or one for each `graph` given, in order. `options` are those of `Options`."""
         settings, scene = Options(n, seed, **options), self.see(image)
         if graph is not None:
-            return self._result(scene, self._say_drawn(scene, graph), [])
+            graphs = [graph] if isinstance(graph, Graph | dict) else graph
+            return self._result(scene, [self._say_drawn(scene, entry, settings) for entry in graphs], [], settings)
         candidates, pool = self.candidates(scene, settings)
         captions = [replace(candidates[at], score=score) for at, score in pool.select(n, settings.diversity)]
-        notes = []
-        if len(scene.proposals) == 1 and scene.survey.regions[0].text is None and settings.focus is None:
-            notes.append("nothing was detected, so the captions are guesses about the whole picture")
-        elif (confidence := captions[0].confidence or 0) < DOUBTFUL:
-            notes.append(f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture")
-        if len(captions) < n:
-            notes.append(f"only {len(captions)} different captions were found, not {n}")
-        return self._result(scene, captions, notes)
+        notes = notes_on(scene, captions, settings)
+        if settings.long:
+            captions = self._paragraphs(scene, captions, settings)
+        return self._result(scene, captions, notes, settings)
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
         """In order, as `caption` would. A photo that fails gives its error in place of a result."""
@@ -114,12 +113,12 @@ class Captioner:
 
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Every different caption that the sampled graphs give, and their rating."""
-        speaker = self.look(scene)
-        if not (found := say_all(speaker, scene, self.sample(scene, options), self.decoder.tuning, options)):
-            raise InputError(f"{scene.name}: the decoder found no whole caption")
-        pool = self.judge.rate(speaker, scene, found, options)
-        confidences = pool.evidence["confidence"].tolist()
-        return [replace(caption, confidence=c) for caption, c in zip(found, confidences, strict=True)], pool
+        speaker, graphs = self.look(scene), self.sample(scene, options)
+        if not (found := say_all(speaker, scene, graphs, self.decoder.tuning, _for_sentences(options))):
+            raise InputError(f"{scene.name}: no whole caption was found within the limits on its words")
+        pool = self.judge.rate(speaker, scene, [candidate.spoken for candidate in found], options)
+        rated = zip(found, pool.evidence["confidence"].tolist(), strict=True)
+        return [replace(candidate.shown, confidence=confidence) for candidate, confidence in rated], pool
 
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
         full = full_graph.link(self.classifier, scene, options.focus)
@@ -133,17 +132,39 @@ class Captioner:
             self._speakers[scene] = self.decoder.look(weakref.proxy(scene))
         return self._speakers[scene]
 
-    def _say_drawn(self, scene: Scene, given: Graphs) -> list[Caption]:
+    def _say_drawn(self, scene: Scene, given: Graph | dict[str, Any], options: Options) -> Caption:
         """One by one, so that a graph's caption never depends on the others in its file."""
-        captions = []
-        for entry in [given] if isinstance(given, Graph | dict) else given:
-            graph = entry if isinstance(entry, Graph) else Graph.from_dict(entry)
-            graph = graph.clipped(scene.width, scene.height, scene.name)
-            caption = say_drawn(self.look(scene), scene, graph, self.decoder.tuning)
-            [confidence] = self.judge.weigh(self.look(scene), scene, [caption])["confidence"].tolist()
-            captions.append(replace(caption, confidence=confidence))
-        return captions
+        graph = given if isinstance(given, Graph) else Graph.from_dict(given)
+        graph = graph.clipped(scene.width, scene.height, scene.name).with_subject(options.subject)
+        if caption := recalled(graph, scene.digest + self.choice.digest, options):
+            return caption
+        found = say_drawn(self.look(scene), scene, graph, self.decoder.tuning, _for_sentences(options))
+        [confidence] = self.judge.weigh(self.look(scene), scene, [found.spoken])["confidence"].tolist()
+        caption = replace(found.shown, confidence=confidence)
+        return self._paragraphs(scene, [caption], options)[0] if options.long else caption
 
-    def _result(self, scene: Scene, captions: list[Caption], notes: list[str]) -> Result:
+    def _paragraphs(self, scene: Scene, openings: list[Caption], options: Options) -> list[Caption]:
+        full = full_graph.link(self.classifier, scene, options.focus)
+        return ParagraphWriter(self.look(scene), self.judge, scene, full, options).write(openings)
+
+    def _result(self, scene: Scene, captions: list[Caption], notes: list[str], options: Options) -> Result:
         diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
+        if short := sum(not fits(caption, options) for caption in captions):
+            notes.append(f"{short} paragraphs have under {options.word_range[0]} words, since no more could be said")
+        captions = [_prefixed(recorded(one, scene.digest + self.choice.digest), options.prefix) for one in captions]
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))
+
+
+def _for_sentences(options: Options) -> Options:
+    """The limits on a paragraph's words are not those of its first sentence."""
+    if not options.long:
+        return options
+    return replace(options, long=False, min_words=None, max_words=min(options.max_words or MAX_WORDS, MAX_WORDS))
+
+
+def _prefixed(caption: Caption, prefix: str) -> Caption:
+    if not (prefix := prefix.strip()):
+        return caption
+    return replace(
+        caption, text=f"{prefix} {caption.text}", alignment=(Word(prefix, "picture", ()), *caption.alignment)
+    )

@@ -62,7 +62,11 @@ class Chosen(_Frozen):
     """The sentence that was chosen for a graph, among the many that it could give."""
 
     text: str = Field(max_length=2000)
-    of: str = Field(max_length=64)  # the graph's `fingerprint` at that time; after an edit, the text no longer holds
+    of: str = Field(
+        max_length=64
+    )  # a digest of the graph, the photo and the model; after any change, the text no longer holds
+    nodes: tuple[int, ...] = ()  # each word's
+    scores: tuple[float, Probability] = (0, 0)  # the caption's score and confidence
 
 
 class Graph(_Frozen):
@@ -114,11 +118,20 @@ class Graph(_Frozen):
     @property
     def fingerprint(self) -> str:
         """Of all that steers a caption."""
-        objects = [([round(edge, 2) for edge in e.box], e.attributes, e.label) for e in self.objects]
+        objects = [([round(edge, 2) + 0.0 for edge in e.box], e.attributes, e.label) for e in self.objects]
         return hashlib.sha256(json.dumps([objects, self.links]).encode()).hexdigest()[:8]
+
+    def with_subject(self, label: str | None) -> Graph:
+        """With this label on the object that a caption starts from, unless some object has it or that has its own."""
+        if label is None or self.start.label or any(entry.label == label for entry in self.objects):
+            return self
+        labelled = (e.model_copy(update={"label": label}) if e is self.start else e for e in self.objects)
+        return self.model_copy(update={"objects": tuple(labelled)})
 
     def clipped(self, width: int, height: int, source: str = "graph") -> Graph:
         """With every box cut to the picture. A box wholly outside it is an error."""
+        if max(edge for entry in self.objects for edge in entry.box) <= 1 < min(width, height):
+            raise InputError(f"{source}: every box lies within 0 to 1, but boxes are in pixels, here {width}x{height}")
         objects = []
         for entry in self.objects:
             x1, y1, x2, y2 = entry.box
@@ -149,7 +162,7 @@ class Graph(_Frozen):
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Graph:
-        """Nodes carry `box` and may carry `attributes`, `score`, `start`, `name` and `label`; edges may carry `score`."""
+        """Nodes carry `box` and may carry an object's other keys; edges may carry `score`."""
         keys = ("box", "attributes", "score", "start", "name", "label")
         objects = [
             {"id": name, **{key: node[key] for key in keys if key in node}} for name, node in graph.nodes.items()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,7 +32,9 @@ class Options:
     detail: str = "medium"
     focus: tuple[float, float, float, float] | None = None  # in pixels
     verify: bool = False  # also check each candidate against the picture with SigLIP's text tower
-    avoid: Sequence[str] = ()  # words or phrases that never appear, in any inflection; `COLOURS` stands for all colours
+    avoid: tuple[
+        str, ...
+    ] = ()  # words or phrases that never appear, in any inflection; `COLOURS` stands for all colours
     people: str = "as-seen"  # "neutral" says no gender and no age
     subject: str | None = None  # the label of the main subject, which every caption then uses
     prefix: str = ""  # goes before each caption

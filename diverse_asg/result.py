@@ -13,6 +13,7 @@ from diverse_asg.io.files import check_version
 from diverse_asg.text import tokenize
 
 VERSION = 1
+Role = Literal["object", "attribute", "relation", "picture"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Word:
     """
 
     word: str
-    role: Literal["object", "attribute", "relation", "picture"]
+    role: Role
     objects: tuple[str, ...]
 
 

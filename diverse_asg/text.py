@@ -26,6 +26,12 @@ _TAKES_AN = re.compile(
     | [fhlmnrsx](?:-|\d|$) | (?:suv|rv|lcd|mp3|mri|hd|fm|nba|nfl|xbox)s?\b  # letters that are spelt out""",
     re.VERBOSE,
 )
+COLOURS = frozenset(
+    """red orange yellow green blue purple pink brown black white gray grey tan beige silver gold golden violet
+    turquoise teal cyan magenta maroon navy crimson scarlet lavender lilac indigo aqua amber ivory khaki burgundy mauve
+    blond blonde brunette redhead reddish yellowish greenish bluish purplish pinkish brownish blackish whitish grayish
+    greyish colorful colourful colored coloured multicolored multicoloured monochrome sepia""".split()
+)
 IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "people": "person", "mice": "mouse"}
 IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
 IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}

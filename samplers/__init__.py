@@ -18,9 +18,9 @@ import numpy as np
 from samplers.coverage import coverage
 from samplers.grow import grow
 from samplers.triple import triple
-from samplers.wish import DETAILS, Wish
+from samplers.wish import DETAILS, Detail, Wish
 
-__all__ = ["DETAILS", "Sampler", "Wish", "find", "names", "sample"]
+__all__ = ["DETAILS", "Detail", "Sampler", "Wish", "find", "names", "sample"]
 
 Sampler = Callable[[nx.DiGraph, np.random.Generator, Wish], Iterator[nx.DiGraph]]
 GROUP = "diverse_asg.samplers"

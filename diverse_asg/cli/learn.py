@@ -1,5 +1,6 @@
 """`prepare` and `train`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from diverse_asg.cli.shared import Cache, Detector, Device, Encoder, Precision, StoreFolder, Synonyms, print_table
+from diverse_asg.decoders.choice import ADAPTER, Choice, choose_model
 from diverse_asg.io.console import note
 
 train = typer.Typer(
@@ -43,14 +45,15 @@ def prepare(
     detector: Detector = None,
 ) -> None:
     """Parse and ground captioned photos into a store for training and evaluation."""
+    if os.environ.get("RANK", "0") == "0":
+        note("reading the sources and loading the models")
     from diverse_asg.data import prepare as preparation
     from diverse_asg.data.readers import Source
-    from diverse_asg.options import SHIPPED_MODEL
     from diverse_asg.runtime.device import Runtime, tune_process
     from diverse_asg.runtime.world import World
 
     tune_process()
-    like = SHIPPED_MODEL if like == Path("shipped") else like
+    like = like and _model(like).folder
     options = preparation.PrepareOptions(encoder, detector, like, min_count, synonyms, cache, limit, detect)
     store = preparation.prepare(list(map(Source.parse, sources)), output, options, Runtime.choose(device, precision))
     if World.join().leads:
@@ -67,7 +70,15 @@ def prepare(
 def captioner(
     store: StoreFolder,
     output: Output,
-    config: Config = "captioner",
+    config: Annotated[
+        str | None,
+        Option(
+            metavar="RECIPE", help="A TOML file or a shipped recipe, such as lm.  [default: captioner, or by --from]"
+        ),
+    ] = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="shipped|fast|DIR", help="Go on from this model, new words included.")
+    ] = None,
     changes: Changes = None,
     cache: Cache = None,
     device: Device = "auto",
@@ -79,13 +90,20 @@ def captioner(
     from diverse_asg.training.lm.task import train_adapter
     from diverse_asg.training.lstm.task import train_captioner
     from diverse_asg.training.recipe import AdapterRecipe, load_decoder_recipe
+    from diverse_asg.training.teaching import teach, warn_if_tiny
 
     tune_process()
-    recipe, runtime = load_decoder_recipe(config, changes), Runtime.choose(device, precision)
+    chosen, prepared = start and _model(start), Store(store)
+    default = "captioner" if chosen is None else "teach-lm" if chosen.part == ADAPTER else "teach-captioner"
+    recipe, runtime = load_decoder_recipe(config or default, changes), Runtime.choose(device, precision)
+    if chosen:
+        teach(prepared, chosen, recipe, output, runtime, cache)
+        return
+    warn_if_tiny(prepared)
     if isinstance(recipe, AdapterRecipe):
-        train_adapter(Store(store), recipe, output, runtime, cache)
+        train_adapter(prepared, recipe, output, runtime, cache)
     else:
-        train_captioner(Store(store), recipe, output, runtime)
+        train_captioner(prepared, recipe, output, runtime)
 
 
 @train.command()
@@ -106,3 +124,7 @@ def relations(
     tune_process()
     recipe, runtime = load_recipe(RelationsRecipe, config, changes), Runtime.choose(device, precision)
     train_relations(Store(store), recipe, output, runtime)
+
+
+def _model(name: Path) -> Choice:
+    return choose_model(None if name == Path("shipped") else name)

@@ -10,12 +10,13 @@ import numpy as np
 from diverse_asg.data.records import ParsedCaption
 from diverse_asg.decoders.lexicon import SPECIALS, Lexicon
 from diverse_asg.errors import InputError
+from diverse_asg.io.console import progress
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import DANGLING
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.nouns import BackboneId
-from diverse_asg.vision.text_towers import TextTower
+from diverse_asg.vision.text_towers import BATCH, TextTower
 
 MAX_WORDS = 12_000
 MAX_NOUNS = 2_000
@@ -43,7 +44,7 @@ def build_lexicon(
         BackboneId(encoder.name, encoder.revision),
         BackboneId(detector.name, detector.revision),
         wanted,
-        TextTower(detector, runtime).embed([f"a photo of a {noun}" for noun in wanted]),
+        _embedded([f"a photo of a {noun}" for noun in wanted], "nouns", detector, runtime),
         (*SPECIALS, *known),
         frozenset(word for word in known if closers[word] >= HEAD_SHARE * words[word] and word not in DANGLING),
     )
@@ -51,8 +52,17 @@ def build_lexicon(
 
 def embed_words(lexicon: Lexicon, detector: Backbone, runtime: Runtime) -> Array:
     """Half whitened unit vectors, strongest component first, so that a narrower model can keep the first columns."""
-    vectors = TextTower(detector, runtime).embed([f"a photo of {word}" for word in lexicon.words[len(SPECIALS) :]])
+    vectors = _embedded([f"a photo of {word}" for word in lexicon.words[len(SPECIALS) :]], "words", detector, runtime)
     left, strength, _ = np.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
     components = (left * np.sqrt(strength))[:, :VECTOR_WIDTH]
     components /= np.linalg.norm(components, axis=1, keepdims=True).clip(1e-9)
     return np.pad(components, ((len(SPECIALS), 0), (0, 0)))
+
+
+def _embedded(texts: list[str], unit: str, detector: Backbone, runtime: Runtime) -> Array:
+    with progress("embedding", len(texts), unit) as advance:
+        tower, vectors = TextTower(detector, runtime), []
+        for first in range(0, len(texts), BATCH):
+            vectors.append(tower.embed(texts[first : first + BATCH]))
+            advance(len(vectors[-1]))
+    return np.concatenate(vectors)

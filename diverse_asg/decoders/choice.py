@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from diverse_asg.options import FAST, SHIPPED_MODEL
@@ -17,7 +18,7 @@ class Choice:
     folder: Path
     part: str  # `LSTM` or `ADAPTER`
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Of the trained weights. Results record it, so that a resumed run does not mix two models."""
         paths = (self.folder / f"{part}.safetensors" for part in (self.part, "relations"))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from diverse_asg.graph import Graph
+from diverse_asg.result import Role
 
 
 class Node(NamedTuple):
-    role: Literal["picture", "object", "attribute", "relation"]
+    role: Role
     objects: tuple[int, ...]  # positions of the object itself, of an attribute's owner, or of a relation's two ends
     number: int = 0  # of an attribute among its owner's, or of a relation among the graph's
 

@@ -23,6 +23,14 @@ PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
 )
 # Before a person, these would be a guess at ethnicity.
 SKIN_COLOURS = _words("white black brown")
+# What `--people neutral` adds: words that give away a gender or an age.
+TELLING = _words(
+    """child children kid kids baby babies infant infants toddler toddlers teen teens teenager teenagers teenage youth
+    youths youngster youngsters adult adults elderly senior seniors young younger aged grandmother grandfather grandma
+    grandpa bride brides bridesmaid bridesmaids cowboy cowboys cowgirl ballerina ballerinas fisherman fishermen
+    policemen firemen workmen businessmen schoolboys schoolgirls horseman waiter actor king queen prince princess
+    boyfriend girlfriend dude lad lads gal hers mothers fathers"""
+)
 AGES = _words("young old older little elderly teenage small")
 ORIGINS = _words(
     """asian asians oriental african africans african-american afro-american caucasian caucasians hispanic hispanics

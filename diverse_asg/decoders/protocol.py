@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.vision.scene import Scene
+
+NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,27 @@ class Search:
     keep: int = 1  # captions a graph, best first
     top_p: float | None = None  # if set, each beam is an independent sample, and all are kept
     max_words: int = 28
+    min_words: int = 1
+    insist: bool = False  # on a caption, even if none comes to an end by itself within `max_words`
     spread: float = 0.0  # how far the language model shuns pairs of words that it used for other graphs
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A labelled object. The search must say it, by the first of the `stand_ins` that the decoder can say."""
+
+    object: int  # its position in the graph
+    stand_ins: tuple[tuple[str, ...], ...]  # the label's own words, unless it is a proper name; then nouns for the box
+    rivals: frozenset[str]  # what the decoder might call it by itself
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the captions of one graph must say, and must not."""
+
+    banned: frozenset[str] = frozenset()
+    banned_pairs: frozenset[tuple[str, str]] = frozenset()
+    slots: tuple[Slot, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -25,6 +47,7 @@ class Sentence:
     words: tuple[str, ...]
     nodes: tuple[int, ...]  # for each word, its node's position in `node_order`
     log_probability: float  # the mean over the decoder's tokens, the end token included
+    spans: tuple[tuple[int, int], ...] = ()  # for each slot, the first of its words and the one after its last
 
 
 @dataclass(frozen=True)
@@ -54,11 +77,11 @@ class Speaker(Protocol):
     """A decoder that has looked at one scene."""
 
     def say(
-        self, graphs: Sequence[Graph], search: Search, banned: Sequence[Collection[str]], seed: int = 0
+        self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
     ) -> list[list[Sentence]]:
-        """For each graph, its captions, which hold none of the words that are `banned` for it."""
+        """For each graph, its captions, which keep to its `limits`."""
 
-    def sample(self, search: Search, banned: Collection[str], seed: int = 0) -> list[Sentence]:
+    def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
         """Captions of the whole picture, without a graph."""
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:

@@ -28,7 +28,7 @@ def evaluate_diversity(
     names: ClassNames | None,
     limit: int | None,
 ) -> dict[str, Any]:
-    """Rows by source; CHAIR needs `names`. Where photos have instance labels, those without a person are also reported apart."""
+    """Rows by source, and apart for its photos that are labelled and hold no person. CHAIR needs `names`."""
     sources = store.photos(split, limit)
     training = {" ".join(caption.words) for record in store.records("train") for caption in record.captions}
     groups: dict[str, dict[Method, list[Scores]]] = defaultdict(lambda: defaultdict(list))

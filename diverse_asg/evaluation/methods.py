@@ -20,10 +20,10 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
-from diverse_asg.pipeline.candidates import to_caption
-from diverse_asg.pipeline.checks import banned_words
+from diverse_asg.pipeline.candidates import Candidate
 from diverse_asg.pipeline.evidence import Judge
 from diverse_asg.pipeline.full_graph import SCENE
+from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import area, intersection
@@ -64,10 +64,10 @@ def without_graphs(
     judge: Judge, speaker: Speaker, scene: Scene, search: Search, options: Options
 ) -> tuple[list[Sentence], list[Caption], Pool]:
     """What a search of the whole picture gives, and its different captions as candidates for the same selection."""
-    drawn = speaker.sample(search, banned_words(scene), options.seed)
+    drawn = speaker.sample(search, limits_for(scene, None, options), options.seed)
     whole = Graph(objects=(GraphObject(id=SCENE, box=(0, 0, scene.width, scene.height)),))
     different = {sentence.words: replace(sentence, nodes=(0,) * len(sentence.words)) for sentence in drawn}
-    captions = [to_caption(sentence, whole) for sentence in different.values()]
+    captions = [Candidate.of(sentence, whole).spoken for sentence in different.values()]
     return drawn, captions, judge.rate(speaker, scene, captions, options)
 
 
@@ -102,7 +102,11 @@ class Baselines:
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
         for name, search in searches.items():
             drawn, captions, pool = without_graphs(self.judge, speaker, scene, search, options)
-            plain = drawn if search.top_p else speaker.sample(Search(options.n, options.n), banned_words(scene))
+            plain = (
+                drawn
+                if search.top_p
+                else speaker.sample(Search(options.n, options.n), limits_for(scene, None, options))
+            )
             yield Said(Method(name), _best_first(plain[: options.n]))
             for level in levels:
                 yield _selected(Method(name, level), captions, pool, options.n)

@@ -9,11 +9,11 @@ from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.protocol import Search
+from diverse_asg.decoders.protocol import Limits, Search
 from diverse_asg.graph import Graph, GraphObject, Relation
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.pipeline.checks import banned_words
+from diverse_asg.pipeline.limits import guesses
 from diverse_asg.training.lstm.examples import caption_nodes
 from diverse_asg.vision.boxes import to_pixels
 from diverse_asg.vision.regions import RegionTable
@@ -39,7 +39,7 @@ def from_store(searcher: Searcher, store: Store, beam: int, detector_boxes: bool
     with progress("decoding", len(graphs), "graphs") as advance:
         for first in range(0, len(order), GRAPHS_AT_ONCE):
             batch = order[first : first + GRAPHS_AT_ONCE]
-            found = searcher.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam))
+            found = searcher.say(GraphBatch.pad([graphs[at] for at in batch]), Search(beam, insist=True))
             for at, sentences in zip(batch, found, strict=True):
                 said[at] = sentences[0].words
             advance(len(batch))
@@ -61,7 +61,9 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
                 )
                 relations = tuple(Relation(subject=str(a), object=str(b)) for a, b in caption.links)
                 graphs.append(Graph(objects=objects, relations=relations))
-            found = captioner.look(scene).say(graphs, Search(beam), [banned_words(scene, graph) for graph in graphs])
+            found = captioner.look(scene).say(
+                graphs, Search(beam, insist=True), [Limits(guesses(scene, graph)) for graph in graphs]
+            )
             said += [sentences[0].words if sentences else () for sentences in found]
             advance(1)
     return said

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-LOG_INTERVAL = 30  # seconds between lines of progress when stderr is not a terminal
+FIRST_LOG, LOG_INTERVAL = 5, 30  # seconds to the first line of progress, and between them, if stderr is no terminal
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -33,7 +33,8 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> Iterato
     columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[rate]}")
     bar = Progress(*columns, TimeRemainingColumn(), console=stderr, transient=True, redirect_stdout=False)
     task = bar.add_task(title, total=total, completed=done, rate="")
-    started = logged = time.monotonic()
+    started = time.monotonic()
+    logged = started - LOG_INTERVAL + FIRST_LOG
     count = 0
 
     def advance(step: int) -> None:

@@ -2,24 +2,63 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import networkx as nx
 
 import samplers
 from diverse_asg.decoders.order import nodes_of
 from diverse_asg.decoders.people import guesses_origin
-from diverse_asg.decoders.protocol import Sentence, Speaker, Tuning
+from diverse_asg.decoders.protocol import Limits, Search, Sentence, Speaker, Tuning
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
-from diverse_asg.pipeline.checks import banned_words, check
-from diverse_asg.pipeline.full_graph import FOCUS
+from diverse_asg.pipeline.checks import check
+from diverse_asg.pipeline.full_graph import FOCUS, main_subject
 from diverse_asg.pipeline.grammar import slips
+from diverse_asg.pipeline.limits import is_proper, limits_for, within_range
 from diverse_asg.result import Caption, Word
-from diverse_asg.text import detokenize
+from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, agree_articles, detokenize
 from diverse_asg.vision.scene import Scene
+
+USUAL_COUNT = 10  # fewer captions are the first of so many, so that the first never depends on n
+LONGEST_TREE = 12  # relations
+
+
+@dataclass(frozen=True)
+class Candidate:
+    spoken: Caption  # with the decoder's stand-in for each label; this one is checked and rated
+    shown: Caption
+
+    @classmethod
+    def of(cls, sentence: Sentence, graph: Graph) -> Candidate:
+        nodes, ids = nodes_of(graph), [entry.id for entry in graph.objects]
+        words = [
+            Word(word, nodes[node].role, tuple(ids[at] for at in nodes[node].objects))
+            for word, node in zip(sentence.words, sentence.nodes, strict=True)
+        ]
+        spoken = caption_of(words, sentence.log_probability, graph)
+        labelled = [(entry.id, entry.label) for entry in graph.objects if entry.label]
+        for (first, end), (key, label) in sorted(zip(sentence.spans, labelled, strict=True), reverse=True):
+            first = _phrase_start(words, first) if is_proper(label) else first
+            words[first:end] = [Word(piece, "object", (key,)) for piece in label.split()]
+        agreed = agree_articles([unicodedata.normalize("NFD", word.word.lower()) for word in words])
+        words = [
+            replace(word, word=article) if word.word in ("a", "an") else word
+            for word, article in zip(words, agreed, strict=True)
+        ]
+        return cls(spoken, caption_of(words, sentence.log_probability, graph))
+
+
+def caption_of(words: Sequence[Word], score: float, graph: Graph) -> Caption:
+    return Caption(detokenize([word.word for word in words]), score, graph, tuple(words))
+
+
+def fits(caption: Caption, options: Options) -> bool:
+    least, most = options.word_range
+    return least <= len(caption.text.split()) <= (most or len(caption.text))
 
 
 def sample_graphs(full: nx.DiGraph, tuning: Tuning, options: Options) -> list[Graph]:
@@ -27,48 +66,84 @@ def sample_graphs(full: nx.DiGraph, tuning: Tuning, options: Options) -> list[Gr
         samplers.find(options.sampler)
     except LookupError as error:
         raise InputError(str(error)) from None
-    detail, count = samplers.DETAILS[options.detail], tuning.graph_count(options.n)
-    detail = replace(detail, attribute_odds=detail.attribute_odds * tuning.attribute_odds)
-    wish = samplers.Wish(detail, options.focus and FOCUS)
-    return [Graph.from_networkx(graph) for graph in samplers.sample(options.sampler, full, count, options.seed, wish)]
+    root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
+    wish = samplers.Wish(_detail(tuning, options), root)
+    graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
+    if options.subject:
+        graphs = [graph.copy() for graph in graphs]  # a plug-in may give views of the full graph
+        for graph in graphs:
+            graph.nodes[root]["label"] = options.subject
+    return list(map(Graph.from_networkx, graphs))
 
 
-def say_all(speaker: Speaker, scene: Scene, graphs: Sequence[Graph], tuning: Tuning, options: Options) -> list[Caption]:
+def say_all(
+    speaker: Speaker, scene: Scene, graphs: Sequence[Graph], tuning: Tuning, options: Options
+) -> list[Candidate]:
     """Every different caption that the graphs give, each with the graph that made it likeliest."""
-    found, sound = dict[str, Caption](), 0
-    banned = [banned_words(scene, graph) for graph in graphs]
+    found, sound = dict[str, Candidate](), 0
+    limits = [limits_for(scene, graph, options) for graph in graphs]
     for search in tuning.searches:
         # Few graphs are each said more often.
         times = 1 if search.top_p is None else max(1, tuning.graph_count(options.n) // len(graphs))
-        said = zip([*graphs] * times, speaker.say([*graphs] * times, search, banned * times, options.seed), strict=True)
-        captions = [to_caption(sentence, graph) for graph, sentences in said for sentence in sentences]
-        for caption in sorted(captions, key=lambda caption: -caption.score):
-            if caption.text not in found and not guesses_origin(caption.words):
-                found[caption.text] = caption
-                sound += not _faults(scene, caption, tuning)
-        if sound >= options.n + tuning.spare_captions:
+        search = within_range(search, graphs[0], options)
+        said = say(speaker, [*graphs] * times, search, limits * times, options.seed)
+        for candidate in sorted((one for own in said for one in own), key=lambda one: -one.spoken.score):
+            if candidate.shown.text not in found and fits(candidate.shown, options):
+                found[candidate.shown.text] = candidate
+                sound += not faults(scene, candidate.spoken, tuning)
+        if sound >= max(options.n, USUAL_COUNT) + tuning.spare_captions:
             break
     return list(found.values())
 
 
-def say_drawn(speaker: Speaker, scene: Scene, graph: Graph, tuning: Tuning) -> Caption:
+def say_drawn(speaker: Speaker, scene: Scene, graph: Graph, tuning: Tuning, options: Options) -> Candidate:
     """The beam's best caption among those with the fewest faults."""
-    [sentences] = speaker.say([graph], tuning.drawn, [banned_words(scene, graph)])
-    captions = [to_caption(sentence, graph) for sentence in sentences if not guesses_origin(sentence.words)]
-    if not captions:
-        raise InputError(f"{scene.name}: the decoder found no whole caption for this graph; try a smaller one")
-    return min(captions, key=lambda caption: _faults(scene, caption, tuning))
+    search, limits = within_range(tuning.drawn, graph, options), limits_for(scene, graph, options)
+    for width in (1, 4):
+        wide = replace(search, beam=search.beam * width, keep=search.keep * width)
+        if found := [one for one in say(speaker, [graph], wide, [limits])[0] if fits(one.shown, options)]:
+            return min(found, key=lambda candidate: faults(scene, candidate.spoken, tuning))
+    raise InputError(f"{scene.name}: no whole caption was found for this graph; try fewer nodes, labels or limits")
 
 
-def to_caption(sentence: Sentence, graph: Graph) -> Caption:
-    """Scored by its mean log-probability."""
-    nodes, ids = nodes_of(graph), [entry.id for entry in graph.objects]
-    alignment = tuple(
-        Word(word, nodes[node].role, tuple(ids[at] for at in nodes[node].objects))
-        for word, node in zip(sentence.words, sentence.nodes, strict=True)
-    )
-    return Caption(detokenize(sentence.words), sentence.log_probability, graph, alignment)
+def say(
+    speaker: Speaker, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
+) -> list[list[Candidate]]:
+    said = zip(graphs, speaker.say(graphs, search, limits, seed), strict=True)
+    return [[Candidate.of(one, graph) for one in own if not _guesses_origin(one)] for graph, own in said]
 
 
-def _faults(scene: Scene, caption: Caption, tuning: Tuning) -> int:
+def faults(scene: Scene, caption: Caption, tuning: Tuning) -> int:
     return slips(caption.words, tuning.slips) + check(scene, caption).faults
+
+
+def _guesses_origin(sentence: Sentence) -> bool:
+    """What a label says is no guess."""
+    labelled = {at for span in sentence.spans for at in range(*span)}
+    return guesses_origin(["label" if at in labelled else word for at, word in enumerate(sentence.words)])
+
+
+def _detail(tuning: Tuning, options: Options) -> samplers.Detail:
+    """With a range of words, graphs are of the sizes that people say in so many: about four words an object."""
+    detail, (least, most) = samplers.DETAILS[options.detail], options.word_range
+    relations = detail.relations
+    if (options.min_words or options.max_words) and not options.long:
+        smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)
+        smallest = min(smallest, largest)
+        relations = tuple(chance * (smallest <= count <= largest) for count, chance in enumerate(relations))
+        if sum(relations) < 0.5:
+            nearest = min(largest, max(smallest, len(detail.relations) - 2))
+            relations = tuple(
+                float(count == nearest or smallest <= count == nearest - 1) for count in range(nearest + 1)
+            )
+    return samplers.Detail(relations, detail.attribute_odds * tuning.attribute_odds)
+
+
+def _phrase_start(words: Sequence[Word], noun: int) -> int:
+    """Of "a small brown dog", for which a proper name stands whole."""
+    at = noun
+    while (
+        at and words[at - 1].word not in FUNCTION_WORDS - {"and"} and words[at - 1].role not in ("relation", "object")
+    ):
+        at -= 1
+    return at - 1 if at and words[at - 1].word in DETERMINERS else at if at == 0 else noun

@@ -1,4 +1,4 @@
-"""Checks a caption's nouns, colours and counts against their regions, and says which words a decoder must not use."""
+"""Checks a caption's nouns, colours and counts against their regions."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from diverse_asg.decoders import people
-from diverse_asg.graph import Graph
 from diverse_asg.result import Caption
 from diverse_asg.text import FUNCTION_WORDS, singular
 from diverse_asg.vision.boxes import WHOLE, Box
@@ -64,21 +62,6 @@ def check(scene: Scene, caption: Caption) -> Findings:
             counts = [COUNTS[word] for word in phrase if word in COUNTS]
             wrong_counts += sum(count != len(survey.instances(name)) for count in counts)
     return Findings(tuple(supports), tuple(shares), wrong_counts, subject, _wrong_kind(scene, words))
-
-
-def banned_words(scene: Scene, graph: Graph | None = None) -> frozenset[str]:
-    """Gender and age that are not clear of the graph's people or, if it has none, of the picture's; and origins."""
-    survey = scene.survey
-    regions = [survey.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
-    persons = [r.person for r in regions if r.person] or [r.person for r in survey.regions if r.person]
-    banned = set(people.ORIGINS) - {word for name in survey.reading.names if " " in name for word in name.split()}
-    for gender, words, adults, children in (
-        ("male", people.MALE, people.MEN, people.BOYS),
-        ("female", people.FEMALE, people.WOMEN, people.GIRLS),
-    ):
-        ages = {person.is_child for person in persons if person.gender == gender}
-        banned |= words if not ages else adults if ages == {True} else children if True not in ages else set()
-    return frozenset(banned)
 
 
 def _phrases(scene: Scene, caption: Caption) -> Iterator[tuple[list[str], Box | None]]:

@@ -15,8 +15,10 @@ from diverse_asg.decoders.protocol import Speaker, Tuning
 from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
 from diverse_asg.metrics.ngrams import Words, ngrams
 from diverse_asg.options import DEFAULT_DIVERSITY, Options
-from diverse_asg.pipeline.checks import banned_words, check
+from diverse_asg.pipeline.candidates import USUAL_COUNT
+from diverse_asg.pipeline.checks import check
 from diverse_asg.pipeline.grammar import slips
+from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.text import FUNCTION_WORDS
@@ -40,7 +42,8 @@ class Judge:
         said, count = [caption.words for caption in captions], len(captions)
         # What people might say of the whole picture.
         expected = [
-            found.words for found in speaker.sample(self.tuning.expected, banned_words(scene), options.seed + 1)
+            found.words
+            for found in speaker.sample(self.tuning.expected, limits_for(scene, None, options), options.seed + 1)
         ]
         likeness = cider_kernel([*said, *expected], self.frequencies)[:count]
         lengths = np.array([len(words) for words in said], float)
@@ -94,7 +97,7 @@ class Judge:
 
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Words], n: int) -> Pool:
         """The text tower is slow, so it reads only the likely choices; the others count as the worst of them."""
-        finalists = [at for at, _ in pool.select(VERIFIED_PER_CAPTION * max(n, 5), DEFAULT_DIVERSITY)]
+        finalists = [at for at, _ in pool.select(VERIFIED_PER_CAPTION * max(n, USUAL_COUNT), DEFAULT_DIVERSITY)]
         vectors = self.text_tower.embed([" ".join(captions[at]) for at in finalists])
         cosines = vectors @ scene.regions["feature"][0].astype(float)
         match = np.full(len(captions), cosines.min())

@@ -84,6 +84,11 @@ def _appeal(scene: Scene, subject: Region, target: Region) -> float:
     return appeal * (1.0 if apart and subject.text != target.text else NAMESAKES)
 
 
+def main_subject(full: nx.DiGraph) -> str:
+    """The likeliest start; the whole picture only if that is all there is."""
+    return str(max(full, key=lambda key: (key != SCENE, full.nodes[key]["start"])))
+
+
 def likeliest(full: nx.DiGraph) -> Graph:
     """What of the full graph fits within the node limit: all objects, likeliest start first, and the best relations."""
     shown = nx.DiGraph()
@@ -94,6 +99,6 @@ def likeliest(full: nx.DiGraph) -> Graph:
         )
     room = MAX_NODES - sum(1 + count for _, count in shown.nodes(data="attributes"))
     for subject, target, score in sorted(full.edges(data="score"), key=lambda edge: -edge[2])[:room]:
-        if score >= MIN_SHOWN_SCORE:
+        if score >= MIN_SHOWN_SCORE and target != next(iter(shown)):  # a caption starts from nobody's object
             shown.add_edge(subject, target, score=round(score, 4))
     return Graph.from_networkx(shown)

@@ -69,6 +69,7 @@ class Lessons(_Section):
     turned: Share = 0.08  # are turned round to start from a relation's object
     unnamed: Share = 0.1
     misnamed: Share = 0.14  # get the name of something that looks alike
+    own_words: Share = 0  # of nouns that are no known name get the picture's name, as they will in use
     unnamed_settings: Share = 0.35  # of places and backgrounds become the whole picture's node
     validation_photos: int = Field(default=48, ge=1)
 

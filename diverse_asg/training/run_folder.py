@@ -12,6 +12,7 @@ from diverse_asg.data.store import Store
 from diverse_asg.decoders.choice import ADAPTER, LSTM
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
+from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 
@@ -36,8 +37,13 @@ class Run:
 
 def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: Runtime) -> Run:
     """Makes `folder` a model folder for this store."""
+    return Run(open_folder(part, store.lexicon, store.frequencies, folder, runtime), store.fingerprint, recipe)
+
+
+def open_folder(part: str, lexicon: Lexicon, frequencies: Frequencies, folder: Path, runtime: Runtime) -> Path:
+    """Returns the file to resume from."""
     world, state = World.join(str(runtime.device)), folder / f"{part}.resume.safetensors"
-    if (folder / "lexicon.json").exists() and Lexicon.load(folder).fingerprint != store.lexicon.fingerprint:
+    if (folder / "lexicon.json").exists() and Lexicon.load(folder).fingerprint != lexicon.fingerprint:
         raise InputError(f"{folder}: holds a model with other words or backbones; choose a new --output")
     for other in {LSTM, ADAPTER} - {part} if part in (LSTM, ADAPTER) else ():
         if (folder / f"{other}.json").exists():
@@ -47,7 +53,7 @@ def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: 
         raise InputError(f"{folder}: already holds a trained {part} model; choose a new --output")
     world.wait()
     if world.leads:
-        store.frequencies.save(folder)
-        store.lexicon.save(folder)
+        frequencies.save(folder)
+        lexicon.save(folder)
         marker.touch()  # a run killed between its first two saves must not be taken for someone's finished model
-    return Run(state, store.fingerprint, recipe)
+    return state

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -52,6 +53,10 @@ class Scene:
     @cached_property
     def palette(self) -> Palette:
         return Palette(self.photo.image)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.photo.image.tobytes()).hexdigest()
 
     def fractions(self, box: Box) -> Box:
         """Of a box in pixels."""

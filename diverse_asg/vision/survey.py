@@ -73,6 +73,14 @@ class Survey:
             self._by_box[box] = _confidence(self._merits(as_boxes(box), scores[None])[0])
         return self._by_box[box]
 
+    def nouns_for(self, region: Region) -> list[str]:
+        """Its name, and then ever more general ones."""
+        if region.text is None or region.name is None:
+            return [region.text] if region.text else []
+        general = [self.names.words[at] for at in self.names.lineage(region.name)]
+        is_plural = region.text == plural(region.text) != self.names.words[region.name]
+        return [region.text, *(map(plural, general) if is_plural else general)]
+
     def scores_in(self, box: Box) -> Array:
         """The detector's score of each name for this box, or for one of several things that fill it."""
         own = as_boxes(box)

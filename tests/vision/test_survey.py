@@ -8,7 +8,8 @@ from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.graph import Graph
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
-from diverse_asg.pipeline.checks import banned_words, check
+from diverse_asg.pipeline.checks import check
+from diverse_asg.pipeline.limits import guesses
 from diverse_asg.result import Caption, Word
 from diverse_asg.vision.boxes import as_boxes
 from diverse_asg.vision.detector import Detections
@@ -92,11 +93,11 @@ def test_a_place_or_a_graphic_names_the_whole_picture(see, subject, kind, whole)
 def test_gender_and_age_are_said_only_when_clear(see, subject, scores, noun, allowed):
     scene = see([subject], (LEFT, scores))
     assert texts(scene) == [None, noun]
-    assert {"man", "woman", "boy", "girl", "his", "her", "asian", "muslim"} - banned_words(scene) == allowed
+    assert {"man", "woman", "boy", "girl", "his", "her", "asian", "muslim"} - guesses(scene) == allowed
 
 
 def test_an_origin_may_be_said_only_within_the_pictures_own_name(see):
-    assert {"french", "german"} - banned_words(see(["french fries"], (LEFT, {"french fries": 0.3}))) == {"french"}
+    assert {"french", "german"} - guesses(see(["french fries"], (LEFT, {"french fries": 0.3}))) == {"french"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -12,10 +13,10 @@ from diverse_asg.decoders.lm.adapter import Adapter
 from diverse_asg.decoders.lm.base import LanguageModel
 from diverse_asg.decoders.lm.picture import PictureReader
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
-from diverse_asg.decoders.lm.search import END, Writer
+from diverse_asg.decoders.lm.search import END, Debt, Writer
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.tuning import TUNING
-from diverse_asg.decoders.protocol import Search, Sentence
+from diverse_asg.decoders.protocol import Limits, Search, Sentence, Slot
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.runtime.device import Runtime
@@ -49,43 +50,62 @@ class LmSpeaker:
         self.tree.run({})
 
     def say(
-        self, graphs: Sequence[Graph], search: Search, banned: Sequence[Collection[str]], seed: int = 0
+        self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
     ) -> list[list[Sentence]]:
-        prompts, size = [self._prompt(graph) for graph in graphs], max(1, ROWS_AT_ONCE // search.beam)
+        prompts, size = list(map(self._prompt, graphs, limits)), max(1, ROWS_AT_ONCE // search.beam)
         return [
             sentences
             for at in range(0, len(graphs), size)
-            for sentences in self._write(prompts[at : at + size], search, banned[at : at + size], seed + at)
+            for sentences in self._write(prompts[at : at + size], search, limits[at : at + size], seed + at)
         ]
 
-    def sample(self, search: Search, banned: Collection[str], seed: int = 0) -> list[Sentence]:
-        return self._write([self.prompter.without_graph()], search, [banned], seed)[0]
+    def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
+        return self._write([self.prompter.without_graph()], search, [limits], seed)[0]
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         batches = (captions[at : at + ROWS_AT_ONCE] for at in range(0, len(captions), ROWS_AT_ONCE))
         return [rating for batch in batches for rating in self._rate(batch)]
 
-    def _prompt(self, graph: Graph) -> Prompt:
-        regions = [self.scene.survey.region(self.scene.fractions(entry.box)) for entry in graph.objects]
-        names = [region.text or (SETTING if region.box == WHOLE else UNNAMED) for region in regions]
+    def _prompt(self, graph: Graph, limits: Limits) -> Prompt:
+        survey, names = self.scene.survey, []
+        for entry in graph.objects:
+            region = survey.region(self.scene.fractions(entry.box))
+            allowed = (noun for noun in survey.nouns_for(region) if limits.banned.isdisjoint(noun.split()))
+            names.append(next(allowed, SETTING if region.box == WHOLE else UNNAMED))
+        for slot in limits.slots:
+            names[slot.object] = " ".join(self._stand_in(slot))
         return self.prompter.graph(names, [entry.attributes for entry in graph.objects], graph.links)
+
+    def _stand_in(self, slot: Slot) -> tuple[str, ...]:
+        return next(filter(self.prompter.can_say, slot.stand_ins), (UNNAMED,))
+
+    def _debt(self, slot: Slot) -> Debt:
+        spell, ids = self.prompter.spell, self.prompter.spoken_ids
+        rivals = frozenset(
+            ids[tokens[0]] for tokens in spell(sorted(slot.rivals)) if len(tokens) == 1 and tokens[0] in ids
+        )
+        return Debt(tuple(ids[token] for word in spell(self._stand_in(slot)) for token in word), rivals)
 
     @torch.inference_mode()
     def _write(
-        self, prompts: Sequence[Prompt], search: Search, banned: Sequence[Collection[str]], seed: int
+        self, prompts: Sequence[Prompt], search: Search, limits: Sequence[Limits], seed: int
     ) -> list[list[Sentence]]:
         tree = self.tree.fork()
         placed = [tree.add(self.shown, prompt.tokens) for prompt in prompts]
-        writer = Writer(tree, self.decoder.changes, self.prompter, search)
-        written = writer.write(
-            [places[-1] for places in placed], [{*words, SETTING, UNNAMED} for words in banned], seed
+        written = Writer(tree, self.decoder.changes, self.prompter, search).write(
+            [places[-1] for places in placed],
+            [replace(own, banned=own.banned | {SETTING, UNNAMED}) for own in limits],
+            [list(map(self._debt, own.slots)) for own in limits],
+            seed,
         )
         said = []
-        for prompt, places, drafts in zip(prompts, placed, written, strict=True):
-            nodes, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
+        for prompt, places, own, drafts in zip(prompts, placed, limits, written, strict=True):
+            anchors, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
             for draft in drafts:
-                pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], nodes, list(prompt.kinds))
-                sentences.append(Sentence(agree_articles(draft.words), tuple(pointed.argmax(-1).tolist()), draft.mean))
+                pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], anchors, list(prompt.kinds))
+                spans = tuple((first, first + len(self._stand_in(own.slots[at]))) for at, first in sorted(draft.paid))
+                nodes = tuple(pointed.argmax(-1).tolist())
+                sentences.append(Sentence(agree_articles(draft.words), nodes, draft.mean, spans))
             said.append(sentences)
         return said
 

@@ -70,6 +70,9 @@ class Prompter:
         """Each word's tokens."""
         return [self.encode(word if word == "'s" else f" {word}") for word in words]
 
+    def can_say(self, words: Words) -> bool:
+        return all(token in self.spoken_ids for word in self.spell(words) for token in word)
+
     def without_graph(self) -> Prompt:
         tokens = self.encode(" :")
         return Prompt(tokens, (len(tokens) - 1,), (0,))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice, pairwise
 from random import Random
 
@@ -14,13 +14,23 @@ from diverse_asg.decoders.lm.base import LowRank
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.people import is_skin_colour
-from diverse_asg.decoders.protocol import Search
+from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search
 from diverse_asg.text import DANGLING, FUNCTION_WORDS
 
 END = 0  # among the spoken tokens
 CONSIDERED = 32  # of the likeliest next tokens
 NEAR = 3  # a content word never returns within so many words: "white and white"
 TOKENS_PER_WORD = 3  # at most, over a whole caption
+PHRASE = 3  # words, such as "in a field"
+DEBT_URGE, DEBT_INTEREST = 1.5, 0.4  # in log-probability
+
+
+@dataclass(frozen=True)
+class Debt:
+    """A slot in tokens, which count among the spoken ones."""
+
+    tokens: tuple[int, ...]
+    rivals: frozenset[int]
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Draft:
     starts: tuple[int, ...] = ()  # the place of each word's first token
     tokens: int = 0
     total: float = 0.0  # the model's own log-probability
+    paid: tuple[tuple[int, int], ...] = ()  # each debt that it has begun to say, and the position of its first word
+    due: tuple[int, ...] | None = None  # what is left of the last of them; empty just after its end
 
     @property
     def mean(self) -> float:
@@ -41,7 +53,8 @@ class Row:
     """One beam search, or one sample."""
 
     prompt: int  # its position among the prompts
-    banned: Collection[str]
+    limits: Limits
+    debts: Sequence[Debt]
     spread: float
     live: list[Draft]
     ended: list[Draft] = field(default_factory=list)
@@ -50,11 +63,9 @@ class Row:
 
 @dataclass(frozen=True)
 class Step:
-    draft: Draft
+    draft: Draft  # as it will be, but for its place
     token: int
-    words: tuple[str, ...]
-    log_probability: float
-    penalty: float
+    appeal: float  # the token's log-probability, with all that steers the search
 
 
 class Writer:
@@ -62,64 +73,98 @@ class Writer:
         self.tree, self.changes, self.prompter, self.search = tree, changes, prompter, search
         self.used = Counter[tuple[str, ...]]()  # pairs of words, by all rows so far
 
-    def write(self, places: Sequence[int], banned: Sequence[Collection[str]], seed: int) -> list[list[Draft]]:
+    def write(
+        self, places: Sequence[int], limits: Sequence[Limits], debts: Sequence[Sequence[Debt]], seed: int
+    ) -> list[list[Draft]]:
         """For each prompt's last place, its captions. A beam ends only when all its drafts have."""
         search, random = self.search, Random(seed)
-        copies = 1 if search.top_p is None else search.beam
-        # The first graphs get the likeliest words, and the last the freshest; selection then has both.
-        spreads = [search.spread * at / len(places) for at in range(len(places))]
-        rows = [Row(at, banned[at], spreads[at], [Draft(p)]) for at, p in enumerate(places) for _ in range(copies)]
+        rows = [
+            # The first graphs get the likeliest words, and the last the freshest; selection then has both.
+            Row(at, limits[at], debts[at], search.spread * at / len(places), [Draft(place)])
+            for at, place in enumerate(places)
+            for _ in range(1 if search.top_p is None else search.beam)
+        ]
+        owed = sorted({token for own in debts for debt in own for token in debt.tokens})
         while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
             self.tree.run(self.changes)
-            scores, tokens = self.tree.next_tokens(live).topk(min(CONSIDERED, len(self.prompter.spoken)))
-            found = zip(live, tokens.tolist(), scores.tolist(), strict=True)
-            likeliest = {place: list(zip(ids, values, strict=True)) for place, ids, values in found}
+            everything = self.tree.next_tokens(live)
+            scores, tokens = everything.topk(min(CONSIDERED, len(self.prompter.spoken)))
+            found = zip(live, tokens.tolist(), scores.tolist(), everything[:, owed].tolist(), strict=True)
+            chances = {at: dict(zip(ids + owed, best + more, strict=True)) for at, ids, best, more in found}
             for row in rows:
                 if row.live:
-                    self._advance(row, likeliest, random)
+                    self._advance(row, chances, random)
         return [self._best([row for row in rows if row.prompt == at]) for at in range(len(places))]
 
-    def _advance(self, row: Row, likeliest: Mapping[int, list[tuple[int, float]]], random: Random) -> None:
-        steps = []
+    def _advance(self, row: Row, chances: Mapping[int, Mapping[int, float]], random: Random) -> None:
+        steps, search = list[tuple[float, Step]](), self.search
         for draft in row.live:
-            allowed = self._steps(draft, likeliest[draft.place], row)
-            steps += (own := list(islice(allowed, self.search.beam + 4 if self.search.top_p is None else None)))
+            allowed = self._steps(draft, chances[draft.place], row)
+            own = list(islice(allowed, search.beam + 4 + len(row.debts) if search.top_p is None else None))
+            steps += [(draft.total + DEBT_URGE * len(draft.paid) + step.appeal, step) for step in own]
             if not own:
                 row.unfinished.append(draft)
-        steps.sort(key=lambda step: -(step.draft.total + step.log_probability - step.penalty))
-        if self.search.top_p is None:
-            steps = steps[: self.search.beam - len(row.ended)]
-        elif steps:
-            steps = [_from_nucleus(steps, self.search.top_p, random)]
+        best = [step for _, step in sorted(steps, key=lambda ranked: -ranked[0])]
+        if search.top_p is None:
+            best = best[: search.beam - len(row.ended)]
+        elif best:
+            best = [_from_nucleus(best, search.top_p, random)]
         row.live = []
-        for step in steps:
-            draft, counts = step.draft, (step.draft.tokens + 1, step.draft.total + step.log_probability)
+        for step in best:
             if step.token == END:
-                row.ended.append(Draft(draft.place, draft.words, draft.starts, *counts))
+                row.ended.append(step.draft)
                 continue
-            [place] = self.tree.add(draft.place, [self.prompter.spoken[step.token]])
-            starts = (*draft.starts, place)[: len(step.words)]
-            row.live.append(Draft(place, step.words, starts, *counts))
-            self.used[step.words[-2:]] += 1
+            [place] = self.tree.add(step.draft.place, [self.prompter.spoken[step.token]])
+            row.live.append(
+                replace(step.draft, place=place, starts=(*step.draft.starts, place)[: len(step.draft.words)])
+            )
+            self.used[step.draft.words[-2:]] += 1
 
-    def _steps(self, draft: Draft, likeliest: list[tuple[int, float]], row: Row) -> Iterator[Step]:
-        is_whole = bool(draft.words) and draft.words[-1][-1:] not in ("", "-")
-        for token, log_probability in likeliest:
-            text = self.prompter.texts[token]
+    def _steps(self, draft: Draft, chances: Mapping[int, float], row: Row) -> Iterator[Step]:
+        if draft.due:
+            yield from self._paying(draft, draft.due, chances, 0.0)
+            return
+        owed = {at: debt for at, debt in enumerate(row.debts) if at not in dict(draft.paid)}
+        for at, debt in owed.items():
+            # What would have gone to another name for the object goes to its label, and more with every word.
+            mass = sum(math.exp(chances[token]) for token in {debt.tokens[0], *debt.rivals} if token in chances)
+            appeal = math.log(mass + 1e-30) + DEBT_URGE + DEBT_INTEREST * len(draft.words)
+            yield from self._paying(
+                replace(draft, paid=(*draft.paid, (at, len(draft.words)))), debt.tokens, chances, appeal
+            )
+        taken = {token for debt in owed.values() for token in (debt.tokens[0], *debt.rivals)}
+        room = self.search.max_words - len(draft.words)
+        can_end = draft.due == () or (_is_whole(draft) and draft.words[-1] not in DANGLING)
+        may_end = can_end and not owed and len(draft.words) >= self.search.min_words
+        for token, chance in chances.items():
             if token == END:
-                if is_whole and draft.words[-1] not in DANGLING:
-                    yield Step(draft, token, draft.words, log_probability, 0.0)
-                continue
-            if text.startswith((" ", "'")):
-                words = (*draft.words, text.strip())
-                fits = is_whole or (not draft.words and text != "'s")
-            else:
-                words = (*draft.words[:-1], "".join([*draft.words[-1:], text]))
-                fits = bool(draft.words) and draft.words[-1] != "'s" and (is_whole or text != "-")
-            within = len(words) <= self.search.max_words and draft.tokens < TOKENS_PER_WORD * self.search.max_words
-            if fits and within and _may_follow(words, row.banned):
-                stale = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
-                yield Step(draft, token, words, log_probability, row.spread * self._wear(words) if stale else 0)
+                is_natural = chance > NATURAL_END
+                if may_end and (room or is_natural or self.search.insist):
+                    # No further phrase would fit, so a caption that can end does.
+                    yield Step(_grown(draft, draft.words, chance), token, 0 if is_natural and room < PHRASE else chance)
+            elif token not in taken and (words := self._spelt(draft, token)) and _may_follow(words, row.limits):
+                is_new = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
+                yield Step(
+                    _grown(draft, words, chance), token, chance - (row.spread * self._wear(words) if is_new else 0)
+                )
+
+    def _paying(
+        self, draft: Draft, due: tuple[int, ...], chances: Mapping[int, float], appeal: float
+    ) -> Iterator[Step]:
+        if words := self._spelt(draft, due[0]):
+            yield Step(replace(_grown(draft, words, chances[due[0]]), due=due[1:]), due[0], appeal)
+
+    def _spelt(self, draft: Draft, token: int) -> tuple[str, ...]:
+        """The draft's words after this token, or none if it cannot follow."""
+        text, is_whole = self.prompter.texts[token], _is_whole(draft)
+        if text.startswith((" ", "'")):
+            words = (*draft.words, text.strip())
+            fits = is_whole or (not draft.words and text != "'s")
+        else:
+            words = (*draft.words[:-1], "".join([*draft.words[-1:], text]))
+            fits = bool(draft.words) and draft.words[-1] != "'s" and (is_whole or text != "-") and draft.due != ()
+        within = len(words) <= self.search.max_words and draft.tokens < TOKENS_PER_WORD * (self.search.max_words + 5)
+        return words if fits and within else ()
 
     def _wear(self, words: tuple[str, ...]) -> float:
         """A noun after its article is the graph's to decide, however often it was said."""
@@ -129,15 +174,25 @@ class Writer:
         ended = [draft for row in rows for draft in row.ended]
         if self.search.top_p is None:
             ended = sorted(ended, key=lambda draft: -draft.mean)[: self.search.keep]
-        return ended or [cut for row in rows for draft in row.unfinished if (cut := _cut_back(draft)).words][:1]
+        if ended or not self.search.insist or rows[0].debts:
+            return ended
+        return [cut for row in rows for draft in row.unfinished if (cut := _cut_back(draft)).words][:1]
 
 
-def _may_follow(words: tuple[str, ...], banned: Collection[str]) -> bool:
+def _grown(draft: Draft, words: tuple[str, ...], log_probability: float) -> Draft:
+    return Draft(draft.place, words, draft.starts, draft.tokens + 1, draft.total + log_probability, draft.paid)
+
+
+def _is_whole(draft: Draft) -> bool:
+    return bool(draft.words) and draft.words[-1][-1:] not in ("", "-")
+
+
+def _may_follow(words: tuple[str, ...], limits: Limits) -> bool:
     """Whether the last word may follow the others: it is not banned, and starts no loop."""
     *before, word = words
-    if any(part in banned for part in (word, *word.split("-"))) or is_skin_colour(before, word):
+    if not limits.banned.isdisjoint((word, *word.split("-"))) or words[-2:] in limits.banned_pairs:
         return False
-    if word in before[-1:] or (word not in FUNCTION_WORDS and word in before[-NEAR:]):
+    if is_skin_colour(before, word) or word in before[-1:] or (word not in FUNCTION_WORDS and word in before[-NEAR:]):
         return False
     if not FUNCTION_WORDS.issuperset(words[-2:]) and words[-2:] in pairwise(before):
         return False
@@ -145,7 +200,7 @@ def _may_follow(words: tuple[str, ...], banned: Collection[str]) -> bool:
 
 
 def _from_nucleus(steps: list[Step], top_p: float, random: Random) -> Step:
-    reach = list(accumulate(math.exp(step.log_probability - step.penalty) for step in steps))
+    reach = list(accumulate(math.exp(step.appeal) for step in steps))
     last = bisect_left(reach, top_p * reach[-1])
     return steps[bisect_left(reach, random.random() * reach[last], hi=last)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import torch
 
@@ -11,7 +11,7 @@ from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import Search, Sentence
+from diverse_asg.decoders.protocol import Limits, Search, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.vision.boxes import Box, to_fractions, union
@@ -34,14 +34,14 @@ class LstmSpeaker:
         self.searcher, self.scene = searcher, scene
 
     def say(
-        self, graphs: Sequence[Graph], search: Search, banned: Sequence[Collection[str]], seed: int = 0
+        self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
     ) -> list[list[Sentence]]:
         parts = (slice(first, first + GRAPHS_AT_ONCE) for first in range(0, len(graphs), GRAPHS_AT_ONCE))
-        return [said for at in parts for said in self.searcher.say(self._tensors(graphs[at]), search, seed, banned[at])]
+        return [said for at in parts for said in self.searcher.say(self._tensors(graphs[at]), search, seed, limits[at])]
 
-    def sample(self, search: Search, banned: Collection[str], seed: int = 0) -> list[Sentence]:
+    def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
         picture = GraphBatch.pad([unlinked(self.searcher, self.scene.regions)])
-        return self.searcher.say(picture, search, seed, [banned])[0]
+        return self.searcher.say(picture, search, seed, [limits])[0]
 
     @torch.inference_mode()
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from diverse_asg.decoders.lexicon import END, SPECIALS, Lexicon
 from diverse_asg.decoders.people import AGES, PEOPLE, SKIN_COLOURS
-from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
+from diverse_asg.text import COLOURS, DANGLING, DETERMINERS, FUNCTION_WORDS
 
 BANNED = -1e4  # finite, so that sums and differences stay numbers
 REPEAT_PENALTY = -1.0  # for a content word said before: "a black dog and a white dog" must stay possible
@@ -29,6 +29,8 @@ class Rules:
         self.any_word, self.last_word = special * BANNED, ~self.head * BANNED
         self.is_content: list[bool] = self.content.tolist()
         self.skin_colour, self.age, self.people = among(SKIN_COLOURS), among(AGES), among(PEOPLE) * BANNED
+        self.lexicon, self.noun = lexicon, among(lexicon.heads - COLOURS)
+        self.noun_ids: list[int] = [*self.noun.nonzero()[:, 0].tolist(), *self.content.nonzero()[:, 0].tolist()]
         self.ids_by_part: dict[str, list[int]] = {}
         for at, word in enumerate(lexicon.words):
             for part in {word, *word.split("-")}:

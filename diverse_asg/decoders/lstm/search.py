@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -15,14 +15,15 @@ from diverse_asg.decoders.lexicon import END, PAD, START, Lexicon
 from diverse_asg.decoders.lstm.network import Asg2Caption, Encoded, State
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.rules import BANNED, Rules
-from diverse_asg.decoders.protocol import Search, Sentence
+from diverse_asg.decoders.lstm.steering import Steering, choose_stand_ins
+from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search, Sentence
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
 from diverse_asg.runtime.replay import Replay, captures
 from diverse_asg.text import agree_articles
 
 NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
-Tensors = TypeVar("Tensors", Encoded, State, "_Beams", "_Finished")
+Tensors = TypeVar("Tensors", Encoded, State, Steering, "_Beams", "_Finished")
 
 
 class _Beams(NamedTuple):
@@ -51,44 +52,45 @@ class Searcher:
 
     @torch.inference_mode()
     def say(
-        self, graphs: GraphBatch, search: Search, seed: int = 0, banned: Sequence[Collection[str]] = ()
+        self, graphs: GraphBatch, search: Search, seed: int = 0, limits: Sequence[Limits] = ()
     ) -> list[list[Sentence]]:
-        """`banned` holds, for each graph, the words that its captions must do without."""
         count = len(graphs.role)
         generator = torch.Generator().manual_seed(seed % 2**63)
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
-        bans = torch.zeros(count, 1, len(self.lexicon.words))
-        for row, words in zip(bans, banned, strict=False):
-            row[0, self.rules.ids_with(words)] = BANNED
+        limits = limits or [Limits()] * count
+        stand_ins = [choose_stand_ins(own, self.rules) for own in limits]
+        steering = Steering.of(limits, stand_ins, self.rules)
         if self.capture:
-            graphs, draws, bans = _round_up(graphs, draws, bans)
+            graphs, draws, steering = _round_up(graphs, draws, steering)
         if search not in self._replays:
             self._replays[search] = Replay(partial(self._search, search), self.runtime.device, self.capture)
-        replay = self._replays[search]
-        words, nodes, _, means = (tensor[:count].tolist() for tensor in replay(draws, bans, *graphs))
+        found = self._replays[search](draws, *steering, *graphs)
+        words, nodes, _, means = (tensor[:count].tolist() for tensor in found)
         return [
-            [self._sentence(*found) for found in zip(*rows, strict=True) if found[2] > BANNED / 100]
-            for rows in zip(words, nodes, means, strict=True)
+            [self._sentence(*beam, wanted) for beam in zip(*rows, strict=True) if beam[2] > BANNED / 100]
+            for *rows, wanted in zip(words, nodes, means, stand_ins, strict=True)
         ]
 
-    def _sentence(self, words: list[int], nodes: list[int], mean: float) -> Sentence:
+    def _sentence(self, words: list[int], nodes: list[int], mean: float, stand_ins: list[int]) -> Sentence:
         """The penalty for repeats steers the search, and is no part of the score."""
         spoken = agree_articles([self.lexicon.words[word] for word in words[1:] if word != PAD])
         mean -= self.rules.penalty(words) / (len(spoken) + 1)
-        return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean)
+        spans = tuple((words.index(word) - 1, words.index(word)) for word in stand_ins)
+        return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean, spans)
 
-    def _search(self, search: Search, draws: Tensor, bans: Tensor, *graphs: Tensor) -> _Finished:
+    def _search(self, search: Search, draws: Tensor, *tensors: Tensor) -> _Finished:
+        steering, graphs = Steering(*tensors[: len(Steering._fields)]), tensors[len(Steering._fields) :]
         encoded, state = self.model.encode(GraphBatch(*graphs), self.runtime.dtype)
         if search.top_p is None:
-            return self._advance(search, encoded, state, draws, bans)
+            return self._advance(search, encoded, state, draws, steering)
         # Each sample gets a row of its own, so that it is dropped as soon as it ends.
         rows = torch.arange(len(draws) * search.beam, device=draws.device) // search.beam
         found = self._advance(
-            search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None], bans[rows]
+            search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None], _rows(steering, rows)
         )
         return _Finished(*(tensor[:, 0].unflatten(0, draws.shape[:2]) for tensor in found))
 
-    def _advance(self, search: Search, encoded: Encoded, state: State, draws: Tensor, bans: Tensor) -> _Finished:
+    def _advance(self, search: Search, encoded: Encoded, state: State, draws: Tensor, steering: Steering) -> _Finished:
         count, device = len(draws), draws.device
         start = torch.full((count, 1, 1), START, device=device)
         beams = _Beams(start, start * 0, torch.zeros(count, 1, device=device), start[..., 0] < 0)
@@ -100,8 +102,12 @@ class Searcher:
         for length in range(search.max_words + 1):
             state = self.model.step(encoded, state, self.model.embed(beams.words[..., -1]))
             logits, _ = self.model.logits(encoded, state.language, state.attention)
-            scores = logits.log_softmax(-1, dtype=torch.float32).add_(bans[alive])
+            scores = logits.log_softmax(-1, dtype=torch.float32)
+            attended = state.attention.argmax(-1)
+            scores, is_owing = steering.apply(scores, beams.words, attended, self.rules.noun)
             scores, stop = self.rules.apply(scores, beams.words, beams.in_phrase, length == search.max_words - 1)
+            is_cut = (stop < NATURAL_END) & (length == search.max_words and not search.insist)
+            stop = stop + BANNED * (is_owing | is_cut | (length < search.min_words))
             if search.top_p is None:
                 finished = _keep_best(finished, _finish(beams, stop, search))
                 parents, words, total = _extend_best(beams.total, scores, search.beam)
@@ -113,7 +119,6 @@ class Searcher:
                 finished = _keep_stopped(finished, _finish(beams, stop, search), words == END)
                 done = (finished.total > BANNED).all(1)
 
-            attended = state.attention.argmax(-1)
             beams = _follow(beams._replace(nodes=torch.cat([beams.nodes, attended[..., None]], dim=-1)), parents)
             in_phrase = self.rules.in_phrase(beams.in_phrase, words)
             beams = _Beams(torch.cat([beams.words, words[..., None]], dim=-1), beams.nodes, total, in_phrase)
@@ -126,6 +131,7 @@ class Searcher:
                     return results
                 rest = (~done).nonzero()[:, 0]
                 encoded, state, beams = _rows(encoded, rest), _rows(state, rest), _rows(beams, rest)
+                steering = _rows(steering, rest)
                 finished, alive, parents = _rows(finished, rest), alive[rest], parents[rest]
             state = _follow(self.model.remember(state), parents)
         for result, found in zip(results, finished, strict=True):
@@ -191,9 +197,13 @@ def _rows(tensors: Tensors, rows: Tensor) -> Tensors:
     return type(tensors)(*(tensor.index_select(0, rows) for tensor in tensors))
 
 
-def _round_up(graphs: GraphBatch, draws: Tensor, bans: Tensor) -> tuple[GraphBatch, Tensor, Tensor]:
+def _round_up(graphs: GraphBatch, draws: Tensor, steering: Steering) -> tuple[GraphBatch, Tensor, Steering]:
     """To powers of two, so that a few captured graphs serve every photo."""
     count, nodes = graphs.role.shape
     rows = torch.arange(1 << (count - 1).bit_length()).clamp_max(count - 1)
     extra = max(16, 1 << (nodes - 1).bit_length()) - nodes
-    return GraphBatch(*(F.pad(t[rows], (0, 0) * (t.ndim - 2) + (0, extra)) for t in graphs)), draws[rows], bans[rows]
+    return (
+        GraphBatch(*(F.pad(t[rows], (0, 0) * (t.ndim - 2) + (0, extra)) for t in graphs)),
+        draws[rows],
+        _rows(steering, rows),
+    )

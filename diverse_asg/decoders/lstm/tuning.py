@@ -8,7 +8,7 @@ TUNING = Tuning(
     attribute_odds=1.0,
     spare_captions=10,
     searches=(Search(beam=2, keep=2), Search(beam=8, keep=8)),
-    drawn=Search(beam=5, keep=3, max_words=60),
+    drawn=Search(beam=5, keep=3, max_words=60, insist=True),
     expected=Search(beam=48, top_p=0.9, max_words=18),
     # From a regression of CIDEr-D on val, with more weight on what readers mind: slips, and nouns that were not seen.
     weights={

@@ -38,7 +38,7 @@ class Teacher:
         self.prompter, self.names, self.settings = prompter, names, settings
 
     def can_teach(self, caption: ParsedCaption) -> bool:
-        spoken = all(token in self.prompter.spoken_ids for word in self.prompter.spell(caption.words) for token in word)
+        spoken = self.prompter.can_say(caption.words)
         return (
             spoken and bool(caption.objects) and len(caption.words) <= MAX_WORDS and not guesses_origin(caption.words)
         )
@@ -64,6 +64,8 @@ class Teacher:
     def _name(self, entry: ParsedObject, caption: ParsedCaption, reading: Reading, random: Random) -> str:
         words, settings = [caption.words[at] for at in entry.noun][-3:], self.settings
         found, draw = self.names.find(words), random.random()
+        if found is None and words[-1] not in PEOPLE | SETTINGS and reading.names and draw < settings.own_words:
+            return reading.names[0]
         if words[-1] in PEOPLE or (found is not None and self.names.groups[found] == "person"):
             if entry.plural or words[-1] in ("people", "crowd"):
                 return "people" if draw < 0.8 else " ".join(words)

@@ -41,17 +41,26 @@ def train_adapter(
     store: Store, recipe: AdapterRecipe, folder: Path, runtime: Runtime, cache: Path | None = None
 ) -> float:
     """Returns the best validation loss, in nats a token."""
-    task = AdapterTask(store, recipe, folder, runtime, cache)
+    task = AdapterTask(store, recipe, folder, runtime, cache, Names.load(folder, store.lexicon))
     return Trainer(task, recipe.train, runtime, capture=False).fit(open_run(ADAPTER, store, recipe, folder, runtime))
 
 
 class AdapterTask:
-    def __init__(self, store: Store, recipe: AdapterRecipe, folder: Path, runtime: Runtime, cache: Path | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        recipe: AdapterRecipe,
+        folder: Path,
+        runtime: Runtime,
+        cache: Path | None,
+        names: Names,
+        val: str = "val",
+    ) -> None:
         self.store, self.recipe, self.folder, self.base = store, recipe, folder, find_base(recipe.base)
-        self.prompter, self.names = Prompter(self.base), Names.load(folder, store.lexicon)
+        self.prompter, self.names = Prompter(self.base), names
         self.teacher = Teacher(self.prompter, self.names, recipe.data)
         self.pictures = Pictures(store, self.base, runtime, recipe.model.picture_side, cache)
-        self.train, self.val = self._records("train"), self._records("val")[: recipe.data.validation_photos]
+        self.train, self.val = self._records("train"), self._records(val)[: recipe.data.validation_photos]
         config = text_config(self.base)
         if recipe.model.first_layer >= config["num_hidden_layers"]:
             raise InputError(f"model.first_layer must be below the base model's {config['num_hidden_layers']} layers")

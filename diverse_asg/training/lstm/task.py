@@ -75,7 +75,7 @@ class CaptionTask:
         self.model.regions.feature_scale.copy_(1 / features.std(0).clamp_min(1e-3))
         counts = torch.from_numpy(self.word_counts)
         self.model.head.words.bias.copy_(counts.log() - counts.log().mean())
-        if self.recipe.data.word_vectors:
+        if self.recipe.data.word_vectors and word_vectors.shape[1]:
             table, known = self.model.head.words.weight, slice(len(SPECIALS), None)
             width = min(table.shape[1], word_vectors.shape[1])
             table[known, :width] = nn.functional.normalize(word_vectors[known, :width], dim=-1)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -8,7 +9,7 @@ from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.decoders.lm.base import text_config
 from diverse_asg.decoders.lm.decoder import LmDecoder
 from diverse_asg.decoders.lm.weights import find_base, load_adapter
-from diverse_asg.decoders.protocol import Search
+from diverse_asg.decoders.protocol import Limits, Search
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import ngrams
 from diverse_asg.text import DANGLING, tokenize
@@ -36,7 +37,9 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
     base = find_base(language_model)
     torch.manual_seed(0)
     adapter = Adapter(AdapterConfig(first_layer=0, picture_side=64), text_config(base))
-    for sentences in LmDecoder(adapter, base, cpu).look(scene).say(GRAPHS, search, [(), ()]):
+    for sentences in (
+        LmDecoder(adapter, base, cpu).look(scene).say(GRAPHS, replace(search, insist=True), [Limits()] * 2)
+    ):
         assert sentences
         for sentence in sentences:
             assert 0 < len(sentence.words) == len(sentence.nodes) <= search.max_words
@@ -46,15 +49,15 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
 
 
 def test_graphs_in_one_tree_are_said_as_each_is_alone(speaker):
-    together = speaker.say(GRAPHS, SEARCHES[1], [(), ()])
-    alone = [speaker.say([graph], SEARCHES[1], [()])[0] for graph in GRAPHS]
+    together = speaker.say(GRAPHS, SEARCHES[1], [Limits()] * 2)
+    alone = [speaker.say([graph], SEARCHES[1], [Limits()])[0] for graph in GRAPHS]
     assert [[(s.words, s.nodes) for s in found] for found in together] == [
         [(s.words, s.nodes) for s in found] for found in alone
     ]
 
 
 def test_a_samples_score_is_its_rating(speaker):
-    samples = [s for s in speaker.sample(Search(30, top_p=0.95), ()) if set(s.words) <= set(tiny.WORDS[:-1])]
+    samples = [s for s in speaker.sample(Search(30, top_p=0.95), Limits()) if set(s.words) <= set(tiny.WORDS[:-1])]
     assert len({sample.words for sample in samples}) > 3
     rated = speaker.rate([sample.words for sample in samples])
     assert list(map(fmean, rated)) == pytest.approx([sample.log_probability for sample in samples], abs=1e-3)
@@ -62,6 +65,6 @@ def test_a_samples_score_is_its_rating(speaker):
 
 def test_spread_makes_one_graph_give_several_captions(speaker):
     def different(spread):
-        return {found[0].words for found in speaker.say(GRAPHS[1:] * 4, Search(1, spread=spread), [()] * 4)}
+        return {found[0].words for found in speaker.say(GRAPHS[1:] * 4, Search(1, spread=spread), [Limits()] * 4)}
 
     assert len(different(0)) == 1 < len(different(5))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -10,6 +12,7 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import DANGLING, DETERMINERS, FUNCTION_WORDS
 
 SEARCHES = [Search(1), Search(4, keep=3, max_words=12), Search(6, top_p=0.9, max_words=9)]
+SEARCHES = [replace(search, insist=True) for search in SEARCHES]
 
 
 def words_of(found):
@@ -41,7 +44,7 @@ def test_even_a_random_model_never_loops_or_stops_in_mid_phrase(make_model, lexi
 
 
 def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
-    searcher, search = Searcher(make_model(), lexicon, cpu), Search(4, keep=2)
+    searcher, search = Searcher(make_model(), lexicon, cpu), Search(4, keep=2, insist=True)
     assert words_of(searcher.say(batch, search)) == [
         words_of(searcher.say(GraphBatch.pad([g]), search))[0] for g in graphs
     ]
@@ -65,8 +68,10 @@ def test_stopping_early_loses_no_caption(make_model, lexicon, batch, cpu, seed):
     model = make_model(seed)
     model.head.words.bias.data[END] += 2
     searcher = Searcher(model, lexicon, cpu)
-    never_full = searcher.say(batch, Search(3, keep=200, max_words=12))
-    assert words_of(searcher.say(batch, Search(3, max_words=12))) == [found[:1] for found in words_of(never_full)]
+    never_full = searcher.say(batch, Search(3, keep=200, max_words=12, insist=True))
+    assert words_of(searcher.say(batch, Search(3, max_words=12, insist=True))) == [
+        found[:1] for found in words_of(never_full)
+    ]
 
 
 @pytest.mark.parametrize("words", [3, 320, 4767])

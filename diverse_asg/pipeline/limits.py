@@ -1,0 +1,95 @@
+"""What a search must say and must not: the rules about people, and the user's avoided words, labels and lengths."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise, product
+
+from diverse_asg import options as wishes
+from diverse_asg.decoders import people
+from diverse_asg.decoders.protocol import Limits, Search, Slot
+from diverse_asg.errors import InputError
+from diverse_asg.graph import Graph
+from diverse_asg.options import Options
+from diverse_asg.text import COLOURS, plural, singular, tokenize
+from diverse_asg.vision.scene import Scene
+
+
+def limits_for(scene: Scene, graph: Graph | None, options: Options) -> Limits:
+    own, labelled = users_limits(options.avoid, options.people), graph.objects if graph else ()
+    slots = []
+    for at, entry in enumerate(labelled):
+        if entry.label:
+            if breaks(users_limits(options.avoid, "as-seen"), tokenize(entry.label)):
+                raise InputError(f"the label {entry.label!r} holds a word that is to be avoided")
+            region = scene.survey.region(scene.fractions(entry.box))
+            nouns = [tuple(noun.split()) for noun in scene.survey.nouns_for(region)]
+            rivals = {noun[-1] for noun in nouns} | (people.PEOPLE if region.person else set())
+            spelt = [] if is_proper(entry.label) else [tuple(tokenize(entry.label))]
+            slots.append(Slot(at, (*spelt, *nouns), frozenset(rivals)))
+    return replace(own, banned=own.banned | guesses(scene, graph), slots=tuple(slots))
+
+
+def is_proper(label: str) -> bool:
+    """Such a label, like "Rex", takes no article. "TV" and "T-shirt" do."""
+    return label[0].isupper() and label[1:2].islower()
+
+
+def guesses(scene: Scene, graph: Graph | None = None) -> frozenset[str]:
+    """Gender and age that are not clear of the graph's people or, if it has none, of the picture's; and origins."""
+    survey = scene.survey
+    regions = [survey.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
+    persons = [r.person for r in regions if r.person] or [r.person for r in survey.regions if r.person]
+    banned = set(people.ORIGINS) - {word for name in survey.reading.names if " " in name for word in name.split()}
+    for gender, words, adults, children in (
+        ("male", people.MALE, people.MEN, people.BOYS),
+        ("female", people.FEMALE, people.WOMEN, people.GIRLS),
+    ):
+        ages = {person.is_child for person in persons if person.gender == gender}
+        banned |= words if not ages else adults if ages == {True} else children if True not in ages else set()
+    return frozenset(banned)
+
+
+@lru_cache(8)
+def users_limits(avoid: tuple[str, ...], how_people: str) -> Limits:
+    """Of a phrase, its last two words are banned as a pair."""
+    banned, pairs = set[str](), set[tuple[str, str]]()
+    for entry in avoid:
+        *before, last = tokenize(entry)
+        if entry == wishes.COLOURS:
+            banned |= COLOURS | {f"{colour}s" for colour in COLOURS - {"orange"}}
+        elif before:
+            pairs |= set(product(inflections(before[-1]), inflections(last)))
+            banned |= {f"{before[-1]}{joint}{form}" for form in inflections(last) for joint in ("", "-")}
+        else:
+            banned |= inflections(last)
+    if how_people == "neutral":
+        banned |= people.MALE | people.FEMALE | people.TELLING
+        pairs |= set(product(people.AGES, people.PEOPLE))
+    return Limits(frozenset(banned), frozenset(pairs))
+
+
+def inflections(word: str) -> set[str]:
+    import lemminflect  # slow to import, and seldom needed
+
+    lemmas = {word, singular(word), *(lemma for found in lemminflect.getAllLemmas(word).values() for lemma in found)}
+    known = [
+        lemminflect.getAllInflections(lemma) or lemminflect.getAllInflectionsOOV(lemma, "VERB") for lemma in lemmas
+    ]
+    return {*lemmas, *map(plural, lemmas), *(form for table in known for forms in table.values() for form in forms)}
+
+
+def breaks(limits: Limits, words: list[str]) -> bool:
+    parts = {part for word in words for part in (word, *word.split("-"))}
+    return not (limits.banned.isdisjoint(parts) and limits.banned_pairs.isdisjoint(pairwise(words)))
+
+
+def within_range(search: Search, graph: Graph, options: Options) -> Search:
+    """The search counts a label's stand-in: for a proper name, an article and a noun."""
+    labels = [entry.label for entry in graph.objects if entry.label]
+    extra = sum(2 - len(label.split()) for label in labels if is_proper(label))
+    least, most = options.word_range
+    if most is None:
+        return replace(search, min_words=least + extra * (least > 1), max_words=max(search.max_words, least + 15))
+    return replace(search, min_words=least + extra * (least > 1), max_words=max(1, most + extra))

@@ -1,0 +1,111 @@
+"""`train captioner --from`: going on from a trained model, on any store that was made with the same backbones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from diverse_asg.data.store import Store
+from diverse_asg.decoders.choice import ADAPTER, Choice
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lm.weights import load_adapter
+from diverse_asg.decoders.lstm.network import Asg2Caption
+from diverse_asg.decoders.lstm.weights import load_lstm
+from diverse_asg.errors import InputError
+from diverse_asg.io.console import note
+from diverse_asg.io.files import write_bytes
+from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.pipeline.classifier import load_classifier, save_classifier
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.world import World
+from diverse_asg.training.lm.task import AdapterTask
+from diverse_asg.training.loop import Trainer
+from diverse_asg.training.lstm.examples import build_examples
+from diverse_asg.training.lstm.task import CaptionTask
+from diverse_asg.training.recipe import AdapterRecipe, CaptionerRecipe
+from diverse_asg.training.run_folder import Run, open_folder
+from diverse_asg.vision import names
+from diverse_asg.vision.regions import RegionTable
+
+FEW_PHOTOS = 500
+
+
+def warn_if_tiny(store: Store) -> None:
+    if (count := sum(counts.get("train", 0) for counts in store.counts.values())) < FEW_PHOTOS:
+        note(
+            f"warning: {count} photos are too few to train a decoder from nothing; "
+            "to teach the shipped one your words, add --from shipped"
+        )
+
+
+def teach(
+    store: Store,
+    start: Choice,
+    recipe: AdapterRecipe | CaptionerRecipe,
+    folder: Path,
+    runtime: Runtime,
+    cache: Path | None,
+) -> float:
+    """Writes a whole model into `folder`. The recipe's sizes give way to those of `start`."""
+    lexicon = Lexicon.load(start.folder)
+    if (store.lexicon.encoder.revision, store.lexicon.detector.revision) != (
+        lexicon.encoder.revision,
+        lexicon.detector.revision,
+    ):
+        raise InputError(f"{store.folder}: was prepared with other backbones than {start.folder}")
+    if isinstance(recipe, AdapterRecipe) != (start.part == ADAPTER):
+        raise InputError("--config is a recipe for another kind of decoder than --from")
+    if folder.resolve() == start.folder.resolve():
+        raise InputError(f"{folder}: is the model to go on from; choose a new --output")
+    # A few dozen photos may have sent none to val.
+    val = "val" if any(counts.get("val") for counts in store.counts.values()) else "train"
+    task: AdapterTask | CaptionTask
+    if isinstance(recipe, AdapterRecipe):
+        adapter, base = load_adapter(start.folder, recipe.base if "base" in recipe.model_fields_set else None)
+        recipe = recipe.model_copy(update={"model": adapter.config, "base": base.name})
+        task = AdapterTask(store, recipe, folder, runtime, cache, names.Names.load(start.folder, lexicon), val)
+        task.model, taught = adapter, lexicon
+    else:
+        taught, old = _with_new_words(lexicon, store), load_lstm(start.folder, lexicon)
+        recipe = recipe.model_copy(update={"model": old.config})
+        examples = (build_examples(store.records(split), taught, split == "train") for split in ("train", val))
+        no_vectors = np.zeros((len(taught.words), 0), np.float32)
+        task = CaptionTask(recipe, *examples, _relabelled(store, taught), taught, no_vectors, folder, runtime)
+        _take_over(old, task.model)
+    state = open_folder(start.part, taught, Frequencies.load(start.folder), folder, runtime)
+    if World.join().leads:
+        save_classifier(load_classifier(start.folder, lexicon), taught, folder)
+        for table in (names.LIST, names.VECTORS):
+            if (start.folder / table).exists():
+                write_bytes(folder / table, (start.folder / table).read_bytes())
+    run = Run(state, f"{store.fingerprint} from {start.digest}", recipe)
+    return Trainer(task, recipe.train, runtime, capture=start.part != ADAPTER).fit(run)
+
+
+def _with_new_words(lexicon: Lexicon, store: Store) -> Lexicon:
+    captions = [caption for record in store.records("train") for caption in record.captions]
+    new = [word for word in Counter(word for c in captions for word in c.words) if word not in lexicon.word_ids]
+    heads = {c.words[at] for c in captions for at in (len(c.words) - 1, *(entry.noun[-1] for entry in c.objects))}
+    return replace(lexicon, words=(*lexicon.words, *new), heads=lexicon.heads | (heads & set(new)))
+
+
+def _relabelled(store: Store, lexicon: Lexicon) -> RegionTable:
+    """The store's regions, with their soft labels among the model's nouns."""
+    if store.lexicon.noun_fingerprint == lexicon.noun_fingerprint:
+        return store.regions
+    regions = np.array(store.regions)
+    labels = np.array([lexicon.noun_ids.get(noun, -1) for noun in store.lexicon.nouns])[regions["labels"]]
+    regions["labels"], regions["label_scores"] = labels.clip(0), regions["label_scores"] * (labels >= 0)
+    return regions
+
+
+@torch.no_grad()
+def _take_over(old: Asg2Caption, new: Asg2Caption) -> None:
+    """The rows of new words keep their fresh start."""
+    grown = new.state_dict()
+    for key, tensor in old.state_dict().items():
+        grown[key][: len(tensor)] = tensor
