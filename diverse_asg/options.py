@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from diverse_asg.errors import InputError
 from diverse_asg.text import clean_label, tokenize
@@ -27,7 +29,7 @@ MAX_AVOIDED, MAX_PREFIX = 1000, 200
 class Options:
     n: int = 10
     seed: int = 0
-    sampler: str = DEFAULT_SAMPLER
+    sampler: str | Callable[..., Any] = DEFAULT_SAMPLER  # a name, or a function
     diversity: float = DEFAULT_DIVERSITY  # 0 is safest, 1 most varied
     detail: str = "medium"
     focus: tuple[float, float, float, float] | None = None  # in pixels

@@ -56,7 +56,8 @@ class Tuning:
 
     least_graphs: int
     graphs_per_caption: float
-    attribute_odds: float  # multiplies those of every `--detail`
+    attribute_odds: float  # these two multiply the odds of each further one, at every `--detail`
+    relation_odds: float
     spare_captions: int  # sound ones beyond n, so that selection has a choice
     searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
     drawn: Search

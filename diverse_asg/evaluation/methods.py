@@ -51,7 +51,7 @@ class Said:
 def by_graphs(captioner: Captioner, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
     candidates, pool = captioner.candidates(scene, options)
     for level in levels:
-        yield _selected(Method(options.sampler, level, uses_graphs=True), candidates, pool, options.n)
+        yield _selected(Method(str(options.sampler), level, uses_graphs=True), candidates, pool, options.n)
 
 
 def _selected(method: Method, candidates: list[Caption], pool: Pool, n: int) -> Said:

@@ -68,7 +68,10 @@ def sample_graphs(full: nx.DiGraph, tuning: Tuning, options: Options) -> list[Gr
         raise InputError(str(error)) from None
     root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
     wish = samplers.Wish(_detail(tuning, options), root)
-    graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
+    try:
+        graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
+    except samplers.SamplerError as error:
+        raise InputError(str(error)) from None
     if options.subject:
         graphs = [graph.copy() for graph in graphs]  # a plug-in may give views of the full graph
         for graph in graphs:
@@ -126,7 +129,8 @@ def _guesses_origin(sentence: Sentence) -> bool:
 def _detail(tuning: Tuning, options: Options) -> samplers.Detail:
     """With a range of words, graphs are of the sizes that people say in so many: about four words an object."""
     detail, (least, most) = samplers.DETAILS[options.detail], options.word_range
-    relations = detail.relations
+    relations = tuple(chance * tuning.relation_odds**count for count, chance in enumerate(detail.relations))
+    relations = tuple(chance / sum(relations) for chance in relations)
     if (options.min_words or options.max_words) and not options.long:
         smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)
         smallest = min(smallest, largest)

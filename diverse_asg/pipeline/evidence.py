@@ -16,7 +16,7 @@ from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
 from diverse_asg.metrics.ngrams import Words, ngrams
 from diverse_asg.options import DEFAULT_DIVERSITY, Options
 from diverse_asg.pipeline.candidates import USUAL_COUNT
-from diverse_asg.pipeline.checks import check
+from diverse_asg.pipeline.checks import COUNTS, check
 from diverse_asg.pipeline.grammar import slips
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.selection import Pool
@@ -26,6 +26,8 @@ from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
 VERIFIED_PER_CAPTION = 2
+# What a decoder says when it cannot see how two things are related, or what one is like.
+FILLERS = frozenset("next behind front near beside top sitting sits large dark".split())
 SENTENCE_LENGTH, USUAL_LENGTH = 7, 10
 
 
@@ -89,6 +91,8 @@ class Judge:
             "doubtful_nouns": sum(1 - support for support in found.supports),
             "faint_colours": sum(1 - share**0.5 for share in found.colour_shares),
             "wrong_colours": found.wrong_colours,
+            "counts": sum(word in COUNTS for word in words),
+            "fillers": sum(word in FILLERS for word in words),
             "wrong_counts": found.wrong_counts,
             "wrong_kind": found.wrong_kind,
             "subject": found.subject,

@@ -22,6 +22,7 @@ MIN_SHOWN_SCORE = 0.01
 SUBJECT_PULL = 0.7  # the share of captions that start from a subject of which SigLIP is sure
 UNNAMED_WHOLE = 0.2  # with no name for the whole picture, little can be said of it as a subject
 NAMESAKES = 0.02
+TRUSTED = 0.75  # a confidence
 MIN_FOCUS_OVERLAP = 0.25  # of the smaller box
 
 
@@ -67,14 +68,20 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
 def _starts(learned: list[float], regions: list[Region]) -> list[float]:
     """The classifier learned from photos of people; SigLIP knows better what any other picture is of."""
     pulls = SUBJECT_PULL * np.array([region.salience for region in regions])
+    learned = [chance * _trust(region) for chance, region in zip(learned, regions, strict=True)]
     learned[0] *= 1 if regions[0].text else UNNAMED_WHOLE
     starts = np.array(learned) / sum(learned) * max(1 - pulls.sum(), 1 - SUBJECT_PULL) + pulls
     return (starts / starts.sum()).tolist()
 
 
+def _trust(region: Region) -> float:
+    """On val, captions of regions with a confidence under 0.55 were true a third less often than the others."""
+    return 1.0 if region.box == WHOLE or region.salience else min(1.0, region.confidence / TRUSTED) ** 4
+
+
 def _appeal(scene: Scene, subject: Region, target: Region) -> float:
     """Less for a doubtful name, and for a link that would say one noun twice or tie a group to its own member."""
-    appeal = target.confidence if target.box != WHOLE else 1.0
+    appeal = _trust(target)
     if subject.box == WHOLE and subject.text is None:
         return appeal * UNNAMED_WHOLE
     if subject.name is None or target.name is None or not scene.names.are_akin(subject.name, target.name):

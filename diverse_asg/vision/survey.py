@@ -17,6 +17,7 @@ from diverse_asg.vision.persons import PERSON, Person, judge_person
 # A name's merit for a box is the log of the detector's score, plus these times: the log of how often captions
 # use the name, and SigLIP's logits for the box and for the whole picture.
 COMMONNESS, IN_BOX, IN_PICTURE = 0.3, 0.12, 0.05
+SUBJECT_BONUS = 0.5  # for a name of the whole picture, however rare it is
 EVEN_ODDS = -4.1  # the merit at which a name is right half of the time
 MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.15  # to be a region, and to name a box that someone drew
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
@@ -120,6 +121,8 @@ class Survey:
         seen = IN_BOX * self.names.logits(self.describe(boxes)) + IN_PICTURE * self.picture_logits
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
+        for name, chance in self.reading.chances.items():  # or a second look at a wheelbarrow would find "a cart"
+            seen[:, name] += chance * (SUBJECT_BONUS - COMMONNESS * self.names.commonness[name])
         return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen - self.names.reluctance
 
     def _named(self, box: Box, name: int, confidence: float, salience: float = 0.0) -> Region:

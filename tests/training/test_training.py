@@ -25,7 +25,7 @@ from diverse_asg.training.run_folder import Run
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 RECIPES = sorted(path.relative_to(CONFIGS).with_suffix("").as_posix() for path in CONFIGS.rglob("*.toml"))
-LSTM_RECIPES = [name for name in RECIPES if name != "lm" and not name.startswith("relations")]
+LSTM_RECIPES = [name for name in RECIPES if name != "lm" and not name.startswith(("relations", "teach"))]
 
 
 @pytest.fixture(scope="module")

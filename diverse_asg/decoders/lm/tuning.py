@@ -6,6 +6,7 @@ TUNING = Tuning(
     least_graphs=24,
     graphs_per_caption=2.4,
     attribute_odds=0.55,
+    relation_odds=0.7,
     spare_captions=3,
     searches=(Search(beam=1, spread=1.0), Search(beam=1, top_p=0.8, spread=0.5), Search(beam=3, top_p=0.95)),
     drawn=Search(beam=3, keep=3, max_words=60, insist=True),

@@ -6,6 +6,7 @@ TUNING = Tuning(
     least_graphs=48,
     graphs_per_caption=3,
     attribute_odds=1.0,
+    relation_odds=1.0,
     spare_captions=10,
     searches=(Search(beam=2, keep=2), Search(beam=8, keep=8)),
     drawn=Search(beam=5, keep=3, max_words=60, insist=True),
