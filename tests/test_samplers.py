@@ -82,3 +82,35 @@ def test_other_packages_add_samplers(monkeypatch):
     assert list(map(shape, sample("theirs", full_graph(4), 3))) == list(map(shape, sample("triple", full_graph(4), 3)))
     with pytest.raises(LookupError, match="coverage, grow, theirs, triple"):
         samplers.find("nobody's")
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        samplers.triple,
+        lambda *arguments: list(islice(samplers.triple(*arguments), 50)),
+        lambda *arguments: next(samplers.triple(*arguments)),
+        "samplers.triple:triple",
+    ],
+)
+def test_a_function_is_a_sampler(own):
+    graphs = sample(own, full_graph(4), 3, may_import=isinstance(own, str))
+    assert list(map(shape, graphs)) == list(map(shape, sample("triple", full_graph(4), 3)))
+
+
+def test_a_module_is_imported_only_on_request(tmp_path, monkeypatch):
+    (tmp_path / "eager.py").write_text("open(__file__ + '.ran', 'w').close()\ndef draw(full, random, wish): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(LookupError, match="unknown sampler"):
+        sample("eager:draw", full_graph(2), 1)
+    assert not (tmp_path / "eager.py.ran").exists()
+    with pytest.raises(samplers.SamplerError, match="gave None"):
+        sample("eager:draw", full_graph(2), 1, may_import=True)
+    with pytest.raises(LookupError, match="unknown sampler"):
+        samplers.find("eager:draw")
+
+
+@pytest.mark.parametrize("name", [":", "no_such_module:draw", "samplers:nothing", "samplers:TRIES", "samplers:names"])
+def test_what_is_no_sampler_is_named(name):
+    with pytest.raises(LookupError, match="as module:function"):
+        samplers.find(name, may_import=True)
