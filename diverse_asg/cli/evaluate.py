@@ -34,8 +34,11 @@ OBEDIENCE_COLUMNS |= dict.fromkeys(("names_both", "subject_first", "longer_with_
 
 
 def score(
-    results: Annotated[Path, Argument(help="Our jsonl or json, or a COCO results file.")],
-    references: Annotated[Path | None, Option(metavar="COCO_JSON", help="Needed for CIDEr-D, BLEU and ROUGE.")] = None,
+    results: Annotated[Path, Argument(help="Our jsonl, json, coco or imagefolder, or a COCO results file.")],
+    references: Annotated[
+        Path | None,
+        Option(metavar="COCO_JSON|FOLDER", help="Needed for CIDEr-D, BLEU and ROUGE. A folder holds a.txt for a.jpg."),
+    ] = None,
     form: shared.ReportFormat = "table",
 ) -> None:
     """Score anyone's captions."""

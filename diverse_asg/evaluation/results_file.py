@@ -1,9 +1,11 @@
-"""`score`: anyone's captions, as our jsonl or json, or as a COCO results or captions file."""
+"""`score`: anyone's captions, as our jsonl, json or imagefolder, or as a COCO results or captions file."""
 
 from __future__ import annotations
 
 import json
+import os
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,7 +13,8 @@ from diverse_asg.errors import InputError
 from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
 from diverse_asg.evaluation.summary import summarise
 from diverse_asg.io.console import note
-from diverse_asg.io.files import check_version, parse_json, read_json, read_text
+from diverse_asg.io.endings import ByEnding
+from diverse_asg.io.files import check_version, parse_json, read_json, read_lines, read_text
 from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.ngrams import Words
@@ -21,6 +24,7 @@ from diverse_asg.result import VERSION
 from diverse_asg.text import tokenize
 
 Captions = dict[str, list[Words]]
+References = tuple[Callable[[str], list[str]], Callable[[str], list[str]]]  # a photo's keys, and a key's captions
 
 
 def score_file(results: Path, references: Path | None) -> dict[str, Any]:
@@ -63,7 +67,10 @@ def read_results(path: Path) -> Captions:
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
         source = f"{path}: entry {number}"
         try:
-            if "captions" in entry:
+            if "file_name" in entry and "text" in entry:
+                texts = [entry["text"], *entry.get("captions", [])[1:]]
+                said[str(entry["file_name"])] += map(tokenize, texts)
+            elif "captions" in entry:
                 check_version(entry.get("version", VERSION), VERSION, source)
                 if entry["image"] in said:
                     raise InputError(f"{source}: {entry['image']} stands twice")
@@ -75,39 +82,61 @@ def read_results(path: Path) -> Captions:
             raise InputError(
                 f"{source}: needs `image` and `captions` with `text`, or `image_id` and `caption`"
             ) from None
-    if empty := [name for name, captions in said.items() if not captions]:
-        raise InputError(f"{path}: {empty[0]} has no captions")
-    if not said:
+    if not any(said.values()):
         raise InputError(f"{path}: holds no captions")
-    return said
+    if empty := [name for name, captions in said.items() if not captions]:
+        note(f"note: {path}: {len(empty)} photos have no captions and are not scored, such as {empty[0]}")
+    return {name: captions for name, captions in said.items() if captions}
 
 
 def _match(said: Captions, path: Path) -> list[list[Words]]:
-    """Each photo's references, found by its id, or by the longest end of its path that is a `file_name`."""
-    content, by_id = read_json(path), defaultdict[str, list[Words]](list)
+    """Each photo's references."""
+    keys_of, read = _folder_references(path) if path.is_dir() else _coco_references(path)
+    owners, wanted = set[str](), list[list[Words]]()
+    for name in said:
+        if len(keys := keys_of(name)) > 1 or owners.intersection(keys):
+            raise InputError(f"{path}: cannot tell which references are those of {name}; photos share that name")
+        references: list[Words] = [words for key in keys for text in read(key) if (words := tokenize(text))]
+        if not references:
+            raise InputError(f"{path}: has no reference captions for the photo {name}")
+        owners.update(keys)
+        wanted.append(references)
+    return wanted
+
+
+def _coco_references(path: Path) -> References:
+    """A photo is found by its id, or by the longest end of its path that is a `file_name`."""
+    content, by_id = read_json(path), defaultdict[str, list[str]](list)
     try:
         for entry in content["annotations"]:
-            if words := tokenize(entry["caption"]):
-                by_id[_id(entry["image_id"])].append(words)
-    except (KeyError, TypeError):
+            by_id[_id(entry["image_id"])].append(entry["caption"].strip())
+    except (KeyError, TypeError, AttributeError):
         raise InputError(
             f"{path}: not a COCO captions file, whose `annotations` have `image_id` and `caption`"
         ) from None
-    by_ending = defaultdict(list)
-    for key, name in _file_names(content, path).items():
-        for ending in _endings(name):
-            by_ending[ending].append(key)
+    by_name = ByEnding((name, key) for key, name in _file_names(content, path).items())
 
-    owners: dict[str, str] = {}
-    for name in said:
-        keys = next((by_ending[ending] for ending in _endings(name) if ending in by_ending), [])
-        keys = [name] if name in by_id else keys or [_id(PureWindowsPath(name).stem)]
-        if len(keys) > 1 or keys[0] in owners:
-            raise InputError(f"{path}: cannot tell which references are those of {name}; photos share that name")
-        if keys[0] not in by_id:
-            raise InputError(f"{path}: has no reference captions for the photo {name}")
-        owners[keys[0]] = name
-    return [by_id[key] for key in owners]
+    def keys_of(name: str) -> list[str]:
+        return [name] if name in by_id else by_name.find(name) or [_id(PureWindowsPath(name).stem)]
+
+    return keys_of, lambda key: by_id.get(key, [])
+
+
+def _folder_references(folder: Path) -> References:
+    """a.txt is of a.jpg, in the folder whose path ends most like the photo's. 007.txt is also of the id 7."""
+    files = defaultdict[str, list[Path]](list)
+    for file in sorted(folder.rglob("*"), key=lambda file: file.suffix.lower() != ".txt"):
+        name = file.relative_to(folder)
+        is_hidden = any(part.startswith(".") for part in name.parts)
+        if file.suffix.lower() in (".txt", ".caption") and not is_hidden and file.is_file():
+            files[name.with_suffix("").as_posix()].append(file)
+    by_name = ByEnding((key, key) for key in files)
+    by_id = ByEnding((_id(PureWindowsPath(key).name), key) for key in files)
+
+    def keys_of(name: str) -> list[str]:
+        return by_name.find(os.path.splitext(name)[0]) or by_id.find(_id(name))
+
+    return keys_of, lambda key: next(filter(None, map(read_lines, files[key])), [])
 
 
 def _file_names(content: dict[str, Any], path: Path) -> dict[str, str]:
@@ -117,11 +146,6 @@ def _file_names(content: dict[str, Any], path: Path) -> dict[str, str]:
         }
     except (KeyError, TypeError):
         raise InputError(f"{path}: every entry of `images` needs an `id`") from None
-
-
-def _endings(name: str) -> list[tuple[str, ...]]:
-    parts = PureWindowsPath(name).parts  # which splits at both kinds of slash
-    return [parts[at:] for at in range(len(parts))]
 
 
 def _id(value: object) -> str:
