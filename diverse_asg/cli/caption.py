@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -11,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from diverse_asg.cli.convert import Ids, ResultFormat, check_ids
 from diverse_asg.cli.shared import (
-    Count,
     Detector,
     Device,
     Encoder,
@@ -24,30 +26,45 @@ from diverse_asg.cli.shared import (
     load_captioner,
 )
 from diverse_asg.errors import InputError, require
+from diverse_asg.io.console import note
 from diverse_asg.io.files import write_text
-from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
+from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, MAX_CAPTIONS, Options
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
     from diverse_asg.graph import Graph
+    from samplers import Sampler
 
 
 def caption(
     images: Annotated[list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are read recursively.")],
-    n: Count = 10,
+    n: Annotated[
+        int | None,
+        Option("-n", "--count", min=1, max=MAX_CAPTIONS, help="Captions a photo.  [default: 10; 1 for coco-results]"),
+    ] = None,
     seed: Seed = 0,
     diversity: Annotated[float, Option(min=0, max=1, help="From safest to most varied.")] = DEFAULT_DIVERSITY,
     detail: Annotated[Literal["low", "medium", "high"], Option(help="The size of the graphs.")] = "medium",
     focus: Annotated[str | None, Option(metavar="X1,Y1,X2,Y2", help="Keep every caption on this region.")] = None,
-    sampler: Annotated[str, Option(metavar="NAME", help="grow, coverage, triple, or a plug-in's.")] = DEFAULT_SAMPLER,
+    sampler: Annotated[
+        str, Option(metavar="NAME", help="grow, coverage, triple, a plug-in's, or module:function.")
+    ] = DEFAULT_SAMPLER,
+    avoid: Annotated[
+        list[str] | None, Option(metavar="WORD,WORD,@colours", help="Never say these, in any inflection. Repeatable.")
+    ] = None,
+    people: Annotated[Literal["as-seen", "neutral"], Option(help="neutral says no gender and no age.")] = "as-seen",
+    subject: Annotated[str | None, Option(metavar="NAME", help="What every caption calls the main subject.")] = None,
+    prefix: Annotated[str, Option(metavar="TEXT", help="Goes before each caption, such as a trigger word.")] = "",
+    min_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
+    max_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
+    long: Annotated[bool, Option("--long", help="Paragraphs of 30 to 80 words, in place of sentences.")] = False,
     graph: Annotated[Path | None, Option(metavar="FILE", help="Say each graph in this file; sample none.")] = None,
     verify: Verify = False,
-    form: Annotated[
-        Literal["table", "json", "jsonl", "coco", "csv", "txt", "html"] | None,
-        Option("--format", help="[default: by the suffix of --output, else table]"),
-    ] = None,
+    form: ResultFormat = None,
+    ids: Ids = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Written as it goes; a rerun does the rest.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace captions that exist.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start --output again, or replace .txt files.")] = False,
+    redo: Annotated[bool, Option("--redo", help="Caption these photos again, and keep all other entries.")] = False,
     model: Model = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -56,21 +73,44 @@ def caption(
     language_model: LanguageModel = None,
 ) -> None:
     """Caption photos."""
-    import samplers
     from diverse_asg.graph import read_graphs
-    from diverse_asg.output.destination import Destination
+    from diverse_asg.output.destination import STANDARD_OUTPUT, Destination
     from diverse_asg.output.job import Job
     from diverse_asg.output.settings import RunSettings
     from diverse_asg.runtime.world import World
+    from samplers import SamplerError
 
     if graph and focus:
         raise typer.BadParameter("--focus steers the sampler, which --graph replaces; give only one of them")
+    if redo and overwrite:
+        raise typer.BadParameter("--redo keeps the other photos' entries, and --overwrite does not; give only one")
+    if redo and form != "txt" and output in (None, STANDARD_OUTPUT):
+        raise typer.BadParameter("--redo needs the --output that holds the earlier results")
+    check_ids(form, ids)
+    destination = Destination(form, output, overwrite, redo, ids)
     try:
-        samplers.find(sampler)
-        options = Options(n, seed, sampler, diversity, detail, _box(focus), verify)
+        options = Options(
+            n or destination.usual_count or Options.n,
+            seed,
+            sampler,
+            diversity,
+            detail,
+            _box(focus),
+            verify,
+            avoid=avoid or (),
+            people=people,
+            subject=subject,
+            prefix=prefix,
+            min_words=min_words,
+            max_words=max_words,
+            long=long,
+        )
+        draw = _find_sampler(sampler)
     except (LookupError, InputError) as error:
         raise typer.BadParameter(str(error)) from None
-    graphs = graph and read_graphs(graph)
+    graphs, world = graph and read_graphs(graph), World.join()
+    if graphs and n not in (None, len(graphs)) and world.leads:
+        note(f"note: a graph gives one caption, so -n {n} has no effect; for more, list several graphs in {graph}")
     settings = RunSettings(options, _digest(graphs) if graphs else None, model, precision)
     load = partial(
         load_captioner if graphs else partial(_load_whole, verify=verify),
@@ -80,8 +120,12 @@ def caption(
         detector=detector,
         language_model=language_model,
     )
-    job = Job(load, asdict(options) | {"graph": graphs}, World.join())
-    if not job.run(images, Destination(form, output, overwrite), settings):
+    job = Job(load, asdict(options) | {"sampler": draw, "graph": graphs}, world)
+    try:
+        all_done = job.run(images, destination, settings)
+    except SamplerError as error:
+        raise InputError(f"{sampler}: {error}") from None
+    if not all_done:
         raise typer.Exit(1)
 
 
@@ -137,6 +181,17 @@ def serve(
         language_model=language_model,
     )
     run(load, port, browser)
+
+
+def _find_sampler(name: str) -> "str | Sampler":
+    """The pipeline imports no module by name, since the page's requests reach it too; so it is given the function."""
+    import samplers
+
+    if ":" not in name:
+        samplers.find(name)
+        return name
+    sys.path.append(os.getcwd())  # an installed command does not look there by itself
+    return samplers.find(name, may_import=True)
 
 
 def _box(text: str | None) -> Any:

@@ -15,7 +15,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
 from diverse_asg.io.folders import photos_in
 from diverse_asg.output.destination import Destination
-from diverse_asg.output.records import sha256_of
+from diverse_asg.output.records import Entry, sha256_of
 from diverse_asg.output.settings import RunSettings, Used
 from diverse_asg.output.sinks import Sink
 from diverse_asg.photo import load_photo
@@ -58,7 +58,7 @@ class Job:
                     advance(1)
             sink.finish(settings.asked)
         if (kept := len(images) - len(remaining)) or len(images) > 1:
-            done_before = f", {kept} already done (--overwrite redoes them)" if kept else ""
+            done_before = f", {kept} already done (--redo captions them again)" if kept else ""
             note(
                 f"{self.captioned} captioned{done_before}, {self.failed} failed, in {time.monotonic() - started:.0f} s"
             )
@@ -115,7 +115,7 @@ class Job:
         result, used = outcome
         recorded = settings.record(used, sink.precisions)
         try:
-            sink.write(result, recorded)
+            sink.write(Entry(result, recorded, result.image))
         except InputError as error:
             return self._fail(error)
         self.captioned += 1

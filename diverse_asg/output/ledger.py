@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import check_version
+from diverse_asg.output.records import Entry, path_from
 
 VERSION = 1
 NAME = ".diverse-asg.pictures"
@@ -20,6 +22,8 @@ class Origin(BaseModel):
     file: str
     sha256: str | None
     precision: str
+    path: str | None = None  # of the photo, from this folder
+    checksum: int | None = None  # of the text, if it came straight from the model
 
 
 class Ledger:
@@ -29,8 +33,15 @@ class Ledger:
     def origin(self, text_file: Path) -> Origin | None:
         return self._folder(text_file.parent / NAME).get(text_file.name)
 
-    def add(self, text_file: Path, sha256: str | None, precision: str) -> None:
-        origin = Origin(version=VERSION, file=text_file.name, sha256=sha256, precision=precision)
+    def add(self, text_file: Path, entry: Entry, text: bytes) -> None:
+        origin = Origin(
+            version=VERSION,
+            file=text_file.name,
+            sha256=entry.result.sha256,
+            precision=str(entry.settings.get("precision", "auto")),
+            path=path_from(text_file.parent.resolve(), entry.place),
+            checksum=None if entry.content else zlib.crc32(text),
+        )
         with (text_file.parent / NAME).open("ab") as file:
             file.write(b"\n" + json.dumps(dict(origin)).encode())  # on a new line even after a half-written one
 

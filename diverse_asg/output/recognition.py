@@ -23,11 +23,16 @@ def still_to_do(images: Sequence[str], records: Sequence[Record], results: Path)
     return _Recogniser(records, results).still_to_do(images) if records else list(images)
 
 
+def entries_of(images: Sequence[str], records: Sequence[Record], results: Path) -> dict[str, list[int]]:
+    """Each photo once, with the numbers of its records, also if it has changed since. A new photo has none."""
+    return _Recogniser(records, results).entries_of(images)
+
+
 class _Recogniser:
     def __init__(self, records: Sequence[Record], results: Path) -> None:
         self.records, self.results, self.folder = records, results, results.resolve().parent
         self.sha256, self.place = cache(sha256_of), cache(place_of)
-        self.unclaimed = set(range(len(records)))
+        self.unclaimed, self.claimed = set(range(len(records))), dict[str, int]()
         self.by_place, self.by_name = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
         for number, record in enumerate(records):
             self.by_name[os.path.normpath(record.image)].append(number)
@@ -35,6 +40,20 @@ class _Recogniser:
                 self.by_place[place].append(number)
 
     def still_to_do(self, images: Sequence[str]) -> list[str | InputError]:
+        return [self._verdict(image) for image in self._unknown(images)]
+
+    def entries_of(self, images: Sequence[str]) -> dict[str, list[int]]:
+        once = list({self.place(image): image for image in images}.values())
+        self._unknown(once)
+        entries = {}
+        for image in once:
+            numbers = {number for number in self._own(image) if number in self.unclaimed}
+            numbers |= {self.claimed[image]} if image in self.claimed else set()
+            entries[image if numbers else self._new_name(image)] = sorted(numbers)
+        return entries
+
+    def _unknown(self, images: Sequence[str]) -> list[str]:
+        """Those that no record answers for."""
         unknown = {}
         with progress("checking", len(images), "photos") as advance:
             for position, image in enumerate(images):
@@ -42,7 +61,7 @@ class _Recogniser:
                     unknown[position] = image
                 advance(1)
         moved = self._moved(unknown)
-        return [self._verdict(image) for position, image in unknown.items() if position not in moved]
+        return [image for position, image in unknown.items() if position not in moved]
 
     def _places(self, number: int) -> list[str]:
         """Where a record's photo may be, the likeliest first."""
@@ -63,6 +82,7 @@ class _Recogniser:
         for number in candidates:
             if number in self.unclaimed and self._fits(number, image):
                 self.unclaimed.remove(number)
+                self.claimed[image] = number
                 return True
         return False
 
@@ -97,13 +117,20 @@ class _Recogniser:
 
     def _verdict(self, image: str) -> str | InputError:
         """The name under which to caption a photo that no record answers for, or why it must be left."""
-        place = self.place(image)
-        own = [number for number in self.by_place[place] if self._home(number) == place]
+        own = self._own(image)
         if own and not any(self._fits(number, image) for number in own):
             return InputError(
                 f"{image}: has changed since it was captioned, so its captions in {self.results} are of another "
-                "picture; pass --overwrite to start again, or caption it to another --output"
+                "picture; pass --redo with this photo to caption it again"
             )
+        return self._new_name(image)
+
+    def _own(self, image: str) -> list[int]:
+        place = self.place(image)
+        return [number for number in self.by_place[place] if self._home(number) == place]
+
+    def _new_name(self, image: str) -> str:
+        place, own = self.place(image), self._own(image)
         if any(number not in own for number in self.by_name[os.path.normpath(image)]):
             note(f"note: {image}: {self.results} holds another photo of this name, so this one is written as {place}")
             return place

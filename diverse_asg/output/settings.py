@@ -12,7 +12,7 @@ from diverse_asg.decoders.choice import choose_model
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.options import FAST, Options
-from diverse_asg.output.formats import Settings
+from diverse_asg.output.records import Settings
 from diverse_asg.output.sinks import REMEDY
 
 
@@ -47,7 +47,10 @@ class RunSettings:
             self.model, self.asked["model"] = Path(FAST), begun_with
         for before in earlier:
             if changes := self._changes(before):
-                raise InputError(f"{output}: written with different settings ({'; '.join(changes)}); {REMEDY}")
+                raise InputError(
+                    f"{output}: written with different settings ({'; '.join(changes)}); "
+                    f"pass --redo to replace only these photos' captions, {REMEDY}"
+                )
         if follows:
             note(f"note: {output}: was begun with the fast model, so this run goes on with it")
 
@@ -57,7 +60,11 @@ class RunSettings:
         asked = now.pop("precision_asked")
         if before.get("precision") != asked:
             before["precision"] = before.get("precision_asked", before.get("precision"))
-        return [f"{key} was {before.get(key)}, now {value}" for key, value in now.items() if before.get(key) != value]
+        return [
+            f"{key} was {_shown(before.get(key))}, now {_shown(value)}"
+            for key, value in now.items()
+            if before.get(key) != value
+        ]
 
     def record(self, used: Used, earlier_precisions: Collection[str]) -> Settings:
         """The settings of one result. Another precision gets a note; another model is refused."""
@@ -73,6 +80,10 @@ class RunSettings:
                 note(f"note: {self._output}: earlier photos were captioned in {before}; these are in {used.precision}")
             self._precisions.add(used.precision)
         return self.asked | {"precision": used.precision}
+
+
+def _shown(value: object) -> object:
+    return "empty" if value in ("", []) else value
 
 
 def _plain(options: Options) -> dict[str, Any]:

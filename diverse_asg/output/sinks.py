@@ -8,9 +8,8 @@ from typing import BinaryIO, Protocol
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
-from diverse_asg.output.formats import Format, Settings
-from diverse_asg.output.records import Record
-from diverse_asg.result import Result
+from diverse_asg.output.formats import Format
+from diverse_asg.output.records import Entry, Record, Settings
 
 REMEDY = "pass --overwrite to start again, or choose another --output"
 
@@ -24,7 +23,7 @@ class Sink(Protocol):
     def remaining(self, images: Sequence[str]) -> list[str | InputError]:
         """The photos still to do; one that cannot be written gives the reason in its place."""
 
-    def write(self, result: Result, settings: Settings) -> None: ...
+    def write(self, entry: Entry) -> None: ...
 
     def finish(self, settings: Settings) -> None: ...
 
@@ -47,13 +46,14 @@ class Stream:
     def __init__(self, file: BinaryIO, form: Format) -> None:
         self.file, self.form, self.written = file, form, list[Record]()
         self.earlier, self.precisions = list[Settings](), set[str]()
+        self.header_settings: Settings | None = None  # if not those of the first entry
 
     def remaining(self, images: Sequence[str]) -> list[str | InputError]:
-        return list(images)
+        return self.form.admit(images)
 
-    def write(self, result: Result, settings: Settings) -> None:
-        self._send(self.form.item(result, len(self.written), settings), settings)
-        self.written.append(Record.of(result))
+    def write(self, entry: Entry) -> None:
+        self._send(self.form.item(entry, len(self.written)), self.header_settings or entry.settings)
+        self.written.append(Record.of(entry))
 
     def finish(self, settings: Settings) -> None:
         self._send(self.form.footer(self.written), settings)

@@ -11,10 +11,9 @@ from pathlib import Path
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import progress
 from diverse_asg.io.files import check_version, read_json, write_json, write_text
-from diverse_asg.output.formats import Settings
 from diverse_asg.output.ledger import Ledger
-from diverse_asg.output.records import sha256_of
-from diverse_asg.output.sinks import REMEDY
+from diverse_asg.output.records import Entry, Settings, sha256_of
+from diverse_asg.output.sinks import REMEDY, encode
 from diverse_asg.result import Result
 
 VERSION = 1
@@ -54,41 +53,52 @@ class TextFiles:
     def _verdict(self, image: str, target: Path) -> str | InputError | None:
         """The photo if it is to do, None if it is done, or why it can be neither."""
         try:
-            if self.overwrite or not _holds_text(target):
+            if self.overwrite or not holds_text(target):
                 folder = next(filter(os.path.exists, target.absolute().parents))
                 return image if os.access(folder, os.W_OK) else _skipped(image, target, "its folder is read-only")
-            origin = self.ledger.origin(target)
+            return self._verdict_on_text(image, target)
         except OSError as error:
             return _skipped(image, error.filename or target, error.strerror)
+
+    def _verdict_on_text(self, image: str, target: Path) -> str | InputError | None:
+        origin = self.ledger.origin(target)
         if origin and origin.sha256 and sha256_of(image) not in (origin.sha256, None):
             return InputError(
                 f"{image}: has changed, or is another picture than {target} was written for; "
-                "delete that file to caption it again"
+                "pass --redo with this photo, or delete that file, to caption it again"
             )
         self.precisions |= {origin.precision} if origin else set()
         return None
 
-    def write(self, result: Result, settings: Settings) -> None:
-        target = self.target(result.image)
+    def write(self, entry: Entry) -> None:
+        result, target, text = entry.result, self.target(entry.place), lines_of(entry.result)
         try:
-            # Another run's, or under a name that differs only in case on a disk that ignores case.
-            if not self.overwrite and _holds_text(target):
-                raise InputError(f"{result.image}: refused, because {target} has appeared since the run began")
-            if self.folder is not None and not self._has_settings:
-                write_json(self.folder / SETTINGS, {"version": VERSION, **settings})
+            self._make_way(result.image, target)
+            if self.folder is not None and not self._has_settings and entry.content is None:
+                write_json(self.folder / SETTINGS, {"version": VERSION, **entry.settings})
                 self._has_settings = True
-            write_text(target, "".join(f"{caption.text}\n" for caption in result.captions))
+            write_text(target, text)
         except OSError as error:
             if error.errno in DISK_FULL:
                 raise
             raise _skipped(result.image, target, error.strerror) from None
         try:
-            self.ledger.add(target, result.sha256, settings["precision"])
+            self.ledger.add(target, entry, encode(text))
         except PermissionError as error:
             raise InputError(f"{result.image}: captioned, but {error.filename}: {error.strerror}") from None
 
+    def _make_way(self, image: str, target: Path) -> None:
+        # Another run's, or under a name that differs only in case on a disk that ignores case.
+        if not self.overwrite and holds_text(target):
+            raise InputError(f"{image}: refused, because {target} has appeared since the run began")
+
     def finish(self, settings: Settings) -> None:
         """Each file was whole as soon as it appeared."""
+
+
+def lines_of(result: Result) -> str:
+    """A line break inside a caption would make two of it."""
+    return "".join(" ".join(caption.text.splitlines()) + "\n" for caption in result.captions)
 
 
 def common_folder(arguments: Sequence[str]) -> str | None:
@@ -108,7 +118,7 @@ def mirrored(image: str, root: str | None) -> str:
     return os.path.join(*re.findall(r"[^\\/:?]+", drive), rest.lstrip(os.sep))
 
 
-def _holds_text(path: Path) -> bool:
+def holds_text(path: Path) -> bool:
     """Tools for data sets leave empty files as placeholders, some with a line end or a byte order mark."""
     return path.is_file() and bool(path.read_text("utf-8-sig", errors="replace").strip())
 

@@ -33,17 +33,21 @@ class Machine:
         vision = SimpleNamespace(runtime=runtime)
         return SimpleNamespace(choice=choice, vision=vision, classifier=None, caption_many=self.caption_many)
 
-    def caption_many(self, images, **_):
+    def caption_many(self, images, **options):
+        self.options = options
         for photo in map(load_photo, images):
             if self.error:
                 raise self.error
             self.seen.append(photo.name)
-            texts = (f"{word} {photo.image.getpixel((0, 0))[0]}" for word in ("red", "shade"))
+            texts = (
+                f"{options['prefix']} {word} {photo.image.getpixel((0, 0))[0]}".strip() for word in ("red", "shade")
+            )
             captions = tuple(
                 Caption(text, 0.5, GRAPH, (Word(text, "object", ("r1",)),), confidence)
                 for text, confidence in zip(texts, self.confidences, strict=True)
             )
-            yield Result(photo.name, photo.width, photo.height, captions, Diversity(1, 1, None, None), self.notes)
+            diversity = Diversity(1.0, 1.0, None, None)
+            yield Result(photo.name, photo.width, photo.height, captions, diversity, self.notes)
 
 
 @pytest.fixture

@@ -103,3 +103,14 @@ def test_a_model_without_its_classifier_fails_once_but_says_a_drawn_graph(cli, m
     assert (outcome.status, outcome.err.count("\n"), "no relations.json" in outcome.err) == (1, 1, True)
     (tmp_path / "graph.json").write_text('{"objects": [{"id": "a", "box": [0, 0, 9, 9]}]}')
     assert "4 captioned, 0 failed" in cli(*command, "--graph", tmp_path / "graph.json").err
+
+
+def test_a_photo_is_redone_with_a_sampler_of_the_users(caption, photos, tmp_path, monkeypatch):
+    (tmp_path / "lone.py").write_text("def draw(full, random, wish):\n    return full.subgraph([next(iter(full))])")
+    monkeypatch.syspath_prepend(tmp_path)
+    caption(photos, "-o", path := tmp_path / "out.jsonl")
+    before = results(path.read_text())
+    assert "person" not in caption(photos / "b.png", "-o", path, "--redo", "--sampler", "lone:draw").err
+    first, redone, *others = results(path.read_text())
+    assert [first, *others] == [before[0], *before[2:]]
+    assert (redone["settings"]["sampler"], redone["captions"][0]["graph"]["relations"]) == ("lone:draw", [])

@@ -1,7 +1,12 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diverse_asg.output.formats import _inert, as_typed
 
 NOTES = ("=doubtful", "<b>\x1b")
 
@@ -47,3 +52,19 @@ def test_html(shown):
 @pytest.mark.parametrize("form", ["table", "html", "coco", "json"])
 def test_no_confidence_is_shown_where_there_is_none(run, form):
     assert "confidence" not in run("photos", form, None).out
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "html", "json", "coco", "imagefolder"])
+def test_a_caption_stays_text(run, cli, form):
+    result = json.loads(run("photos/b.png", "json", None).out)
+    result["captions"][0]["text"] = '=1+1 "<img src=x>\x1b[2J\x9b'
+    Path("result.json").write_text(json.dumps(result))
+    shown = cli("convert", "result.json", "--format", form).out
+    assert ("=1+1" in shown, "\x1b" in shown, "\x9b" in shown) == (True, False, False)
+    assert {"csv": "\"'=1+1" in shown, "html": "<img src=x>" not in shown}.get(form, True)
+
+
+@given(st.text("'=+-@ a\uff1d"))
+def test_a_cell_is_no_formula_and_reads_back_as_typed(text):
+    assert not _inert(text).lstrip().startswith(tuple("=+-@\uff1d"))
+    assert as_typed(_inert(text)) == text

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from diverse_asg.output.json_lines import _is_cut_short
+from diverse_asg.output.json_lines import is_cut_short
 
 
 def test_every_start_of_a_line_of_ours_is_known_as_one(run, paint):
@@ -13,7 +13,7 @@ def test_every_start_of_a_line_of_ours_is_known_as_one(run, paint):
     for length in range(1, len(line)):
         with pytest.raises(json.JSONDecodeError) as caught:
             json.loads(line[:length].decode().strip())
-        assert _is_cut_short(line[:length], caught.value), line[:length]
+        assert is_cut_short(line[:length], caught.value), line[:length]
 
 
 @pytest.mark.parametrize(("share", "left"), [(0.003, 4), (0.3, 3), (0.9, 1)])

@@ -1,0 +1,167 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from diverse_asg import InputError, Result
+from diverse_asg.output.convert import convert
+
+RESULTS = Path("results.jsonl")
+NAMES = ["photos/a.png", "photos/b.png", "photos/c.png", "photos/sub/a.png"]
+SAID = [[f"red {red}", f"shade {red}"] for red in (0, 40, 80, 120)]
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def said(path):
+    return [[caption["text"] for caption in result["captions"]] for result in lines(path)]
+
+
+@pytest.fixture
+def results(run, machine):
+    machine.confidences, machine.notes = (0.9, 0.25), ("=doubtful",)
+    run("photos", "jsonl", RESULTS)
+
+
+@pytest.fixture
+def reviewed(results):
+    first, second, third, last = lines(RESULTS)
+    first["captions"] = []
+    second["captions"][0] |= {"text": "=my\n<b>words", "alignment": [], "edited": True, "by": "me"}
+    third["captions"][0]["text"] = "typed in an editor"
+    last |= {"tags": ["kept"], "captions": [{"text": "bare"}]}
+    RESULTS.write_text("".join(json.dumps(result) + "\n" for result in (first, second, third, last)), "utf-8-sig")
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "coco", "csv", "html", "table", "imagefolder"])
+def test_converting_gives_what_captioning_would(run, cli, results, form):
+    run("photos", form, "direct.x")
+    assert cli("convert", RESULTS, "--format", form, "-o", "converted.x").err == "4 converted, 0 failed\n"
+    assert Path("converted.x").read_bytes() == Path("direct.x").read_bytes()
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "coco", "csv", "imagefolder", "txt"])
+def test_each_format_is_read_from_any_folder(run, tmp_path, form):
+    source = "photos" if form == "txt" else "source.x"
+    run("photos", form, None if form == "txt" else source)
+    os.chdir(tmp_path)
+    assert convert(Path("work", source), "back.jsonl").written == 4
+    assert said("back.jsonl") == SAID
+    assert [result["path"] for result in lines("back.jsonl")] == [f"work/{name}" for name in NAMES]
+    assert {(result.width, result.height) for result in map(Result.from_dict, lines("back.jsonl"))} == {(16, 12)}
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "coco", "csv"])
+def test_files_of_release_0_1(run, form):
+    shutil.copytree(Path(__file__).parent / "release_0_1", ".", dirs_exist_ok=True)
+    convert(f"finished.{form}", "again.csv")
+    rows = [
+        [row[:4] for row in csv.reader(Path(name).read_text().splitlines())] for name in ("again.csv", "finished.csv")
+    ]
+    assert rows[0] == rows[1]
+    assert convert(f"finished.{form}", format="txt").written == 4
+    assert Path("photos/sub/a.txt").read_text() == "old one\nold two\n"
+
+
+def test_a_stopped_run(cli, results):
+    RESULTS.write_text(RESULTS.read_text()[:-30])
+    assert "half-written result, which is left out\n3 converted" in cli("convert", RESULTS).err
+
+
+@pytest.mark.parametrize("form", ["coco", "csv", "html", "table", "imagefolder"])
+def test_a_review_shows_in_every_format(cli, reviewed, form):
+    outcome = cli("convert", RESULTS, "--format", form)
+    assert (outcome.status, "3 converted, 1 left out for having no captions" in outcome.err) == (0, True)
+    assert all(words in outcome.out for words in ("=my", "typed in an editor", "bare"))
+    assert not any(words in outcome.out for words in ("red 40", "red 80", "photos/a.png"))
+    if form == "coco":
+        assert len(json.loads(outcome.out)["annotations"]) == 5
+
+
+def test_json_keeps_all_of_a_review(run, reviewed):
+    convert(RESULTS, "all.json")
+    convert("all.json", "back.jsonl")
+    first, second, third, last = lines("back.jsonl")
+    assert (first["captions"], second["captions"][0]["by"], last["tags"]) == ([], "me", ["kept"])
+    assert [(c["edited"], c["alignment"]) for c in (second["captions"][0], third["captions"][0])] == [(True, [])] * 2
+    assert "0 captioned, 4 already done" in run("photos", "jsonl", "back.jsonl").err
+
+
+def test_txt_is_replaced_only_on_request(run, cli, reviewed):
+    run("photos", "txt", None)
+    outcome = cli("convert", RESULTS, "--format", "txt")
+    assert (outcome.status, outcome.err.count("--overwrite"), Path("photos/b.txt").read_text()[:3]) == (1, 4, "red")
+    assert cli("convert", RESULTS, "--format", "txt", "--overwrite").status == 0
+    assert [Path(f"photos/{name}.txt").read_text() for name in "ab"] == ["", "=my <b>words\nshade 40\n"]
+    assert cli("convert", RESULTS, "--format", "txt").status == 0
+    assert "b.txt.replaced" in run("photos/b.png", "txt", None, "--redo").err
+
+
+def test_txt_names_a_shared_file_and_missing_or_changed_photos(run, cli, paint):
+    paint("photos/c.bmp", 7)
+    run("photos", "jsonl", RESULTS)
+    os.remove("photos/a.png")
+    paint("photos/b.png", 41)
+    err = cli("convert", RESULTS, "--format", "txt").err
+    assert all(part in err for part in ("a.png: is not at", "b.png: has changed", "c.png: refused", "3 converted"))
+    convert(RESULTS, "out", format="txt", n=1)
+    assert [Path("out", name).read_text() for name in ("a.txt", "sub/a.txt")] == ["red 0\n", "red 120\n"]
+
+
+def test_a_csv_as_a_spreadsheet_saves_it(run):
+    rows = [
+        "image;rank;caption;score",
+        "photos/b.png;2;'=b;0,25",
+        "photos/a.png;1;'tis é;",
+        'photos/b.png;1;"a;";1',
+        ";;;",
+    ]
+    Path("sheet.csv").write_text("\r\n".join(rows), "utf-8-sig", newline="")
+    convert("sheet.csv", "back.jsonl")
+    assert said("back.jsonl") == [["a;", "=b"], ["'tis é"]]
+    assert lines("back.jsonl")[0]["captions"][1]["score"] == 0.25
+
+
+def test_no_file_is_lost(cli, results):
+    before = RESULTS.read_bytes()
+    os.symlink(RESULTS, "link.csv")
+    assert "is being read" in cli("convert", RESULTS, "-o", "link.csv", "--overwrite").err
+    Path("mine.json").write_text("mine")
+    assert "exists; pass --overwrite" in cli("convert", RESULTS, "-o", "mine.json").err
+    assert cli("convert", RESULTS, "-o", "mine.json", "--format", "coco-results", "--overwrite").status == 1
+    assert (RESULTS.read_bytes(), Path("mine.json").read_text()) == (before, "mine")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "holds no results"),
+        ("[]", "holds no results"),
+        ("<!doctype html>", "convert reads jsonl"),
+        ("[\n{}", "if its run was stopped"),
+        ("[3]", "entry 1: needs `image`"),
+        ('{"image": "a", "captions": []}\nmine', "line 2: not valid JSON"),
+        ('{"version": 2, "image": "a", "captions": []}', "format version 2"),
+        ('[{"image_id": 1, "caption": "a"}]', "do not name their photos"),
+        ('{"annotations": []}', "needs `images`"),
+        ('image,rank,caption\n"a.png",1,"cut', "is not a whole row"),
+    ],
+)
+def test_what_cannot_be_read(tmp_path, content, cause):
+    (tmp_path / "results").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        convert(tmp_path / "results", tmp_path / "out.csv")
+
+
+def test_it_loads_no_torch(reviewed):
+    code = "import sys; from diverse_asg.output.convert import convert; convert(*sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, RESULTS.resolve(), Path("out.html").resolve()]
+    modules = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True).stdout
+    assert "torch" not in modules.split()

@@ -1,0 +1,104 @@
+"""`imagefolder` and `coco-results`, as the libraries that they are for read them."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from pycocotools.coco import COCO
+
+from diverse_asg.output.convert import convert
+
+IDS = {"a.png": 11, "b.png": "twelve", "c.png": 13, "sub/a.png": 14}
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)  # or it reports each load to its makers
+
+    def load(folder):
+        rows = datasets.load_dataset("imagefolder", data_dir=folder, cache_dir=str(tmp_path / "cache"))["train"]
+        return sorted((row["image"].getpixel((0, 0))[0], row["text"], row["captions"]) for row in rows)
+
+    return load
+
+
+def expected(*reds):
+    return [(red, f"red {red}", [f"red {red}", f"shade {red}"]) for red in reds]
+
+
+def test_datasets_loads_what_caption_wrote(run, load, paint):
+    paint("elsewhere/é [1].png", 7)
+    os.symlink("../elsewhere", "photos/linked")
+    assert "note" not in run("photos", "imagefolder", "photos").err
+    assert load("photos") == expected(0, 7, 40, 80, 120)
+
+
+def test_datasets_loads_a_copy_of_the_photos_without_the_dropped_one(run, load):
+    run("photos", "jsonl", "out/results.jsonl")
+    first, *others = Path("out/results.jsonl").read_text().splitlines()
+    Path("out/results.jsonl").write_text("\n".join([json.dumps(json.loads(first) | {"captions": []}), *others]))
+    shutil.copytree("photos", "set")
+    convert("out/results.jsonl", "set/metadata.jsonl")
+    assert load("set") == expected(40, 80, 120)
+
+
+def test_photos_outside_the_folder_get_one_note(run):
+    assert run("photos", "imagefolder", "set").err.count("loads no photo outside") == 1
+    assert json.loads(Path("set/metadata.jsonl").read_text().splitlines()[0])["file_name"] == "../photos/a.png"
+
+
+def annotate(ids):
+    images = [{"id": key, "file_name": name} for name, key in ids.items()]
+    Path("ids.json").write_text(json.dumps({"images": images, "annotations": []}))
+
+
+def loaded(path):
+    return {key: [e["caption"] for e in found] for key, found in COCO("ids.json").loadRes(path).imgToAnns.items()}
+
+
+def test_ids_come_from_the_annotations(run, cli):
+    annotate(IDS)
+    run("photos", "jsonl", "results.jsonl")
+    assert cli("convert", "results.jsonl", "--format", "coco-results", "--ids", "ids.json", "-o", "r.json").status == 0
+    assert loaded("r.json") == {11: ["red 0"], "twelve": ["red 40"], 13: ["red 80"], 14: ["red 120"]}
+    convert("results.jsonl", "r.json", format="coco-results", ids="ids.json", n=2, overwrite=True)
+    assert loaded("r.json")[14] == ["red 120", "shade 120"]
+
+
+def test_caption_resumes_and_redoes_them(run, cli, machine):
+    annotate(IDS)
+    for more in (["photos/sub"], ["photos"], ["photos/c.png", "--redo", "--prefix", "new"], ["photos"]):
+        assert cli("caption", *more, "--format", "coco-results", "--ids", "ids.json", "-o", "r.json").status == 0
+    assert (machine.options["n"], len(machine.seen)) == (1, 5)
+    assert [loaded("r.json")[key][0] for key in IDS.values()] == ["red 0", "red 40", "new red 80", "red 120"]
+
+
+def test_ids_come_from_numbers_and_a_photo_without_its_own_is_refused_before_it_is_captioned(run, machine, paint):
+    for red, name in enumerate(("000007.png", "7.bmp", "COCO_val2014_000000000042.png", "IMG_5.png")):
+        paint(f"set/{name}", red)
+    annotate({"seven": 7, "forty-two": 42})
+    for options in ((), ("--ids", "ids.json")):
+        outcome = run("set", "coco-results", "r.json", "--overwrite", *options)
+        assert (outcome.status, len(machine.seen), "share the id 7" in outcome.err) == (1, 2, True)
+        assert {key: texts[0] for key, texts in loaded("r.json").items()} == {7: "red 0", 42: "red 2"}
+        assert "share the id 7" in run("set", "coco-results", "r.json", *options).err
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ([], "not a COCO annotation file"),
+        ({"images": []}, "is not among the images"),
+        (
+            {"images": [{"id": key, "file_name": f"{key}/b.png"} for key in (1, 2)]},
+            "2 images of ids.json have this name",
+        ),
+    ],
+)
+def test_annotations_that_do_not_tell(run, content, cause):
+    Path("ids.json").write_text(json.dumps(content))
+    assert cause in run("photos/b.png", "coco-results", None, "--ids", "ids.json").err
