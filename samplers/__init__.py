@@ -20,9 +20,9 @@ import numpy as np
 from samplers.coverage import coverage
 from samplers.grow import grow
 from samplers.triple import triple
-from samplers.wish import DETAILS, Wish
+from samplers.wish import DETAILS, Detail, Wish
 
-__all__ = ["DETAILS", "Sampler", "SamplerError", "Wish", "find", "names", "sample"]
+__all__ = ["DETAILS", "Detail", "Sampler", "SamplerError", "Wish", "find", "names", "sample"]
 
 Sampler = Callable[[nx.DiGraph, np.random.Generator, Wish], Iterable[nx.DiGraph] | nx.DiGraph]
 GROUP = "diverse_asg.samplers"

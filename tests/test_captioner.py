@@ -69,7 +69,8 @@ def test_too_few_captions_are_not_padded_with_repeats(model):
     assert [note.split()[0] for note in result.notes] == ["nothing", "only"]
 
 
-def test_drawn_graphs_are_said_in_order_and_obeyed(captioner, photo):
+def test_drawn_graphs_are_said_in_order_and_obeyed(captioner, photo, monkeypatch):
+    monkeypatch.setattr("diverse_asg.pipeline.checks.MIN_COLOUR_SHARE", 0)  # the tiny models cannot see colours
     linked = {"objects": [LEFT, RIGHT], "relations": [{"subject": "l", "object": "r"}]}
     graphs = [{"objects": [{**LEFT, "attributes": 1}]}, linked, {"objects": [LEFT, RIGHT]}]
     one, two, _ = captioner.caption(photo, graph=graphs).captions

@@ -67,7 +67,7 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
 
 def _starts(learned: list[float], regions: list[Region]) -> list[float]:
     """The classifier learned from photos of people; SigLIP knows better what any other picture is of."""
-    pulls = SUBJECT_PULL * np.array([region.salience for region in regions])
+    pulls = SUBJECT_PULL * np.array([region.salience**1.5 for region in regions])
     learned = [chance * _trust(region) for chance, region in zip(learned, regions, strict=True)]
     learned[0] *= 1 if regions[0].text else UNNAMED_WHOLE
     starts = np.array(learned) / sum(learned) * max(1 - pulls.sum(), 1 - SUBJECT_PULL) + pulls

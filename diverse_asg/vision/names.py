@@ -32,7 +32,7 @@ PLAUSIBLE = 7.0  # logits below the best name; a general word any further down i
 MAX_NAMES, NEIGHBOURS = 3, 8
 USUAL_PRIOR = -10.0
 VAGUE = frozenset(
-    "garment furniture footwear machine instrument vehicle vegetable citrus container appliance food room".split()
+    "animal garment furniture footwear machine instrument vehicle vegetable citrus container appliance food".split()
 )
 WORN = ("garment", "dress", "uniform", "costume", "armor", "wetsuit", "robe", "gown")
 RARE = 10  # how often a name counts as used if the lexicon lacks it

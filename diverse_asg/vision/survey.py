@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from diverse_asg.text import plural
 from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, union
 from diverse_asg.vision.detector import MAX_GROUPS, MAX_PROPOSALS, Detections
-from diverse_asg.vision.names import Names
+from diverse_asg.vision.names import VAGUE, Names
 from diverse_asg.vision.persons import PERSON, Person, judge_person
 
 # A name's merit for a box is the log of the detector's score, plus these times: the log of how often captions
@@ -122,7 +122,8 @@ class Survey:
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
         for name, chance in self.reading.chances.items():  # or a second look at a wheelbarrow would find "a cart"
-            seen[:, name] += chance * (SUBJECT_BONUS - COMMONNESS * self.names.commonness[name])
+            if self.names.words[name] not in VAGUE:
+                seen[:, name] += chance * (SUBJECT_BONUS - COMMONNESS * self.names.commonness[name])
         return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen - self.names.reluctance
 
     def _named(self, box: Box, name: int, confidence: float, salience: float = 0.0) -> Region:
@@ -146,7 +147,7 @@ class Survey:
             return regions
         for rank, (name, chance) in enumerate(self.reading.chances.items()):
             wanted = chance >= (MIN_FURTHER_SUBJECT if rank else MIN_SUBJECT) and self.reading.kind not in GRAPHICS
-            if wanted and self.names.groups[name] not in UNCOUNTED:
+            if wanted and self.names.groups[name] not in UNCOUNTED and self.names.words[name] not in VAGUE:
                 scores = self.scores[:, name]
                 if self.names.groups[name] == "person":  # asked for a "surfer", the detector may find the board
                     scores = np.sqrt(scores * self.scores[:, self.names.ids[PERSON]])

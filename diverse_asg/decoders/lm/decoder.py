@@ -20,7 +20,7 @@ from diverse_asg.decoders.protocol import Limits, Search, Sentence, Slot
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.text import agree_articles
+from diverse_asg.text import agree_articles, plural
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import WHOLE
 from diverse_asg.vision.scene import Scene
@@ -68,9 +68,13 @@ class LmSpeaker:
 
     def _prompt(self, graph: Graph, limits: Limits) -> Prompt:
         survey, names = self.scene.survey, []
-        for entry in graph.objects:
-            region = survey.region(self.scene.fractions(entry.box))
-            allowed = (noun for noun in survey.nouns_for(region) if limits.banned.isdisjoint(noun.split()))
+        regions = [survey.region(self.scene.fractions(entry.box)) for entry in graph.objects]
+        for region in regions:
+            nouns = survey.nouns_for(region)
+            # "a man on a surfboard", since "a surfer on a surfboard" says one thing twice
+            if region.person and any(not o.person and o.text and o.text[:3] == nouns[0][:3] for o in regions):
+                nouns[0] = plural(region.person.noun) if nouns[0] == plural(nouns[0]) else region.person.noun
+            allowed = (noun for noun in nouns if limits.banned.isdisjoint(noun.split()))
             names.append(next(allowed, SETTING if region.box == WHOLE else UNNAMED))
         for slot in limits.slots:
             names[slot.object] = " ".join(self._stand_in(slot))
