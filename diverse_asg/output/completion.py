@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from diverse_asg.errors import InputError
+from diverse_asg.io.places import place_of
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.output.edits import is_retyped
 from diverse_asg.output.reading import Content
-from diverse_asg.output.records import Entry, place_of
+from diverse_asg.output.records import Entry
 from diverse_asg.photo import load_photo
 from diverse_asg.result import VERSION, Diversity, Result
 from diverse_asg.text import tokenize

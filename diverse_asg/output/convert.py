@@ -10,11 +10,12 @@ from pathlib import Path
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
 from diverse_asg.io.endings import endings
+from diverse_asg.io.places import sha256_of
 from diverse_asg.output.completion import complete, find_photo
 from diverse_asg.output.destination import METADATA, Destination
 from diverse_asg.output.formats import ImageFolder
 from diverse_asg.output.reading import Content, read_contents
-from diverse_asg.output.records import REDONE, Entry, sha256_of
+from diverse_asg.output.records import REDONE, Entry
 from diverse_asg.output.sinks import Stream
 from diverse_asg.output.text_files import TextFiles, holds_text, lines_of
 

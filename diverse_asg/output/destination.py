@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
-
-from filelock import FileLock, Timeout
 
 from diverse_asg.errors import InputError
+from diverse_asg.io.locks import lock_all_names, lock_file_of, only_writer
 from diverse_asg.output.coco_ids import CocoIds
 from diverse_asg.output.formats import FORMATS, CocoResults, Format, JsonLines
 from diverse_asg.output.journal import JournalledFile
@@ -28,7 +26,6 @@ BY_SUFFIX = {".jsonl": "jsonl", ".json": "json", ".csv": "csv", ".html": "html",
 NAMES = (*FORMATS, "coco-results", "txt")
 METADATA = "metadata.jsonl"  # the name that `datasets` looks for
 STANDARD_OUTPUT = Path("-")
-BUSY = "another run is writing to it"
 
 
 @dataclass(frozen=True)
@@ -70,9 +67,9 @@ class Destination:
                 return
             real = Path(os.path.realpath(path))
             form = self._form(real.parent, one_photo)
-            stack.enter_context(_only_writer(real.with_name(f".{real.name}.lock"), path))
+            stack.enter_context(only_writer(lock_file_of(path), path))
             file = stack.enter_context(path.open("a+b"))
-            _lock_all_names(file, path)
+            lock_all_names(file, path)
             rewriter = Rewriter(file, path)
             sink = (JsonLinesFile if self.name == "jsonl" else JournalledFile)(file, path, form, self.overwrite)
             yield Redo(sink, rewriter) if self.redo and sink.records else sink
@@ -86,7 +83,7 @@ class Destination:
                 return
             real = Path(os.path.realpath(path))
             form = self._form(real.parent, one_photo)
-            stack.enter_context(_only_writer(real.with_name(f".{real.name}.lock"), path))
+            stack.enter_context(only_writer(lock_file_of(path), path))
             if real.exists() and any(source and real.samefile(source) for source in inputs):
                 raise InputError(f"{path}: is being read; choose another --output")
             if real.exists() and real.stat().st_size and not self.overwrite:
@@ -105,7 +102,7 @@ class Destination:
         folder = None if self.path == STANDARD_OUTPUT else self.path
         if folder is not None and folder.is_file():
             raise InputError(f"{folder}: is a file, but the txt format needs a folder as --output")
-        with _only_writer(folder / ".diverse-asg.lock", folder) if folder else nullcontext():
+        with only_writer(folder / ".diverse-asg.lock", folder) if folder else nullcontext():
             yield RedoneTextFiles(arguments, folder) if self.redo else TextFiles(arguments, folder, self.overwrite)
 
     def _file(self) -> Path | None:
@@ -129,30 +126,3 @@ class Destination:
 
 def _is_device(path: Path) -> bool:
     return path.exists() and not path.is_file()
-
-
-@contextmanager
-def _only_writer(lock_file: Path, output: Path) -> Iterator[None]:
-    try:
-        lock = FileLock(lock_file, timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"{output}: {BUSY}") from None
-    try:
-        with lock:
-            yield
-    finally:
-        with suppress(OSError):
-            lock_file.unlink()
-
-
-def _lock_all_names(file: BinaryIO, output: Path) -> None:
-    """A hard link has a lock file of its own, so the file itself is locked too, where the system can."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{output}: {BUSY}") from None
-        except OSError:  # a network drive without locks
-            pass

@@ -15,9 +15,10 @@ from pathlib import Path
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_GRAPHS, Graph
 from diverse_asg.io.console import note, printable
+from diverse_asg.io.places import path_from, place_of
 from diverse_asg.output import report
 from diverse_asg.output.coco_ids import CocoIds
-from diverse_asg.output.records import Entry, Record, Settings, path_from, place_of
+from diverse_asg.output.records import Entry, Record, Settings
 from diverse_asg.result import VERSION
 
 _FORMULA = re.compile(r"['\s]*[=+@\uff1d\uff0b\uff0d\uff20-]")  # also in full width

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
 from diverse_asg.io.folders import photos_in
+from diverse_asg.io.places import sha256_of
 from diverse_asg.output.destination import Destination
-from diverse_asg.output.records import Entry, sha256_of
+from diverse_asg.output.records import Entry
 from diverse_asg.output.settings import RunSettings, Used
 from diverse_asg.output.sinks import Sink
 from diverse_asg.photo import load_photo

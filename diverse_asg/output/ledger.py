@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import check_version
-from diverse_asg.output.records import Entry, path_from
+from diverse_asg.io.places import path_from
+from diverse_asg.output.records import Entry
 
 VERSION = 1
 NAME = ".diverse-asg.pictures"

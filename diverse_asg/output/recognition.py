@@ -13,7 +13,8 @@ from PIL import Image
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
-from diverse_asg.output.records import Record, path_from, place_of, sha256_of
+from diverse_asg.io.places import likely_paths, path_from, place_of, sha256_of
+from diverse_asg.output.records import Record
 
 Parts = tuple[str, ...]
 
@@ -66,8 +67,7 @@ class _Recogniser:
     def _places(self, number: int) -> list[str]:
         """Where a record's photo may be, the likeliest first."""
         record = self.records[number]
-        beside = os.path.join(self.folder, record.path or record.image)
-        return [self.place(path) for path in ((beside, record.image) if record.path else (record.image, beside))]
+        return [self.place(path) for path in likely_paths(self.folder, record.image, record.path)]
 
     def _home(self, number: int) -> str | None:
         return next(filter(os.path.exists, self._places(number)), None)

@@ -11,8 +11,9 @@ from pathlib import Path
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import progress
 from diverse_asg.io.files import check_version, read_json, write_json, write_text
+from diverse_asg.io.places import sha256_of
 from diverse_asg.output.ledger import Ledger
-from diverse_asg.output.records import Entry, Settings, sha256_of
+from diverse_asg.output.records import Entry, Settings
 from diverse_asg.output.sinks import REMEDY, encode
 from diverse_asg.result import Result
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
-from diverse_asg.output.records import place_of, sha256_of
+from diverse_asg.io.places import place_of, sha256_of
 from diverse_asg.output.rewriting import keep_replaced
 from diverse_asg.output.text_files import TextFiles, holds_text
 

@@ -1,0 +1,48 @@
+"""One writer at a time for a file or folder of results."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from diverse_asg.errors import InputError
+
+BUSY = "another run is writing to it"
+
+
+def lock_file_of(output: Path) -> Path:
+    real = Path(os.path.realpath(output))
+    return real.with_name(f".{real.name}.lock")
+
+
+@contextmanager
+def only_writer(lock_file: Path, output: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(lock_file, timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"{output}: {BUSY}") from None
+    try:
+        with lock:
+            yield
+    finally:
+        with suppress(OSError):
+            lock_file.unlink()
+
+
+def lock_all_names(file: BinaryIO, output: Path) -> None:
+    """A hard link has a lock file of its own, so the file itself is locked too, where the system can."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{output}: {BUSY}") from None
+        except OSError:  # a network drive without locks
+            pass

@@ -1,0 +1,35 @@
+"""Where a result's photo is, and whether it is still the same file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def likely_paths(folder: Path, image: str, path: str | None) -> tuple[str, str]:
+    """Where the photo of a result in `folder` may be, the likelier first. Release 0.1 wrote no `path`."""
+    beside = os.path.join(folder, path or image)
+    return (beside, image) if path else (image, beside)
+
+
+def sha256_of(image: str) -> str | None:
+    """None for a file that cannot be read, and for a pipe, which can be read only once."""
+    if os.path.isfile(image):
+        with suppress(OSError), open(image, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def place_of(image: str) -> str:
+    """One spelling for all routes to a file. A link to a photo is a photo of its own, so only folders are resolved."""
+    folder, name = os.path.split(image)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def path_from(folder: Path, image: str) -> str:
+    path = place_of(image)
+    with suppress(ValueError):  # no relative path leads to another drive
+        path = os.path.relpath(path, folder)
+    return path.replace(os.sep, "/")
