@@ -1,1 +1,1 @@
-"""The page for drawing graphs, and its JSON API."""
+"""The page for drawing graphs and reviewing results, and its JSON API."""

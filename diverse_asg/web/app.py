@@ -1,108 +1,62 @@
-"""The routes. A photo is uploaded and encoded once; captions then refer to it by id."""
+"""The two apps: one for photos that a person drops on the page, one for a file of results."""
 
 from __future__ import annotations
 
-import secrets
-import tempfile
-from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
-from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.requests import ClientDisconnect
 
-from diverse_asg.errors import InputError, explain
-from diverse_asg.graph import Graph
+from diverse_asg.errors import InputError
 from diverse_asg.io.console import printable
-from diverse_asg.io.files import parse_json
-from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER
-from diverse_asg.photo import load_photo
-from diverse_asg.web.worker import Worker
+from diverse_asg.web.caption_routes import caption_routes
+from diverse_asg.web.results_file import Conflict, ResultsFile
+from diverse_asg.web.review_routes import review_routes
+from diverse_asg.web.studio import Studio
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
-    from diverse_asg.vision.scene import Scene
 
-MAX_PHOTO_BYTES = 50_000_000
-MAX_JSON_BYTES = 100_000
-MAX_PHOTOS = 64
-PREVIEW_SIDE = 1536
 HOSTS = ("127.0.0.1", "localhost")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",  # a review's photos have addresses that any site could guess
+    "Cache-Control": "no-cache",  # the same address may serve other results tomorrow
 }
 STATIC = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
-class CaptionRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    n: int = 10
-    seed: int = 0
-    sampler: str = DEFAULT_SAMPLER
-    diversity: float = DEFAULT_DIVERSITY
-    detail: str = "medium"
-    focus: tuple[float, float, float, float] | None = None
-
-
 def create_app(captioner: Captioner) -> FastAPI:
+    return _app(Studio(lambda: captioner), reviews=False)
+
+
+def create_review_app(results: Path, load: Callable[[], Captioner]) -> FastAPI:
+    """`load` is called when the first caption is asked for, which a review may never do."""
+    studio = Studio(cache(load))
+    app = _app(studio, reviews=True)
+    app.include_router(review_routes(ResultsFile(results), studio))
+    return app
+
+
+def _app(studio: Studio, reviews: bool) -> FastAPI:
     app = FastAPI(title="diverse-asg", docs_url=None, redoc_url=None)  # those pages would load from a CDN
-    photos: OrderedDict[str, tuple[Scene, bytes]] = OrderedDict()  # touched only by the event loop
-    worker = Worker()
     app.middleware("http")(_only_from_here)
-    app.exception_handler(InputError)(lambda _, error: JSONResponse({"detail": printable(str(error))}, 422))
-    app.exception_handler(MemoryError)(lambda *_: JSONResponse({"detail": "the server ran out of memory"}, 503))
+    app.exception_handler(InputError)(lambda _, error: _refusal(422, str(error)))
+    app.exception_handler(Conflict)(lambda _, error: _refusal(409, str(error)))
+    app.exception_handler(MemoryError)(lambda *_: _refusal(503, "the server ran out of memory"))
     app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=499))  # nobody is there to read it
+    app.include_router(caption_routes(studio))
 
-    def find(photo: str) -> tuple[Scene, bytes]:
-        if photo not in photos:
-            raise HTTPException(404, f"no such photo; only the last {MAX_PHOTOS} are kept, so upload it again")
-        photos.move_to_end(photo)
-        return photos[photo]
-
-    def see(file: BinaryIO) -> tuple[Scene, bytes, Graph]:
-        photo = load_photo(file, "upload")
-        scene = captioner.see(photo)
-        return scene, photo.preview(PREVIEW_SIDE), captioner.graph(scene)
-
-    @app.post("/api/photos")
-    async def upload(request: Request) -> dict[str, Any]:
-        """The body is the picture's file. Answers with its id, its upright size and its full graph."""
-        with tempfile.SpooledTemporaryFile(2_000_000) as file:
-            async for chunk in _body(request, MAX_PHOTO_BYTES):
-                file.write(chunk)
-            file.seek(0)
-            scene, preview, graph = await worker.run(request, lambda: see(cast(BinaryIO, file)))
-        photos[key := secrets.token_urlsafe(12)] = scene, preview
-        while len(photos) > MAX_PHOTOS:
-            photos.popitem(last=False)
-        return {"id": key, "width": scene.width, "height": scene.height, "graph": graph.to_dict()}
-
-    @app.get("/api/photos/{photo}/preview")
-    async def preview(photo: str) -> Response:
-        """The upright picture, as a JPEG."""
-        return Response(find(photo)[1], media_type="image/jpeg")
-
-    @app.post("/api/photos/{photo}/captions")
-    async def captions(photo: str, request: Request) -> dict[str, Any]:
-        """The body may give n, seed, sampler, diversity, detail and focus. Answers with a result."""
-        scene, _ = find(photo)
-        try:
-            options = CaptionRequest.model_validate(await _json(request)).model_dump()
-        except ValidationError as error:
-            raise InputError(explain(error)) from None
-        return (await worker.run(request, lambda: captioner.caption(scene, **options))).to_dict()
-
-    @app.post("/api/photos/{photo}/say")
-    async def say(photo: str, request: Request) -> dict[str, Any]:
-        """The body is a graph. Answers with its caption."""
-        (scene, _), graph = find(photo), Graph.from_dict(await _json(request))
-        return (await worker.run(request, lambda: captioner.caption(scene, graph=graph))).captions[0].to_dict()
+    @app.get("/api/mode")
+    async def mode() -> dict[str, bool]:
+        """Whether this server has a file of results to review."""
+        return {"review": reviews}
 
     @app.get("/", include_in_schema=False)
     @app.get("/static/{name}", include_in_schema=False)
@@ -114,30 +68,18 @@ def create_app(captioner: Captioner) -> FastAPI:
     return app
 
 
+def _refusal(status: int, cause: str) -> Response:
+    return JSONResponse({"detail": printable(cause)}, status)
+
+
 async def _only_from_here(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
     """The Host check stops DNS rebinding; the Origin check stops other sites from posting to us."""
     host = request.headers.get("host", "")
     name, _, port = host.lower().partition(":")
     if name not in HOSTS or (port and not port.isdigit()):
-        return JSONResponse({"detail": f"the Host header must be one of {', '.join(HOSTS)}"}, 400)
+        return _refusal(400, f"the Host header must be one of {', '.join(HOSTS)}")
     if request.headers.get("origin", f"http://{host}") != f"http://{host}":
-        return JSONResponse({"detail": "requests from other sites are refused"}, 403)
+        return _refusal(403, "requests from other sites are refused")
     response = await call_next(request)
     response.headers.update(HEADERS)
     return response
-
-
-async def _body(request: Request, limit: int) -> AsyncIterator[bytes]:
-    too_large = HTTPException(413, f"the request is larger than the limit of {limit / 1e6:g} MB")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    size = 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > limit:
-            raise too_large
-        yield chunk
-
-
-async def _json(request: Request) -> Any:
-    body = b"".join([chunk async for chunk in _body(request, MAX_JSON_BYTES)])
-    return parse_json(body or b"{}", "the request")

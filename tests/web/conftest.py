@@ -1,16 +1,23 @@
+import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
 import threading
-from types import SimpleNamespace
+from contextlib import contextmanager
 
 import pytest
 import uvicorn
+from axe_playwright_python.sync_playwright import Axe
+from fake_web import FakeCaptioner, write_results
+from playwright.sync_api import expect, sync_playwright
 
-from diverse_asg.graph import Graph
-from diverse_asg.result import Caption, Diversity, Result, Word
-from diverse_asg.web.app import create_app
+from diverse_asg.web.app import create_app, create_review_app
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="package")
@@ -23,36 +30,21 @@ def address(model):
             server.terminate()
 
 
-class FakeCaptioner:
-    """Records each drawn graph, and is as slow as a test wants: it answers only while `free` is set."""
-
-    def __init__(self):
-        self.said, self.busy, self.free = [], threading.Event(), threading.Event()
-        self.free.set()
-        self.regions = [{"id": "r1", "box": [5, 10, 70, 100]}, {"id": "r2", "box": [85, 10, 150, 100]}]
-
-    def see(self, photo):
-        return photo
-
-    def graph(self, scene):
-        return SimpleNamespace(to_dict=lambda: {"version": 1, "objects": self.regions, "relations": []})
-
-    def caption(self, scene, graph=None, **options):
-        if graph:
-            self.said.append(graph)
-            self.busy.set()
-            assert self.free.wait(60)
-        graph = graph or Graph.from_dict({"objects": [{"id": "r1", "box": self.regions[0]["box"]}]})
-        word = f"{graph.objects[0].attributes}-attributes"
-        caption = Caption(word, 0, graph, (Word(word, "picture", ()),), confidence=0.826)
-        return Result("upload", 160, 120, (caption,), Diversity(1, 1, None, None), ("<i>a guess</i>",))
+@pytest.fixture
+def stand_in():
+    return FakeCaptioner()
 
 
 @pytest.fixture
-def fake():
-    """A real server around a fake captioner. It counts requests as they begin and end, and keeps their faults."""
-    fake = FakeCaptioner()
-    fake.begun, fake.ended, fake.faults, app = threading.Semaphore(0), threading.Semaphore(0), [], create_app(fake)
+def results(tmp_path):
+    """A review shows these in the order 2, 3, 1."""
+    return write_results(tmp_path, [0.9, 0.2, 0.5])
+
+
+@contextmanager
+def serving(app, fake):
+    """A real server. It counts requests as they begin and end, and keeps their faults."""
+    fake.begun, fake.ended, fake.faults = threading.Semaphore(0), threading.Semaphore(0), []
 
     async def watched(scope, receive, send):
         fake.begun.release()
@@ -74,3 +66,50 @@ def fake():
         server.should_exit = server.force_exit = True
         thread.join()
     assert fake.faults == []
+
+
+@pytest.fixture
+def fake(stand_in):
+    with serving(create_app(stand_in), stand_in):
+        yield stand_in
+
+
+@pytest.fixture
+def fake_review(stand_in, results):
+    with serving(create_review_app(results, stand_in.load), stand_in):
+        yield stand_in
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    with sync_playwright() as playwright:
+        if request.param == "chromium":
+            if not CHROMIUM:
+                pytest.skip("needs Chromium on PATH")
+            yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        else:
+            if not os.path.exists(playwright.firefox.executable_path):
+                pytest.skip("needs `playwright install firefox`")
+            yield playwright.firefox.launch()
+
+
+@pytest.fixture
+def tab(browser):
+    """An empty one. It fails the test on a script's error, or on a request to another machine."""
+    with browser.new_page(viewport={"width": 1400, "height": 900}) as page:
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
+        yield page
+        assert faults == []
+
+
+@pytest.fixture
+def violations(tab):
+    """What axe-core finds on the page as it stands."""
+
+    def run():
+        found = Axe().run(tab).response["violations"]
+        return [(rule["id"], node["html"], node["failureSummary"]) for rule in found for node in rule["nodes"]]
+
+    return run

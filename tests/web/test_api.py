@@ -6,7 +6,7 @@ import pytest
 import tiny
 from fastapi.testclient import TestClient
 
-from diverse_asg.web import app
+from diverse_asg.web import app, caption_routes, studio
 
 
 def png(seed):
@@ -16,8 +16,8 @@ def png(seed):
 
 
 @pytest.fixture
-def client(captioner):
-    return TestClient(app.create_app(captioner), "http://localhost:8765")
+def client(stand_in):
+    return TestClient(app.create_app(stand_in), "http://localhost:8765")
 
 
 def test_twenty_clients_each_get_their_own_answer(address, captioner):
@@ -31,7 +31,8 @@ def test_twenty_clients_each_get_their_own_answer(address, captioner):
     assert answers == [captioner.caption(tiny.draw(seed)[0], 3, seed).to_dict()["captions"] for seed in range(20)]
 
 
-def test_an_edit_does_not_encode_the_photo_again(client, captioner, monkeypatch):
+def test_an_edit_does_not_encode_the_photo_again(captioner, monkeypatch):
+    client = TestClient(app.create_app(captioner), "http://localhost:8765")
     photo, graph = client.post("/api/photos", content=png(1)).json(), {"objects": [{"id": "a", "box": [0, 0, 70, 99]}]}
     expected = captioner.caption(tiny.draw(1)[0], graph=graph).captions[0].to_dict()
     monkeypatch.setattr(captioner, "vision", None)
@@ -58,6 +59,10 @@ def test_no_other_file_is_read(client, path):
         ("say", '{"objects": []}', "at least one"),
         ("captions", '{"n": 0}', "n is 0"),
         ("captions", '{"m": 1}', "unknown key"),
+        ("captions", '{"people": "none"}', "people is 'none'"),
+        ("captions", '{"min_words": 9, "max_words": 3}', "more than max_words"),
+        ("say", '{"graph": {"objects": [{"id": "a", "box": [0, 0, 9, 9]}]}, "n": 2}', "n: unknown key"),
+        ("say", '{"objects": [{"id": "a", "box": [0, 0, 9, 9], "label": "!"}]}', "a label must hold a word"),
     ],
 )
 def test_bad_requests_name_the_cause(client, route, body, cause):
@@ -67,9 +72,35 @@ def test_bad_requests_name_the_cause(client, route, body, cause):
 
 
 def test_uploads_and_the_cache_are_capped(client, monkeypatch):
-    monkeypatch.setattr(app, "MAX_PHOTO_BYTES", 5000)
-    monkeypatch.setattr(app, "MAX_PHOTOS", 2)
+    monkeypatch.setattr(caption_routes, "MAX_PHOTO_BYTES", 5000)
+    monkeypatch.setattr(studio, "MAX_PHOTOS", 2)
     bodies = (b"x" * 5001, iter([b"x" * 3000] * 2), b"not a picture")
     assert [client.post("/api/photos", content=body).status_code for body in bodies] == [413, 413, 422]
     ids = [client.post("/api/photos", content=png(seed)).json()["id"] for seed in range(3)]
     assert [client.get(f"/api/photos/{key}/preview").status_code for key in ids] == [404, 200, 200]
+
+
+def test_the_users_words_reach_the_captioner_with_or_without_a_graph(client, stand_in):
+    photo = client.post("/api/photos", content=png(1)).json()["id"]
+    words = {
+        "avoid": ["red"],
+        "people": "neutral",
+        "subject": "Rex",
+        "prefix": "ohwx",
+        "min_words": 3,
+        "max_words": 50,
+        "long": True,
+    }
+    graph = {"objects": [{"id": "a", "box": [0, 0, 9, 9], "label": "accordion"}]}
+    client.post(f"/api/photos/{photo}/captions", json=words | {"n": 2})
+    said = client.post(f"/api/photos/{photo}/say", json=words | {"graph": graph}).json()
+    assert (stand_in.options, said["text"]) == ([words | {"n": 2}, words], "ohwx an accordion")
+
+
+def test_a_graph_file_is_checked_and_filled_in(client):
+    graph = '{"objects": [{"id": 1, "box": [0, 0, 9, 9]}], "relations": null}'
+    whole = {"version": 1, "objects": [{"id": "1", "box": [0, 0, 9, 9], "attributes": 0}], "relations": []}
+    assert [client.post("/api/graphs", content=body).json() for body in (f"\ufeff{graph}\r\n", f"[{graph}]")] == [
+        whole
+    ] * 2
+    assert "holds 2 graphs" in client.post("/api/graphs", content=f"[{graph}, {graph}]").json()["detail"]

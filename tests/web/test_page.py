@@ -1,134 +1,229 @@
-"""The page in real Chromium."""
+"""The page for drawing, in real browsers."""
 
-import shutil
-from contextlib import contextmanager
+import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from diverse_asg.graph import read_graphs
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-
-
-@contextmanager
-def opened(browser, address, photo, captions):
-    with browser.new_page() as page:
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: address in request.url or faults.append(request.url))
-        page.goto(address)
-        page.set_input_files("#file", photo)
-        expect(page.locator("#captions li")).to_have_count(captions)
-        expect(page.locator("#spoken")).not_to_be_empty()
-        yield page
-        assert faults == []
+INK, FIRST_COLOUR = "rgb(29, 35, 48)", "rgb(198, 42, 80)"
+DROP = """files => {
+  const dataTransfer = new DataTransfer();
+  for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
 
 
 @pytest.fixture
-def page(browser, address, photo):
-    with opened(browser, address, photo, 10) as page:
-        yield page
+def page(fake, tab, photo):
+    tab.goto(fake.address)
+    expect(tab.locator("#welcome")).to_be_visible()
+    tab.set_input_files("#file", photo)
+    expect(tab.locator("#spoken")).to_have_text("a cup")
+    return tab
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.click(button)
+    return download.value.path()
 
 
 def saved(page):
-    with page.expect_download() as download:
-        page.click("#save")
-    return read_graphs(download.value.path())[0]
+    return read_graphs(downloaded(page, "#save"))[0]
+
+
+def at(page, x, y):
+    frame = page.locator("#picture image").bounding_box()
+    return frame["x"] + frame["width"] * x / 160, frame["y"] + frame["height"] * y / 120
 
 
 def drag(page, start, end):
-    frame = page.locator("#picture image").bounding_box()
-    for (x, y), act in ((start, page.mouse.down), (end, page.mouse.up)):
-        page.mouse.move(frame["x"] + frame["width"] * x / 160, frame["y"] + frame["height"] * y / 120, steps=3)
+    for place, act in ((start, page.mouse.down), (end, page.mouse.up)):
+        page.mouse.move(*at(page, *place), steps=2)
         act()
 
 
-def test_pointing_at_a_caption_lights_its_graph(page, captioner, photo):
-    caption = captioner.caption(photo).captions[3]
-    row = page.locator("#captions button").nth(3)
-    row.hover()
-    expect(row).to_have_text(caption.text)
-    expect(page.locator("#picture .box")).to_have_count(len(caption.graph.objects))
-    expect(page.locator("#picture .arrow")).to_have_count(len(caption.graph.relations))
-    first = caption.graph.objects[0].id
-    assert row.locator(".c0").all_inner_texts() == [word.word for word in caption.alignment if word.objects == (first,)]
+def test_a_chosen_caption_is_the_one_shown_and_saved_and_the_next_click_counts(page, fake):
+    page.locator("#captions p").nth(1).click()
+    expect(page.locator("#spoken")).to_have_text("a spoon beside a cup")
+    graph = saved(page)
+    assert (graph.chosen.text, graph.chosen.of, fake.said) == ("a spoon beside a cup", graph.fingerprint, [])
+    page.get_by_label("Edit the graph of suggestion 1").click()
+    page.mouse.click(*at(page, 120, 60))
+    expect(page.locator("#nodes b")).to_have_text(["Box 1 (cup)", "Box 2 (<b>spoon</b>)"])
+    expect(page.locator("#nodes li").nth(1)).to_contain_text("not said")
+    page.click("#undo")
+    expect(page.locator("#nodes .mark")).to_have_count(0)
 
 
-def test_drawing_with_the_mouse(page, captioner, photo):
+def test_only_the_caption_on_the_picture_is_coloured_and_the_list_stays_still(page):
+    rows = page.locator("#captions li")
+    places = [row.bounding_box() for row in rows.all()]
+    rows.nth(1).hover()
+    expect(page.locator(".preview-layer .arrow")).to_have_count(1)
+    expect(page.locator(".preview-layer .edge").first).to_have_attribute("x", "85")
+    expect(page.locator(".preview-layer .edge").first).to_have_css("stroke", FIRST_COLOUR)
+    expect(rows.nth(1).get_by_text("spoon")).to_have_css("color", FIRST_COLOUR)
+    for other in (rows.first, rows.last, page.locator("#spoken")):
+        expect(other.get_by_text("cup")).to_have_css("color", INK)
+    rows.nth(1).locator("p").click()
+    assert [row.bounding_box() for row in rows.all()] == places
+
+
+def test_captions_are_selected_copied_kept_and_downloaded(page):
+    frame = page.locator("#captions p").nth(1).bounding_box()
+    for x, act in ((1, page.mouse.down), (frame["width"] - 1, page.mouse.up)):
+        page.mouse.move(frame["x"] + x, frame["y"] + 10, steps=2)
+        act()
+    assert page.evaluate("String(getSelection())").strip() == "a spoon beside a cup"
+    expect(page.locator("#spoken")).to_have_text("a cup")
+    page.get_by_label("Copy suggestion 3").click()
+    expect(page.locator("#status")).to_have_text("Copied.")
+    page.get_by_label("A new caption").press("ControlOrMeta+v")
+    page.keyboard.type(" é\n")
+    page.get_by_label("Keep suggestion 1").click()
+    assert downloaded(page, "#download").read_text("utf-8") == "a big cup beside a spoon é\na cup\n"
+    page.click("#undo-captions")
+    expect(page.locator("#kept li")).to_have_count(1)
+
+
+def test_drawing_selecting_moving_and_resizing_with_the_mouse(page):
     page.click("#clear")
-    drag(page, (5, 10), (70, 100))
+    drag(page, (10, 20), (65, 90))
     page.keyboard.down("Shift")
-    drag(page, (85, 10), (150, 100))
+    drag(page, (90, 20), (140, 90))
     page.keyboard.up("Shift")
+    page.mouse.click(*at(page, 35, 55))  # where a smaller region lies
+    expect(page.locator("#nodes li.selected b")).to_have_text("Box 1")
+    drag(page, (35, 55), (40, 65))
+    drag(page, (140, 90), (150, 110))
     page.get_by_label("Add an attribute to box 2").click()
     page.get_by_label("Turn round the arrow from 1 to 2").click()
+    expect(page.locator("#spoken")).to_have_text("a thing near a big thing")
     graph = saved(page)
-    assert (graph.links, [entry.attributes for entry in graph.objects]) == ([(1, 0)], [0, 1])
-    assert graph.objects[0].box == pytest.approx((5, 10, 70, 100), abs=1)
-    expect(page.locator("#spoken")).to_have_text(captioner.caption(photo, graph=graph).captions[0].text)
-    page.click("#undo")
-    assert saved(page).links == [(0, 1)]
-    page.click("#clear")
-    page.locator("#picture .region").last.click()
-    assert saved(page).objects[0].box in {entry.box for entry in captioner.graph(photo).objects}
+    assert [entry.box for entry in graph.objects] == [
+        pytest.approx(b, abs=1) for b in ((15, 30, 70, 100), (90, 20, 150, 110))
+    ]
+    assert graph.links == [(1, 0)]
+    page.click("#inside")
+    page.mouse.click(*at(page, 35, 55))
+    expect(page.locator("#nodes li.selected b")).to_have_text("Box 3 (logo)")
+    drag(page, (75, 104), (85, 116))
+    page.keyboard.press("Delete")
+    assert [entry.id for entry in saved(page).objects] == ["box1", "box2", "r3"]
 
 
 def test_drawing_with_the_keyboard(page):
     page.locator("#clear").press("Enter")
     page.locator("#add").press("Enter")
-    for key in ("ArrowLeft", "Shift+ArrowDown", "+", "+", "-"):
+    for key in ("ArrowLeft", "Shift+ArrowDown", "+", "+", "-", "l", *"oboe", "Enter"):
         page.keyboard.press(key)
     page.get_by_label("The whole picture").press("Shift+Enter")
     page.get_by_label("Arrow from 1 to 2: turn round").press("Enter")
     for key in ("Delete", "Control+z"):
         page.keyboard.press(key)
+    page.get_by_label("Region at 25, 45, 50, 70 (logo)").press("Enter")
+    page.get_by_label("Link to… from box 3").press("Enter")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Link to… from box 3")).to_be_focused()
+    expect(page.locator("#spoken")).to_have_text("a big oboe near a thing near a logo")
     graph = saved(page)
-    assert (graph.objects[0].box, graph.objects[0].attributes, graph.links) == ((52, 42, 100, 81), 1, [(1, 0)])
+    assert (graph.objects[0].box, graph.objects[0].label, graph.links) == ((52, 42, 100, 81), "oboe", [(1, 0), (2, 1)])
 
 
-def test_a_bad_file_is_explained_and_loses_nothing(page):
+def test_a_click_counts_while_a_label_is_being_typed(page):
+    page.get_by_label("Label of box 1").fill("mug")
+    page.get_by_label("Add an attribute to box 1").click()
+    expect(page.locator("#spoken")).to_have_text("a big mug")
+
+
+def test_options_steer_suggestions_and_the_drawn_graph(page, fake):
+    page.get_by_text("Options").click()
+    for name, value in (("Avoid", "red"), ("Subject", "Rex"), ("Fewest words", "3"), ("Most words", "9")):
+        page.get_by_label(name).fill(value)
+    page.get_by_label("People").select_option("neutral")
+    page.get_by_label("Paragraphs").check()
+    page.get_by_label("Prefix").fill("oh wx,")
+    page.keyboard.press("Tab")
+    for caption in (page.locator("#spoken"), page.locator("#captions p").first):
+        expect(caption).to_have_text("oh wx, a cup")
+    words = {
+        "avoid": "red",
+        "people": "neutral",
+        "subject": "Rex",
+        "prefix": "oh wx,",
+        "min_words": 3,
+        "max_words": 9,
+        "long": True,
+    }
+    assert sorted(fake.options[-2:], key=len) == [
+        words,
+        words | {"n": 10, "seed": 0, "diversity": 0.5, "detail": "medium"},
+    ]
+    assert fake.said[-1].chosen is None
+
+
+def test_an_error_loses_nothing_and_clears_and_waiting_shows(page, fake, photo):
     page.set_input_files("#file", {"name": "<b>x.jpg", "mimeType": "image/jpeg", "buffer": b"no"})
-    expect(page.locator("#status.error")).to_contain_text("not a picture")
-    expect(page.locator("#captions li")).to_have_count(10)
+    expect(page.locator("#error")).to_contain_text("<b>x.jpg: not a picture")
+    expect(page.locator("#photos li")).to_have_count(1)
+    page.locator("#captions p").nth(1).click()
+    expect(page.locator("#error")).to_be_empty()
+    fake.free.clear()
+    page.set_input_files("#file", photo)
+    expect(page.locator("#status.waiting")).to_have_text("Opening photo.png…")
+    fake.free.set()
+    expect(page.locator("#spoken")).to_have_text("a cup")
+    expect(page.locator("#status.waiting")).to_have_count(0)
 
 
-def test_names_confidence_and_notes_are_shown_as_text(browser, fake, photo):
-    fake.regions[0]["name"], fake.regions[1]["name"] = "cup", "<b>spoon</b>"
-    with opened(browser, fake.address, photo, 1) as page:
-        tag, spoon = page.locator(".name-tag"), page.get_by_label("Region at 85, 10, 150, 100 (<b>spoon</b>)")
-        expect(page.locator(".confidence")).to_have_text(["83% confidence"] * 2)
-        expect(page.locator("#notes")).to_have_text("Note: <i>a guess</i>")
-        page.get_by_label("Box 1 (cup)").focus()
-        expect(tag).to_have_text("cup")
-        spoon.hover()
-        expect(tag).to_have_text("<b>spoon</b>")
-        spoon.click()
-        expect(page.locator("#nodes b")).to_have_text(["Box 1 (cup)", "Box 2 (<b>spoon</b>)"])
-        page.get_by_label("Box 1 (cup)").press("ArrowDown")
-        expect(page.locator("#nodes b")).to_have_text(["Box 1", "Box 2 (<b>spoon</b>)"])
+def test_several_files_a_saved_graph_and_a_reload(page, photo):
+    picture = list(photo.read_bytes())
+    graph = list(b'{"objects": [{"id": 7, "box": [1, 2, 30, 40], "label": "harp"}]}')
+    page.evaluate(DROP, [["b.png", picture], ["b.graph.json", graph], ["c.png", picture]])
+    expect(page.locator("#spoken")).to_have_text("a harp")
+    page.click("#keep-spoken")
+    page.route(re.compile("/preview$"), lambda route: route.fulfill(status=404), times=1)  # as after a restart
+    page.reload()
+    expect(page.locator("#photos li")).to_have_text(["photo.png", "b.png", "c.png"])
+    expect(page.locator("#kept p")).to_have_text(["a harp"])
+    assert saved(page).objects[0].box == (1, 2, 30, 40)
+    page.click("#next")
+    expect(page.locator("#photo-name")).to_have_text("c.png")
+    expect(page.locator("#spoken")).to_have_text("a cup")
+    page.click("#close")
+    expect(page.locator("#photo-name")).to_have_text("b.png")
 
 
-def test_a_newer_edit_aborts_the_older(browser, fake, photo):
-    with opened(browser, fake.address, photo, 1) as page:
-        expect(page.locator("#nodes b")).to_have_text(["Box 1"])
-        more = page.get_by_label("Add an attribute to box 1")
-        fake.free.clear()
-        fake.busy.clear()
-        more.click()
-        assert fake.busy.wait(20)
-        for _ in range(5):
-            with page.expect_event("requestfailed"):
-                more.click()
-        expect(page.locator("#status.error")).to_have_count(0)
-        fake.free.set()
-        expect(page.locator("#spoken")).to_have_text("6-attributes")
+def test_names_confidence_and_notes_are_shown_as_text(page):
+    expect(page.locator("#spoken-confidence")).to_have_text("83% confidence")
+    expect(page.locator("#notes")).to_have_text("Note: <i>a guess</i>")
+    expect(page.locator("#scores li").last).to_contain_text("Self-CIDEr 0.80: 0 if they all say the same")
+    page.mouse.move(*at(page, 120, 60))
+    expect(page.locator(".name-tag")).to_have_text("<b>spoon</b>")
+    page.get_by_label("Box 1 (cup)").press("ArrowDown")
+    expect(page.locator("#nodes b")).to_have_text(["Box 1"])
+
+
+def test_a_newer_edit_aborts_the_older(page, fake):
+    more = page.get_by_label("Add an attribute to box 1")
+    fake.free.clear()
+    more.click()
+    assert fake.busy.wait(20)
+    for _ in range(2):
+        with page.expect_event("requestfailed"):
+            more.click()
+    expect(page.locator("#error")).to_be_empty()
+    fake.free.set()
+    expect(page.locator("#spoken")).to_have_text("a big big big cup")
+
+
+def test_axe_finds_nothing(page, violations):
+    page.get_by_text("Options").click()
+    page.get_by_label("Keep suggestion 2").click()
+    page.locator("#captions p").nth(2).click()
+    page.get_by_label("Link to… from box 1").click()
+    assert violations() == []

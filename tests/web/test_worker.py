@@ -32,7 +32,7 @@ def test_edits_whose_client_has_gone_are_not_computed(fake, photo):
     last = edit(49)
     wait_for(fake.ended, 47)
     fake.free.set()
-    assert [json.load(client.getresponse())["text"] for client in (staying, last)] == ["1-attributes", "49-attributes"]
+    assert [json.load(client.getresponse())["text"].count("big") for client in (staying, last)] == [1, 49]
     assert [graph.objects[0].attributes for graph in fake.said] == [0, 1, 49]
 
 

@@ -1,11 +1,21 @@
 // Elements are built from nodes and text, never from markup, so no name or caption can become HTML.
 
+const listeners = new WeakMap();
+const dispatch = (event) => listeners.get(event.currentTarget)[event.type]?.(event);
+
+function listen(element, byType) {
+  listeners.set(element, byType);
+  for (const type of Object.keys(byType)) element.addEventListener(type, dispatch);
+}
+
 function fill(element, properties, children) {
+  const byType = {};
   for (const [name, value] of Object.entries(properties)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false) element.setAttribute(name, value);
+    if (name.startsWith("on")) byType[name.slice(2)] = value;
+    else if (value !== false && value !== undefined) element.setAttribute(name, value);
   }
-  element.append(...children);
+  listen(element, byType);
+  element.append(...children.filter(Boolean));
   return element;
 }
 
@@ -13,13 +23,58 @@ export const html = (tag, properties = {}, ...children) => fill(document.createE
 export const svg = (tag, properties = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
 export const byId = (id) => document.getElementById(id);
+export const classes = (...names) => names.filter(Boolean).join(" ");
+export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=checkbox])");
 
-// Keeps the keyboard's place: the new element with the same data-key gets the focus.
-export function replaceContent(parent, children) {
+// `name` is what a screen reader says, and `key` what the focus follows.
+export const button = (text, name, key, onclick, more = {}) =>
+  html("button", { "aria-label": name, title: name, "data-key": key, onclick, ...more }, text);
+
+export function onClicks(actions) {
+  for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", () => action());
+}
+
+// Runs the action that `keys` has for this event, as "Enter" or "Alt+ArrowUp". Cmd counts as Ctrl.
+export function onKey(event, keys) {
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const action = keys[`${event.ctrlKey || event.metaKey ? "Ctrl+" : ""}${event.altKey ? "Alt+" : ""}${key}`];
+  if (!action || event.isComposing || event.defaultPrevented) return;
+  event.preventDefault();
+  action(event);
+}
+
+export function focusKey(parent, key) {
+  const element = parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  element?.focus({ preventScroll: element instanceof SVGElement });
+  return element;
+}
+
+// Changes the elements that are there to match. New ones would lose a click that has begun, or selected text.
+export function render(parent, children) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
-  parent.replaceChildren(...children);
-  if (key) {
-    const candidates = [...parent.querySelectorAll("[data-key]")];
-    (candidates.find((element) => element.dataset.key === key) ?? candidates[0])?.focus({ preventScroll: true });
-  }
+  patchChildren(parent, children.filter(Boolean).map((child) => (typeof child === "string" ? new Text(child) : child)));
+  if (key && document.activeElement.dataset.key !== key) focusKey(parent, key);
+}
+
+function patchChildren(parent, wanted) {
+  const present = [...parent.childNodes];
+  wanted.forEach((node, index) => (present[index] ? patch(present[index], node) : parent.append(node)));
+  for (const node of present.slice(wanted.length)) node.remove();
+}
+
+function patch(node, wanted) {
+  if (node.nodeName !== wanted.nodeName) return node.replaceWith(wanted);
+  if (node instanceof Text) return void (node.data === wanted.data || (node.data = wanted.data));
+  const isOtherValue = ["value", "data-key"].some((name) => node.getAttribute(name) !== wanted.getAttribute(name));
+  for (const name of node.getAttributeNames()) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  if (node instanceof HTMLInputElement && isOtherValue) node.value = wanted.value;
+  listen(node, listeners.get(wanted));
+  return patchChildren(node, [...wanted.childNodes]);
+}
+
+export function download(photoName, suffix, text) {
+  const href = URL.createObjectURL(new Blob([text]));
+  html("a", { href, download: photoName.replace(/^.*[\\/]|\.[^.\\/]*$/g, "") + suffix }).click();
+  URL.revokeObjectURL(href);
 }

@@ -1,27 +1,31 @@
 // Edits of a graph, in the form that --graph reads. Each returns a new graph, which makes undo a list of old ones.
 
+import { sameBox } from "./boxes.js";
+
 export const EMPTY = { version: 1, objects: [], relations: [] };
 const COLOURS = 6;
 
 export const position = (graph, id) => graph.objects.findIndex((entry) => entry.id === id);
 export const colour = (graph, id) => `c${position(graph, id) % COLOURS}`;
-export const label = (graph, id) => String(position(graph, id) + 1);
+export const number = (graph, id) => String(position(graph, id) + 1);
 
-// The pipeline's guess at what a box holds, if it has one. A box that was drawn or moved has none.
-export function guessedName(full, { id, box, name }) {
-  return name ?? full.objects.find((region) => region.id === id && String(region.box) === String(box))?.name;
+export const nodeCount = (graph) => graph.objects.reduce((count, entry) => count + 1 + entry.attributes, graph.relations.length);
+
+// A person's label, or else the pipeline's guess at what a box holds. A box that was drawn or moved has no guess.
+export function nameOf(regions, { box, name, label }) {
+  return label ?? name ?? regions.find((region) => sameBox(region.box, box))?.name;
 }
 
 export const withName = (text, name) => (name ? `${text} (${name})` : text);
 
 export function freshId(graph) {
-  let number = 1;
-  while (position(graph, `box${number}`) >= 0) number += 1;
-  return `box${number}`;
+  let count = 1;
+  while (position(graph, `box${count}`) >= 0) count += 1;
+  return `box${count}`;
 }
 
 export function addObject(graph, id, box) {
-  return position(graph, id) >= 0 ? graph : { ...graph, objects: [...graph.objects, { id, box, attributes: 0 }] };
+  return { ...graph, objects: [...graph.objects, { id, box, attributes: 0 }] };
 }
 
 export function removeObject(graph, id) {
@@ -40,17 +44,8 @@ export function addAttributes(graph, id, count) {
   return changeObject(graph, id, (entry) => ({ attributes: Math.max(0, entry.attributes + count) }));
 }
 
-export function nudge(graph, id, [right, down], resize, { width, height }) {
-  const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-  return changeObject(graph, id, ({ box: [x1, y1, x2, y2] }) => {
-    const dx = clamp((right * width) / 40, resize ? x1 - x2 + width / 100 : -x1, width - x2);
-    const dy = clamp((down * height) / 40, resize ? y1 - y2 + height / 100 : -y1, height - y2);
-    const box = rounded(resize ? [x1, y1, x2 + dx, y2 + dy] : [x1 + dx, y1 + dy, x2 + dx, y2 + dy]);
-    return { box, name: undefined };
-  });
-}
-
-export const rounded = (box) => box.map((value) => Math.round(value * 100) / 100);
+export const setLabel = (graph, id, text) => changeObject(graph, id, () => ({ label: text.trim() || undefined }));
+export const setBox = (graph, id, box) => changeObject(graph, id, () => ({ box, name: undefined }));
 
 const joins = (relation, a, b) =>
   (relation.subject === a && relation.object === b) || (relation.subject === b && relation.object === a);
@@ -65,4 +60,11 @@ export function link(graph, subject, object) {
 
 export function unlink(graph, subject, object) {
   return { ...graph, relations: graph.relations.filter((relation) => !joins(relation, subject, object)) };
+}
+
+// The ids of the boxes that a caption leaves out. Typed words have no alignment, so nothing is known of them.
+export function unsaid(graph, caption) {
+  if (!caption?.alignment.length) return [];
+  const said = caption.alignment.filter(({ role }) => role === "object").flatMap(({ objects }) => objects);
+  return graph.objects.map(({ id }) => id).filter((id) => !said.includes(id));
 }

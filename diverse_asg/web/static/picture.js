@@ -1,104 +1,122 @@
 // The photo with its proposed regions and one graph on top. Coordinates are pixels of the upright photo.
 
-import { replaceContent, svg } from "./dom.js";
-import { colour, guessedName, label, position, rounded, withName } from "./graph.js";
+import { corners, grown, moved, sameBox } from "./boxes.js";
+import { classes, focusKey, onKey, render, svg } from "./dom.js";
+import { colour, nameOf, number, withName } from "./graph.js";
+import { complain } from "./status.js";
 
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const DRAG_PIXELS = 6;
+const STEPS_ACROSS = 40;
 
-const corners = ([x1, y1, x2, y2]) => ({ x: x1, y: y1, width: x2 - x1, height: y2 - y1 });
-const area = ([x1, y1, x2, y2]) => (x2 - x1) * (y2 - y1);
+const rect = (name, [x1, y1, x2, y2], more = {}) => svg("rect", { class: name, x: x1, y: y1, width: x2 - x1, height: y2 - y1, ...more });
+const arrowKey = ({ subject, object }) => `arrow ${[subject, object].sort()}`;
 
 export class Picture {
   constructor(root, actions) {
-    Object.assign(this, { root, actions, image: svg("image", { preserveAspectRatio: "none" }), shapes: svg("g") });
+    Object.assign(this, { root, actions, image: svg("image", { preserveAspectRatio: "none" }) });
+    this.layers = Object.fromEntries(["regions", "own", "preview", "pointed"].map((name) => [name, svg("g", { class: `${name}-layer` })]));
+    for (const name of ["preview", "pointed"]) this.layers[name].setAttribute("aria-hidden", "true");
     this.nameTag = svg("text", { class: "name-tag", "aria-hidden": "true" });
-    root.append(this.image, this.shapes, this.nameTag);
-    root.addEventListener("pointerdown", (event) => this.drag(event));
+    root.append(this.image, ...Object.values(this.layers), this.nameTag);
   }
 
-  open(photo) {
-    this.photo = photo;
-    this.unit = Math.max(photo.width, photo.height) / 56;
+  open(photo, href) {
+    Object.assign(this, { photo, unit: Math.max(photo.width, photo.height) / 56 });
     this.root.setAttribute("viewBox", `0 0 ${photo.width} ${photo.height}`);
-    const attributes = { href: `/api/photos/${photo.id}/preview`, width: photo.width, height: photo.height };
-    for (const [name, value] of Object.entries(attributes)) this.image.setAttribute(name, value);
+    if (this.image.getAttribute("href") === href) return;
+    // A new element, so that the last photo never stands under this one's boxes.
+    const onerror = () => image.isConnected && complain(`${photo.name}: the picture cannot be shown.`);
+    const image = svg("image", { href, width: photo.width, height: photo.height, preserveAspectRatio: "none", onerror });
+    this.image.replaceWith(image);
+    this.image = image;
   }
 
-  show(graph, selected, withRegions) {
-    const offered = withRegions ? this.photo.graph.objects.filter((region) => position(graph, region.id) < 0) : [];
-    const boxes = [
-      ...offered.map((region) => [region.box, this.region(region)]),
-      ...graph.objects.map((entry) => [entry.box, this.box(graph, entry, entry.id === selected)]),
-    ].sort(([a], [b]) => area(b) - area(a)); // small ones on top, where they can be clicked
-    const anchors = this.anchors(graph);
-    this.attend({ pointed: null, focused: null });
-    replaceContent(this.shapes, [
-      ...boxes.map(([, element]) => element),
-      ...graph.relations.map((relation) => this.arrow(graph, relation, anchors)),
-      ...graph.objects.map((entry) => this.badge(graph, entry, anchors.get(entry.id))),
-    ]);
+  show({ graph, selected, unsaid, addsInside, previewed }) {
+    const offered = this.photo.regions.filter((region) => !graph.objects.some(({ box }) => sameBox(box, region.box)));
+    Object.assign(this, { graph, selected, addsInside, offered, anchors: this.anchorsOf(graph) });
+    this.root.classList.toggle("previewing", Boolean(previewed));
+    render(this.layers.regions, offered.map((region) => this.region(region)));
+    render(this.layers.own, this.shapes(graph, {
+      box: (entry) => ({ ...this.boxControl(entry), class: classes("box", colour(graph, entry.id), entry.id === selected && "selected", unsaid.includes(entry.id) && "unsaid") }),
+      arrow: (relation) => this.arrowControl(relation),
+    }));
+    render(this.layers.preview, previewed ? this.shapes(previewed) : []);
+    this.point({});
   }
 
-  control(key, name, activate, keys = {}) {
-    const onkeydown = (event) => {
-      const action = { Enter: activate, " ": activate, ...keys }[event.key];
-      if (!action || event.ctrlKey || event.metaKey) return;
-      event.preventDefault();
-      action(event);
-    };
-    const onclick = (event) => this.dragged || activate(event);
-    return { tabindex: 0, role: "button", "aria-label": name, "data-key": key, onclick, onkeydown };
-  }
+  focusBox = (id) => focusKey(this.layers.own, `box ${id}`);
+  focusArrow = (relation) => focusKey(this.layers.own, arrowKey(relation));
+  draft = (box) => render(this.layers.pointed, box ? [rect("draft", box)] : []);
 
-  // Listeners that show a box's name while it is pointed at or has the focus.
-  naming(box, name) {
-    const set = (how, target) => () => this.attend({ [how]: target });
-    return {
-      onpointerenter: set("pointed", { box, name }),
-      onpointerleave: set("pointed", null),
-      onfocus: () => this.attend({ focused: { box, name }, pointed: null }),
-      onblur: set("focused", null),
-    };
-  }
-
-  attend(change) {
-    const { pointed, focused, nameTag, unit } = Object.assign(this, change);
-    const { box, name } = pointed ?? focused ?? {};
-    nameTag.textContent = name ?? "";
-    if (!name) return;
+  // Shows what a click would take, and its name.
+  point({ entry, region, corner }) {
+    const { nameTag, unit, photo } = this;
+    const target = entry ?? region;
+    this.root.dataset.cursor = corner === undefined ? (entry ? "move" : "") : `corner-${corner % 2}`;
+    this.draft(region?.box);
+    nameTag.textContent = (target && nameOf(photo.regions, target)) ?? "";
+    if (!nameTag.textContent) return;
     nameTag.setAttribute("font-size", 1.5 * unit);
-    const half = nameTag.getComputedTextLength() / 2 + unit / 2;
-    nameTag.setAttribute("x", Math.max(half, Math.min((box[0] + box[2]) / 2, this.photo.width - half)));
+    const [half, { box }] = [nameTag.getComputedTextLength() / 2 + unit / 2, target];
+    nameTag.setAttribute("x", Math.max(half, Math.min((box[0] + box[2]) / 2, photo.width - half)));
     nameTag.setAttribute("y", Math.max(box[3] - 0.8 * unit, 1.5 * unit));
   }
 
-  region({ id, box, name }) {
-    const pick = (event) => this.actions.pick(id, box, event.shiftKey);
-    const place = id === "scene" ? "The whole picture" : `Region at ${box.map(Math.round).join(", ")}`;
-    return svg("rect", { class: "region", ...corners(box), ...this.control(id, withName(place, name), pick), ...this.naming(box, name) });
+  // The mouse is `Pointer`'s. A click without it, as from a screen reader, has a detail of 0.
+  control(key, name, target, activate, keys = {}) {
+    return {
+      tabindex: 0,
+      role: "button",
+      "aria-label": name,
+      "data-key": key,
+      onclick: (event) => event.detail || activate(event),
+      onkeydown: (event) => onKey(event, { Enter: activate, " ": activate, ...keys }),
+      onfocus: () => this.point(target),
+      onblur: () => this.point({}),
+    };
   }
 
-  box(graph, entry, selected) {
-    const [{ id, box }, name] = [entry, guessedName(this.photo.graph, entry)];
-    const { actions } = this;
+  region(region) {
+    const { id, box, name } = region;
+    const place = id === "scene" ? "The whole picture" : `Region at ${box.map(Math.round).join(", ")}`;
+    return rect("region", box, this.control(`region ${box}`, withName(place, name), { region }, (event) => this.actions.add(region, event.shiftKey)));
+  }
+
+  boxControl(entry) {
+    const [{ id, box }, { actions, photo, graph }] = [entry, this];
     const [remove, more] = [() => actions.remove(id), () => actions.addAttributes(id, 1)];
-    const keys = { Delete: remove, Backspace: remove, "+": more, "=": more, "-": () => actions.addAttributes(id, -1) };
-    for (const [key, direction] of Object.entries(DIRECTIONS)) {
-      keys[key] = (event) => actions.nudge(id, direction, event.shiftKey);
+    const keys = { Delete: remove, Backspace: remove, "+": more, "=": more, "-": () => actions.addAttributes(id, -1), l: () => actions.askLabel(id) };
+    for (const [key, [right, down]] of Object.entries(DIRECTIONS)) {
+      const step = [(right * photo.width) / STEPS_ACROSS, (down * photo.height) / STEPS_ACROSS];
+      keys[key] = (event) => actions.place(id, (event.shiftKey ? grown : moved)(box, step, photo));
     }
-    const pick = (event) => actions.pick(id, box, event.shiftKey);
-    const control = this.control(id, withName(`Box ${label(graph, id)}`, name), pick, keys);
-    return svg(
-      "g",
-      { class: `box ${colour(graph, id)} ${selected ? "selected" : ""}`, ...control, ...this.naming(box, name) },
-      ...["halo", "edge"].map((part) => svg("rect", { class: part, ...corners(box) })),
-    );
+    const name = withName(`Box ${number(graph, id)}`, nameOf(photo.regions, entry));
+    return this.control(`box ${id}`, name, { entry }, (event) => actions.select(id, event.shiftKey), keys);
+  }
+
+  arrowControl(relation) {
+    const remove = () => this.actions.unlink(relation);
+    const name = `Arrow from ${number(this.graph, relation.subject)} to ${number(this.graph, relation.object)}: turn round`;
+    return this.control(arrowKey(relation), name, {}, () => this.actions.turn(relation), { Delete: remove, Backspace: remove });
+  }
+
+  shapes(graph, controls) {
+    const anchors = this.anchorsOf(graph);
+    const handles = (box) => corners(box).map(([cx, cy]) => svg("circle", { class: "handle", cx, cy, r: this.unit / 2.5 }));
+    return [
+      ...graph.objects.map((entry) =>
+        svg("g", { class: `box ${colour(graph, entry.id)}`, ...controls?.box(entry) }, rect("halo", entry.box), rect("edge", entry.box), ...handles(entry.box)),
+      ),
+      ...graph.relations.map((relation, index) =>
+        svg("g", { class: "arrow", "data-index": index, ...controls?.arrow(relation) }, ...this.arrow(anchors.get(relation.subject), anchors.get(relation.object))),
+      ),
+      ...graph.objects.map((entry) => this.badge(graph, entry, anchors.get(entry.id))),
+    ];
   }
 
   // A badge sits in its box's first free corner: centres of nested boxes would leave no room for the arrow.
-  anchors(graph) {
-    const [anchors, inset] = [new Map(), 1.3 * this.unit];
+  anchorsOf(graph) {
+    const [anchors, inset] = [new Map(), 1.5 * this.unit];
     for (const { id, box: [x1, y1, x2, y2] } of graph.objects) {
       const places = [[x1 + inset, y1 + inset], [x2 - inset, y1 + inset], [x1 + inset, y2 - inset], [x2 - inset, y2 - inset]];
       const isFree = ([x, y]) => [...anchors.values()].every(([a, b]) => Math.hypot(x - a, y - b) > 7 * this.unit);
@@ -111,46 +129,15 @@ export class Picture {
     const { unit } = this;
     const side = x > this.photo.width / 2 ? -1 : 1;
     const dots = Array.from({ length: attributes }, (_, k) => svg("circle", { cx: x + side * unit * (1.7 + k), cy: y, r: unit * 0.4 }));
-    const number = svg("text", { x, y, "font-size": unit * 1.2 }, label(graph, id));
-    return svg("g", { class: `overlay ${colour(graph, id)}` }, svg("circle", { cx: x, cy: y, r: unit }), number, ...dots);
+    const digits = svg("text", { x, y, "font-size": unit * 1.2 }, number(graph, id));
+    return svg("g", { class: `overlay ${colour(graph, id)}`, "aria-hidden": "true" }, svg("circle", { cx: x, cy: y, r: unit }), digits, ...dots);
   }
 
-  arrow(graph, { subject, object }, anchors) {
-    const [[x1, y1], [x2, y2]] = [anchors.get(subject), anchors.get(object)];
+  arrow([x1, y1], [x2, y2]) {
     const angle = Math.atan2(y2 - y1, x2 - x1);
     const from = (x, y, distance, turn = 0) => [x + distance * Math.cos(angle + turn), y + distance * Math.sin(angle + turn)];
     const tip = from(x2, y2, -1.4 * this.unit);
     const d = `M${from(x1, y1, 1.4 * this.unit)}L${tip}M${from(...tip, -this.unit, 0.5)}L${tip}L${from(...tip, -this.unit, -0.5)}`;
-    const remove = () => this.actions.unlink(subject, object);
-    const name = `Arrow from ${label(graph, subject)} to ${label(graph, object)}: turn round`;
-    const control = this.control([subject, object].sort().join(), name, () => this.actions.link(object, subject), { Delete: remove, Backspace: remove });
-    return svg("g", { class: "arrow", ...control }, ...["reach", "halo", "line"].map((part) => svg("path", { class: part, d })));
-  }
-
-  drag(first) {
-    if (first.button !== 0) return;
-    const toPhoto = (event) => {
-      const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.root.getScreenCTM().inverse());
-      return [Math.min(Math.max(x, 0), this.photo.width), Math.min(Math.max(y, 0), this.photo.height)];
-    };
-    const [listening, draft] = [new AbortController(), svg("g")];
-    let box;
-    this.dragged = false;
-    const move = (event) => {
-      this.dragged ||= Math.hypot(event.clientX - first.clientX, event.clientY - first.clientY) > DRAG_PIXELS;
-      if (!this.dragged) return;
-      const [[xa, ya], [xb, yb]] = [toPhoto(first), toPhoto(event)];
-      box = rounded([Math.min(xa, xb), Math.min(ya, yb), Math.max(xa, xb), Math.max(ya, yb)]);
-      draft.replaceChildren(svg("rect", { class: "draft", ...corners(box) }));
-      this.root.append(draft);
-    };
-    const end = (event) => {
-      listening.abort();
-      draft.remove();
-      if (event.type === "pointerup" && box && area(box) > 0) this.actions.draw(box, event.shiftKey);
-    };
-    for (const [type, listener] of Object.entries({ pointermove: move, pointerup: end, pointercancel: end })) {
-      window.addEventListener(type, listener, { signal: listening.signal });
-    }
+    return ["reach", "halo", "line"].map((part) => svg("path", { class: part, d }));
   }
 }

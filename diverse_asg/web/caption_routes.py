@@ -1,0 +1,89 @@
+"""The routes that take a photo and caption it."""
+
+from __future__ import annotations
+
+import tempfile
+from typing import Any, BinaryIO, cast
+
+from fastapi import APIRouter, Request, Response
+
+from diverse_asg.errors import InputError
+from diverse_asg.graph import Graph
+from diverse_asg.options import Options
+from diverse_asg.photo import load_photo
+from diverse_asg.web.bodies import Body, chunks, json_body
+from diverse_asg.web.studio import Studio
+
+MAX_PHOTO_BYTES = 50_000_000
+
+
+class Wording(Body):
+    """The options that also hold for a drawn graph."""
+
+    avoid: list[str] | str = ""
+    people: str = Options.people
+    subject: str | None = None
+    prefix: str = ""
+    min_words: int | None = None
+    max_words: int | None = None
+    long: bool = False
+
+    def options(self) -> dict[str, Any]:
+        """Checked here, so that a mistake does not wait for the model."""
+        given = self.model_dump(exclude_unset=True)
+        Options(**given)
+        return given
+
+
+class CaptionRequest(Wording):
+    n: int = Options.n
+    seed: int = Options.seed
+    sampler: str = Options.sampler
+    diversity: float = Options.diversity
+    detail: str = Options.detail
+    focus: tuple[float, float, float, float] | None = None
+
+
+def caption_routes(studio: Studio) -> APIRouter:
+    routes = APIRouter(prefix="/api")
+
+    @routes.post("/photos")
+    async def upload(request: Request) -> dict[str, Any]:
+        """The body is the picture's file. Answers with its id, its upright size and its full graph."""
+        with tempfile.SpooledTemporaryFile(2_000_000) as file:
+            async for chunk in chunks(request, MAX_PHOTO_BYTES):
+                file.write(chunk)
+            file.seek(0)
+            return await studio.see(request, lambda: load_photo(cast(BinaryIO, file), "upload"))
+
+    @routes.get("/photos/{photo}/preview")
+    async def preview(photo: str) -> Response:
+        """The upright picture, as a JPEG."""
+        return Response(studio.preview(photo), media_type="image/jpeg")
+
+    @routes.post("/photos/{photo}/captions")
+    async def captions(photo: str, request: Request) -> dict[str, Any]:
+        """The body may give options. Answers with a result."""
+        options = CaptionRequest.of(await json_body(request)).options()
+        return (await studio.caption(request, photo, **options)).to_dict()
+
+    @routes.post("/photos/{photo}/say")
+    async def say(photo: str, request: Request) -> dict[str, Any]:
+        """The body is a graph, or holds one as `graph` beside options. Answers with its caption."""
+        content = await json_body(request)
+        if not (isinstance(content, dict) and "graph" in content):
+            content = {"graph": content}
+        graph = Graph.from_dict(content.pop("graph"))
+        result = await studio.caption(request, photo, graph=graph, **Wording.of(content).options())
+        return result.captions[0].to_dict()
+
+    @routes.post("/graphs")
+    async def check_graph(request: Request) -> dict[str, Any]:
+        """The body is a file of one graph. Answers with that graph, checked and with its defaults filled in."""
+        content = await json_body(request)
+        graphs = content if isinstance(content, list) else [content]
+        if len(graphs) != 1:
+            raise InputError(f"the file holds {len(graphs)} graphs, and the page opens one at a time")
+        return Graph.from_dict(graphs[0]).to_dict()
+
+    return routes

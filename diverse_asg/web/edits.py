@@ -1,0 +1,114 @@
+"""What a person's changes do to a result. Keys that a change does not concern stay as they are."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from diverse_asg.errors import InputError
+from diverse_asg.graph import Graph
+from diverse_asg.metrics.diversity import BEST, div_n
+from diverse_asg.result import Caption
+from diverse_asg.text import tokenize
+from diverse_asg.web.bodies import Body
+from diverse_asg.web.lines import Entry, Line
+
+_GAP = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+class Slot(Body):
+    """One caption of a photo's new list: an old one, typed words or a whole caption; or an old one changed to those."""
+
+    was: int | None = Field(default=None, ge=0)  # its position in the old list
+    text: str | None = None
+    caption: Caption | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.text is not None and self.caption:
+            raise ValueError("give text or caption, not both")
+        words = self.caption.text if self.caption else self.text
+        if (words is None and self.was is None) or (words is not None and not one_line(words)):
+            raise ValueError("a caption needs words")
+        return self
+
+
+class Search(Body):
+    find: str
+    whole_words: bool = True
+    match_case: bool = False
+
+    @property
+    def pattern(self) -> re.Pattern[str]:
+        if not self.find:
+            raise InputError("find: give the text to look for")
+        text = unicodedata.normalize("NFC", self.find)
+        before, after = (self.whole_words and bool(re.match(r"\w", end)) for end in (text[0], text[-1]))
+        return re.compile(r"\b" * before + re.escape(text) + r"\b" * after, 0 if self.match_case else re.IGNORECASE)
+
+    def matches(self, lines: dict[int, Line]) -> dict[int, int]:
+        """The number of captions that match, for each line that has any."""
+        search = self.pattern.search
+        return {n: count for n, line in lines.items() if (count := sum(bool(search(text)) for text in line.texts))}
+
+
+class Replacement(Search):
+    replace: str
+
+    def applied(self, line: Line) -> Entry | None:
+        """None if no caption changes. One that is left without words is dropped."""
+        pattern, slots = self.pattern, []
+        for position, text in enumerate(line.texts):
+            if (new := pattern.sub(lambda _: self.replace, text)) == text:
+                slots.append(Slot(was=position))
+            elif one_line(new):
+                slots.append(Slot(was=position, text=new))
+        changes = len(slots) < len(line.texts) or any(slot.text for slot in slots)
+        return rearranged(line, slots) if changes else None
+
+
+def one_line(text: str) -> str:
+    return _GAP.sub(" ", text).strip()
+
+
+def typed(text: str, entry: Entry) -> Caption:
+    """Every caption has a graph; that of typed words is the whole picture."""
+    scene = {"id": "scene", "box": [0, 0, entry["width"], entry["height"]]}
+    return Caption(text, 0.0, Graph.from_dict({"objects": [scene]}), edited=True)
+
+
+def rearranged(line: Line, slots: Sequence[Slot]) -> Entry:
+    entry = line.entry
+    old, entry["captions"] = entry["captions"], [_filled(slot, entry) for slot in slots]
+    if entry["captions"] != old and line.confidence is not None:
+        entry["model_confidence"] = line.confidence  # keeps the photo's place in the order of the review
+    before, after = (sorted(caption["text"] for caption in listed[:BEST]) for listed in (old, entry["captions"]))
+    if before != after and isinstance(entry.get("diversity"), dict):
+        entry["diversity"] |= _diversity(after)
+    return entry
+
+
+def _filled(slot: Slot, entry: Entry) -> dict[str, Any]:
+    if slot.was is not None and slot.was >= len(entry["captions"]):
+        raise InputError(f"was is {slot.was}, but the photo has {len(entry['captions'])} captions, counted from 0")
+    old = {} if slot.was is None else entry["captions"][slot.was]
+    unrated = {key: value for key, value in old.items() if key != "confidence"}
+    if slot.caption:
+        return unrated | slot.caption.to_dict() | ({"edited": True} if old else {})
+    if slot.text is None or (text := one_line(slot.text)) == old.get("text"):
+        return old
+    if not old:
+        return typed(text, entry).to_dict()
+    if isinstance(graph := old.get("graph"), dict):
+        unrated["graph"] = {key: value for key, value in graph.items() if key != "chosen"}
+    return unrated | {"text": text, "alignment": [], "edited": True}
+
+
+def _diversity(texts: Sequence[str]) -> dict[str, float | None]:
+    """Self-CIDEr needs the model's word counts, and mBLEU-4 is too slow for a change across a whole set."""
+    words = [tokenize(text) for text in texts]
+    return {"div1": round(div_n(words, 1), 4), "div2": round(div_n(words, 2), 4), "self_cider": None, "mbleu4": None}

@@ -1,0 +1,51 @@
+// What the page is waiting for, what it has just done, and what went wrong.
+
+import { byId } from "./dom.js";
+
+const [waits, latest] = [new Set(), {}];
+let news = "";
+
+function showStatus() {
+  byId("status").textContent = [...waits].at(-1)?.message ?? news;
+  byId("status").classList.toggle("waiting", waits.size > 0);
+}
+
+export function tell(message) {
+  news = message;
+  showStatus();
+}
+
+export const complain = (message) => void (byId("error").textContent = message);
+
+// Whatever a person does next makes the last message stale.
+export function goOn() {
+  complain("");
+  tell("");
+}
+
+export async function waitFor(message, promise) {
+  const wait = { message };
+  waits.add(wait);
+  showStatus();
+  try {
+    return await promise;
+  } finally {
+    waits.delete(wait);
+    showStatus();
+  }
+}
+
+export const cancel = (kind) => latest[kind]?.abort();
+
+// Aborts the last request of this kind, so that the server drops it.
+// Resolves to nothing if the new one fails, or is aborted in its turn.
+export async function newest(kind, message, request) {
+  cancel(kind);
+  latest[kind] = new AbortController();
+  const { signal } = latest[kind];
+  const aborted = new Promise((resolve) => signal.addEventListener("abort", resolve));
+  const answer = await waitFor(message, Promise.race([request(signal), aborted])).catch(
+    (error) => void (signal.aborted || complain(error.message)),
+  );
+  return signal.aborted ? undefined : answer;
+}

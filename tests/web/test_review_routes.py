@@ -1,0 +1,206 @@
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+import tiny
+from fake_web import entries, texts
+from fastapi.testclient import TestClient
+
+from diverse_asg.errors import InputError
+from diverse_asg.output.destination import Destination
+from diverse_asg.result import Result
+from diverse_asg.web import results_file
+from diverse_asg.web.app import create_review_app
+
+CUP, SPOON, BIG = "a cup", "a spoon beside a cup", "a big cup beside a spoon"
+
+
+class Review(TestClient):
+    def __init__(self, results):
+        super().__init__(create_review_app(results, pytest.fail), "http://localhost/api/review")
+
+    def listing(self):
+        return self.get("http://localhost/api/review").json()["photos"]
+
+    def change(self, line, *slots):
+        revision = self.get(f"/photos/{line}").json()["revision"]
+        return self.post(f"/photos/{line}", json={"revision": revision, "captions": slots})
+
+
+@pytest.fixture
+def review(results):
+    return Review(results)
+
+
+def test_a_change_marks_its_captions_and_keeps_all_else(review, results):
+    before, lines = entries(results)[1], results.read_bytes().splitlines()
+    review.change(2, {"was": 2}, {"was": 1, "text": " a  ladle\né "}, {"text": "typed"})
+    after = entries(results)[1]
+    moved, edited, typed = after["captions"]
+    graph = {key: value for key, value in before["captions"][1]["graph"].items() if key != "chosen"}
+    assert moved == before["captions"][2]
+    assert edited == {
+        "text": "a ladle é",
+        "score": 0.5,
+        "graph": graph,
+        "alignment": [],
+        "source": "ours",
+        "edited": True,
+    }
+    assert (typed["edited"], typed["graph"]["objects"][0]["box"]) == (True, [0, 0, 160, 120])
+    diversity = {"div1": 0.8, "div2": 0.7, "self_cider": None, "mbleu4": None}
+    assert after == before | {
+        "captions": after["captions"],
+        "diversity": diversity,
+        "reviewed": True,
+        "model_confidence": 0.2,
+    }
+    assert results.read_bytes().splitlines()[::2] == lines[::2]
+    assert [caption.edited for caption in Result.from_dict(after).captions] == [False, True, True]
+    assert [(photo["line"], photo["reviewed"]) for photo in Review(results).listing()] == [
+        (2, True),
+        (3, False),
+        (1, False),
+    ]
+
+
+def test_a_second_run_keeps_the_edits_and_redoes_nothing(review, results):
+    review.change(1)
+    review.change(2, {"text": "mine"})
+    tiny.draw(9)[0].save(new := results.parent / "photos" / "new.png")
+    images = [str(path) for path in sorted(new.parent.iterdir())]
+    with Destination(None, results, False).open(images) as sink:
+        assert sink.remaining(images) == [str(new)]
+        refusal = review.change(3)
+    assert (refusal.status_code, "another run is writing" in refusal.json()["detail"]) == (409, True)
+    assert texts(results) == [[], ["mine"], [CUP, SPOON, BIG]]
+
+
+def test_a_run_through_a_hard_link_is_seen_too(review, results):
+    os.link(results, other := results.with_name("other.jsonl"))
+    with Destination(None, other, False).open([]):
+        assert review.change(3).status_code == 409
+
+
+def test_a_change_of_the_same_size_and_time_is_not_overwritten(review, results):
+    review.change(3, {"was": 0})
+    times = results.stat()
+    results.write_bytes(theirs := results.read_bytes().replace(b"a cup", b"a mug"))
+    os.utime(results, ns=(times.st_atime_ns, times.st_mtime_ns))
+    attempts = [review.change(1), review.post("/replace", json={"find": "a", "replace": "b"}), review.post("/undo")]
+    review.listing()
+    assert [answer.status_code for answer in (*attempts, review.post("/undo"))] == [409] * 4
+    assert (results.read_bytes(), sorted(os.listdir(results.parent))) == (theirs, ["photos", "results.jsonl"])
+
+
+def test_a_full_disk_leaves_the_file_whole(review, results, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before = results.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(results_file.os, "fsync", full)
+        assert "No space left" in review.change(1).json()["detail"]
+    assert (results.read_bytes(), review.change(1).status_code) == (before, 200)
+
+
+def test_any_changes_are_undone_and_redone_to_the_byte(results):
+    lines = results.read_bytes().splitlines()
+    results.write_bytes(b"\xef\xbb\xbf" + b"\r\n".join([lines[0], b"", *lines[1:], lines[0][:70]]))
+    results.chmod(0o640)
+    (link := results.with_name("link.jsonl")).symlink_to(results)
+    review, chance, states = Review(link), random.Random(0), [results.read_bytes()]
+    for step in range(12):
+        line = chance.choice([1, 3, 4])
+        count = len(review.get(f"/photos/{line}").json()["captions"])
+        slots = [{"was": was} for was in chance.sample(range(count), chance.randint(0, count))]
+        review.change(line, *slots, {"text": f"step {step}"})
+        states.append(results.read_bytes())
+    assert (states[-1][:3], states[-1].count(b"\r\n"), states[-1][-70:]) == (b"\xef\xbb\xbf", 4, lines[0][:70])
+    for route, expected in (("/undo", states[-2::-1]), ("/redo", states[1:])):
+        assert [review.post(route) and results.read_bytes() for _ in expected] == expected
+    assert (link.is_symlink(), results.stat().st_mode & 0o777) == (True, 0o640)
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ({"find": "dog", "replace": "cat"}, ["a Man and a woman", "c++ (man)", "café"]),
+        ({"find": "man", "replace": r"\1"}, [r"a \1 and a woman", r"c++ (\1)", "café"]),
+        (
+            {"find": "man", "replace": "x", "whole_words": False, "match_case": True},
+            ["a Man and a wox", "c++ (x)", "café"],
+        ),
+        ({"find": "c++", "replace": ""}, ["a Man and a woman", "(man)", "café"]),
+        ({"find": "cafe\u0301", "replace": " "}, ["a Man and a woman", "c++ (man)"]),
+    ],
+)
+def test_replace(review, results, asked, expected):
+    review.change(1, *({"text": text} for text in ("a Man and a woman", "c++ (man)", "café")))
+    review.post("/replace", json=asked)
+    assert texts(results) == [expected, [CUP, SPOON, BIG], [CUP, SPOON, BIG]]
+
+
+@pytest.mark.parametrize(
+    ("slot", "cause"), [({}, "needs words"), ({"text": "\n"}, "needs words"), ({"was": 3}, "has 3 captions")]
+)
+def test_a_bad_change_is_explained(review, slot, cause):
+    answer = review.change(1, slot)
+    assert (answer.status_code, cause in answer.json()["detail"]) == (422, True)
+
+
+def test_only_the_pictures_that_the_results_name_are_served(results):
+    results.write_text(results.read_text().replace("photos/3.png", "results.jsonl"))
+    tiny.draw(9)[0].save(results.parent / "photos" / "2.png")
+    review = Review(results)
+    assert [review.get(f"/photos/{n}/preview").status_code for n in (1, 2, 3, 4, -1, "1.png")] == [
+        200,
+        200,
+        422,
+        404,
+        404,
+        422,
+    ]
+    assert [review.get(f"/photos/{n}").json()["notes"] for n in (1, 2)] == [
+        [],
+        ["the photo's file has changed since it was captioned"],
+    ]
+
+
+def test_a_file_of_release_0_1(results):
+    shutil.copy(Path(__file__).parents[1] / "output" / "release_0_1" / "finished.jsonl", results)
+    tiny.draw(1)[0].save(results.parent / "photos" / "b.png")
+    review = Review(results)
+    assert [(photo["line"], photo["confidence"]) for photo in review.listing()] == [(n, None) for n in (1, 2, 3, 4)]
+    assert review.get("/photos/2/preview").headers["content-type"] == "image/jpeg"
+    review.change(2, {"was": 1, "text": "new"})
+    assert texts(results)[:2] == [["old one", "old two"], ["new"]]
+
+
+def test_captions_edited_by_hand_and_odd_names_are_shown(results):
+    [entry, *_] = entries(results)
+    entry["captions"][0]["text"], entry["captions"][1] = "other words", {"text": "bare"}
+    results.write_text(json.dumps(entry | {"image": "caf\udce9.png"}))
+    photo = Review(results).get("/photos/1").json()
+    assert [(c["text"], len(c["alignment"])) for c in photo["captions"]] == [("other words", 0), ("bare", 0), (BIG, 6)]
+    assert photo["name"] == "caf\\udce9.png"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "holds no results"),
+        (b"[\n{}\n]\n", "line 1 is not a whole JSON object; a review takes the jsonl format"),
+        (b'\n{"image": "a"}\n', r"line 2 is not one of our results \(width"),
+        (b"[1]\n", "line 1 is not one of our results"),
+        (b'{"image": "caf\xe9"}\n', "line 1 is not UTF-8"),
+        (b'{"version": 2, "image": "a", "width": 1, "height": 1, "captions": []}', "format version 2"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, content, cause):
+    (tmp_path / "bad.jsonl").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        Review(tmp_path / "bad.jsonl")
