@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+import re
 from html import escape
 from importlib.resources import files
 
@@ -14,21 +15,27 @@ from diverse_asg.result import Caption, Diversity, Result
 
 THUMBNAIL = 480
 COLOURS = 6  # classes c0 to c5 of report.css
+MEASURES = {
+    "Div-1": "is the number of different words in a photo's first five captions, over all their words.",
+    "Div-2": "is the same for pairs of words. For both, higher is more varied.",
+    "Self-CIDEr": "is 0 if those captions all say the same, and 1 if they share nothing.",
+    "mBLEU-4": "is how much each of them repeats the others' phrases. Lower is more varied.",
+}
 
 
 def opening() -> str:
     style = files(__package__).joinpath("report.css").read_text("utf-8")
+    measures = "".join(f"<div><dt>{name}</dt> <dd>{meaning}</dd></div>" for name, meaning in MEASURES.items())
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>diverse-asg captions</title><style>{style}</style></head><body><main><h1>Captions</h1>"
-        "<p>Point at a caption, or tab to it, to see its graph.</p>\n"
+        f"<p>Point at a caption, tap it or tab to it, to see its graph.</p><dl>{measures}</dl>\n"
     )
 
 
 def describe_diversity(diversity: Diversity) -> str:
-    names = ("Div-1", "Div-2", "Self-CIDEr", "mBLEU-4")
     values = (diversity.div1, diversity.div2, diversity.self_cider, diversity.mbleu4)
-    scores = (f"{name} {value:.2f}" for name, value in zip(names, values, strict=True) if value is not None)
+    scores = (f"{name} {value:.2f}" for name, value in zip(MEASURES, values, strict=True) if value is not None)
     return "of the first five: " + ", ".join(scores)
 
 
@@ -37,18 +44,24 @@ def describe_confidence(caption: Caption) -> str:
 
 
 def section(result: Result) -> str:
+    captions = "".join(f'<li tabindex="0">{_words(c)}{_remarks(c)}{_drawing(c, result)}</li>' for c in result.captions)
+    summary = describe_diversity(result.diversity) if result.captions else "This photo has no captions."
+    notes = "".join(f"<p>{escape(note)}</p>" for note in (summary, *result.notes))
+    return (
+        f'<section><h2>{escape(printable(result.image))}</h2><div class="photo">{_thumbnail(result)}'
+        f"<div>{captions and f'<ol>{captions}</ol>'}{notes}</div></div></section>\n"
+    )
+
+
+def _thumbnail(result: Result) -> str:
     try:
         thumbnail = base64.b64encode(load_photo(result.image).preview(THUMBNAIL)).decode()
     except InputError:  # moved since it was captioned
         thumbnail = ""
-    captions = "".join(
-        f'<li tabindex="0">{_words(c)}{_confidence(c)}{_drawing(c, result)}</li>' for c in result.captions
-    )
-    notes = "".join(f"<p>{escape(note)}</p>" for note in (describe_diversity(result.diversity), *result.notes))
+    description = result.captions[0].text if result.captions else printable(result.image)
     return (
-        f'<section><h2>{escape(printable(result.image))}</h2><div class="photo"><img loading="lazy" '
-        f'alt="{escape(result.captions[0].text)}" src="data:image/jpeg;base64,{thumbnail}">'
-        f"<div><ol>{captions}</ol>{notes}</div></div></section>\n"
+        f'<img loading="lazy" width="{result.width}" height="{result.height}" alt="{escape(description)}" '
+        f'src="data:image/jpeg;base64,{thumbnail}">'
     )
 
 
@@ -56,15 +69,19 @@ def _words(caption: Caption) -> str:
     colours: dict[object, str] = {
         (entry.id,): f"c{index % COLOURS}" for index, entry in enumerate(caption.graph.objects)
     }
+    if "".join(word.word for word in caption.alignment).replace(" ", "") != caption.text.replace(" ", ""):
+        return f"<span>{escape(caption.text)}</span>"  # a person typed it, or changed it in the file
     spans = (
-        " " * (word.word != "'s") + f'<span class="{colours.get(word.objects, "")}">{escape(word.word)}</span>'
+        " " * (not re.match(r"'s\b", word.word))
+        + f'<span class="{colours.get(word.objects, "")}">{escape(word.word)}</span>'
         for word in caption.alignment
     )
-    return f'<span title="{escape(caption.text)}">{"".join(spans).lstrip() or escape(caption.text)}</span>'
+    return f'<span title="{escape(caption.text)}">{"".join(spans).lstrip()}</span>'
 
 
-def _confidence(caption: Caption) -> str:
-    return "" if caption.confidence is None else f" <small>(confidence {describe_confidence(caption)})</small>"
+def _remarks(caption: Caption) -> str:
+    remarks = [f"confidence {describe_confidence(caption)}"] * (caption.confidence is not None)
+    return "".join(f" <small>({remark})</small>" for remark in remarks + ["edited"] * caption.edited)
 
 
 def _drawing(caption: Caption, result: Result) -> str:
