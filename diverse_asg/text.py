@@ -29,7 +29,8 @@ _TAKES_AN = re.compile(
 COLOURS = frozenset(
     """red orange yellow green blue purple pink brown black white gray grey tan beige silver gold golden violet
     turquoise teal cyan magenta maroon navy crimson scarlet lavender lilac indigo aqua amber ivory khaki burgundy mauve
-    blond blonde brunette redhead reddish yellowish greenish bluish purplish pinkish brownish blackish whitish grayish
+    blond blonde brunette redhead redheaded reddish yellowish greenish bluish purplish pinkish brownish blackish whitish
+    grayish
     greyish colorful colourful colored coloured multicolored multicoloured monochrome sepia""".split()
 )
 IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "people": "person", "mice": "mouse"}

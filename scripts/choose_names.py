@@ -1,6 +1,7 @@
-"""Chooses everyday names from WordNet 3.0: python scripts/choose_names.py WORDNET_FOLDER names.json
+"""Lists candidates for names from WordNet 3.0: python scripts/choose_names.py WORDNET_FOLDER names.json
 
-It needs the `train` extra and `wordfreq`. `embed_names.py` turns its output into the table that ships.
+It needs the `train` extra and `wordfreq`, and gives about 21,000 candidates. A language model kept the quarter of them
+that are everyday words, and added people's roles, parts of bodies and newer things; that is weights/names.json.
 """
 
 import argparse
@@ -18,7 +19,6 @@ from wordfreq import zipf_frequency
 
 RATER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 GROUPS = {5: "animal", 6: "thing", 13: "food", 17: "place", 20: "plant"}  # WordNet's lexicographer files
-COUNT = 8000
 MIN_ZIPF, MIN_ZIPF_IN_COMPOUND = 1.9, 2.5
 SENSES = 4  # a word's later senses are too rare to be what people mean by it
 MIN_SHARE = 0.1  # of a word's tagged uses must be of something that can be pictured
@@ -70,7 +70,7 @@ def log_probabilities(names: list[str]) -> dict[str, float]:
     model, head = whole.model.text_model, whole.lm_head
     opening = model(torch.tensor([tokenizer.encode("A photo of the", add_special_tokens=False)]), use_cache=True)
     first = head(opening.last_hidden_state[0, -1]).log_softmax(-1)
-    by_length, scores = defaultdict(list), {}
+    by_length, scores = defaultdict(list), dict[str, float]()
     for name in names:
         tokens = tokenizer.encode(f" {name}", add_special_tokens=False)
         by_length[len(tokens)].append((name, tokens))

@@ -97,7 +97,7 @@ def caption(
             detail,
             _box(focus),
             verify,
-            avoid=avoid or (),
+            avoid=tuple(avoid or ()),
             people=people,
             subject=subject,
             prefix=prefix,
@@ -157,6 +157,7 @@ def graph(
 
 
 def serve(
+    results: Annotated[Path | None, Argument(metavar="[RESULTS.jsonl]", help="Review the results of a run.")] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
     model: Model = None,
@@ -166,7 +167,7 @@ def serve(
     detector: Detector = None,
     language_model: LanguageModel = None,
 ) -> None:
-    """Open a page on 127.0.0.1 where you draw a graph and its caption follows."""
+    """Open a page on 127.0.0.1 where you draw graphs, or review a run's results."""
     for module in ("fastapi", "uvicorn"):
         require(module, extra="web")
     from diverse_asg.web.server import run
@@ -180,7 +181,7 @@ def serve(
         detector=detector,
         language_model=language_model,
     )
-    run(load, port, browser)
+    run(load, port, browser, results)
 
 
 def _find_sampler(name: str) -> "str | Sampler":

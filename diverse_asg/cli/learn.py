@@ -93,7 +93,7 @@ def captioner(
     from diverse_asg.training.teaching import teach, warn_if_tiny
 
     tune_process()
-    chosen, prepared = start and _model(start), Store(store)
+    chosen, prepared = _model(start) if start else None, Store(store)
     default = "captioner" if chosen is None else "teach-lm" if chosen.part == ADAPTER else "teach-captioner"
     recipe, runtime = load_decoder_recipe(config or default, changes), Runtime.choose(device, precision)
     if chosen:

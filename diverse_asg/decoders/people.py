@@ -26,7 +26,8 @@ SKIN_COLOURS = _words("white black brown")
 # What `--people neutral` adds: words that give away a gender or an age.
 TELLING = _words(
     """child children kid kids baby babies infant infants toddler toddlers teen teens teenager teenagers teenage youth
-    youths youngster youngsters adult adults elderly senior seniors young younger aged grandmother grandfather grandma
+    youths youngster youngsters adult adults elderly senior seniors young younger little aged grandmother grandfather
+    grandma
     grandpa bride brides bridesmaid bridesmaids cowboy cowboys cowgirl ballerina ballerinas fisherman fishermen
     policemen firemen workmen businessmen schoolboys schoolgirls horseman waiter actor king queen prince princess
     boyfriend girlfriend dude lad lads gal hers mothers fathers"""

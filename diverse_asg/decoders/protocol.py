@@ -29,7 +29,7 @@ class Slot:
     """A labelled object. The search must say it, by the first of the `stand_ins` that the decoder can say."""
 
     object: int  # its position in the graph
-    stand_ins: tuple[tuple[str, ...], ...]  # the label's own words, unless it is a proper name; then nouns for the box
+    stand_ins: tuple[tuple[str, ...], ...]  # the label's own noun, if that is a known one; then nouns for the box
     rivals: frozenset[str]  # what the decoder might call it by itself
 
 
@@ -40,6 +40,7 @@ class Limits:
     banned: frozenset[str] = frozenset()
     banned_pairs: frozenset[tuple[str, str]] = frozenset()
     slots: tuple[Slot, ...] = ()
+    opening: tuple[str, ...] = ()  # its first words, which are never banned
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Table(Format):
 
     def item(self, entry: Entry, index: int) -> str:
         result = entry.result
-        width = max(len("caption"), *(len(printable(caption.text)) for caption in result.captions))
+        width = max([len("caption"), *(len(printable(caption.text)) for caption in result.captions)])
         rated = any(caption.confidence is not None for caption in result.captions)
         lines = [f"{printable(result.image)} ({result.width}x{result.height})"]
         lines.append(f"  # {'score':>6}{'  confidence' * rated}  {'caption':{width}}  graph (+ is an attribute)")

@@ -88,7 +88,7 @@ def say_all(
     for search in tuning.searches:
         # Few graphs are each said more often.
         times = 1 if search.top_p is None else max(1, tuning.graph_count(options.n) // len(graphs))
-        search = within_range(search, graphs[0], options)
+        search = within_range(search, graphs[0], limits[0], options)
         said = say(speaker, [*graphs] * times, search, limits * times, options.seed)
         for candidate in sorted((one for own in said for one in own), key=lambda one: -one.spoken.score):
             if candidate.shown.text not in found and fits(candidate.shown, options):
@@ -101,7 +101,8 @@ def say_all(
 
 def say_drawn(speaker: Speaker, scene: Scene, graph: Graph, tuning: Tuning, options: Options) -> Candidate:
     """The beam's best caption among those with the fewest faults."""
-    search, limits = within_range(tuning.drawn, graph, options), limits_for(scene, graph, options)
+    limits = limits_for(scene, graph, options)
+    search = within_range(tuning.drawn, graph, limits, options)
     for width in (1, 4):
         wide = replace(search, beam=search.beam * width, keep=search.keep * width)
         if found := [one for one in say(speaker, [graph], wide, [limits])[0] if fits(one.shown, options)]:

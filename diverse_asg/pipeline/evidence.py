@@ -21,7 +21,6 @@ from diverse_asg.pipeline.grammar import slips
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
-from diverse_asg.text import FUNCTION_WORDS
 from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
@@ -76,27 +75,21 @@ class Judge:
 
     def _alone(self, scene: Scene, caption: Caption, chances: list[float]) -> dict[str, float]:
         """`chances` are the log-probabilities of its words without a graph, where only the picture speaks for them."""
-        words, found, reading = caption.words, check(scene, caption), scene.survey.reading
-        content = [chance for word, chance in zip(words, chances, strict=False) if word not in FUNCTION_WORDS]
+        words, found = caption.words, check(scene, caption)
         return {
             "fluency": caption.score,
             "likelihood": fmean(chances),
-            "surprise": -min(content, default=0.0),
-            "strain": -sum(content),
             "length": len(words),
             "slips": slips(words, self.tuning.slips),
             # Pairs of words that the training captions lack: "a cup of spoon".
             "unusual": sum(pair not in self.frequencies.counts for pair in ngrams(words, 2)),
             "weakest_noun": min(found.supports, default=0.0),
-            "doubtful_nouns": sum(1 - support for support in found.supports),
-            "faint_colours": sum(1 - share**0.5 for share in found.colour_shares),
             "wrong_colours": found.wrong_colours,
             "counts": sum(word in COUNTS for word in words),
             "fillers": sum(word in FILLERS for word in words),
             "wrong_counts": found.wrong_counts,
             "wrong_kind": found.wrong_kind,
             "subject": found.subject,
-            "clarity": max(reading.chances.values(), default=0.0),
         }
 
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Words], n: int) -> Pool:

@@ -26,7 +26,10 @@ def limits_for(scene: Scene, graph: Graph | None, options: Options) -> Limits:
             region = scene.survey.region(scene.fractions(entry.box))
             nouns = [tuple(noun.split()) for noun in scene.survey.nouns_for(region)]
             rivals = {noun[-1] for noun in nouns} | (people.PEOPLE if region.person else set())
-            spelt = [] if is_proper(entry.label) else [tuple(tokenize(entry.label))]
+            # A word that the decoder does not know would throw it off for the rest of the caption.
+            words = tokenize(entry.label)
+            known = None if is_proper(entry.label) else scene.names.find(words)
+            spelt = [] if known is None else [tuple(words[-len(scene.names.words[known].split()) :])]
             slots.append(Slot(at, (*spelt, *nouns), frozenset(rivals)))
     return replace(own, banned=own.banned | guesses(scene, graph), slots=tuple(slots))
 
@@ -85,10 +88,11 @@ def breaks(limits: Limits, words: list[str]) -> bool:
     return not (limits.banned.isdisjoint(parts) and limits.banned_pairs.isdisjoint(pairwise(words)))
 
 
-def within_range(search: Search, graph: Graph, options: Options) -> Search:
-    """The search counts a label's stand-in: for a proper name, an article and a noun."""
+def within_range(search: Search, graph: Graph, limits: Limits, options: Options) -> Search:
+    """The search counts the words of a label's stand-in, and for a proper name its article too."""
     labels = [entry.label for entry in graph.objects if entry.label]
-    extra = sum(2 - len(label.split()) for label in labels if is_proper(label))
+    stand_ins = [len(slot.stand_ins[0]) if slot.stand_ins else 1 for slot in limits.slots]
+    extra = sum(words + is_proper(label) - len(label.split()) for words, label in zip(stand_ins, labels, strict=True))
     least, most = options.word_range
     if most is None:
         return replace(search, min_words=least + extra * (least > 1), max_words=max(search.max_words, least + 15))

@@ -72,9 +72,9 @@ def teach(
     else:
         taught, old = _with_new_words(lexicon, store), load_lstm(start.folder, lexicon)
         recipe = recipe.model_copy(update={"model": old.config})
-        examples = (build_examples(store.records(split), taught, split == "train") for split in ("train", val))
+        learn, check = (build_examples(store.records(split), taught, split == "train") for split in ("train", val))
         no_vectors = np.zeros((len(taught.words), 0), np.float32)
-        task = CaptionTask(recipe, *examples, _relabelled(store, taught), taught, no_vectors, folder, runtime)
+        task = CaptionTask(recipe, learn, check, _relabelled(store, taught), taught, no_vectors, folder, runtime)
         _take_over(old, task.model)
     state = open_folder(start.part, taught, Frequencies.load(start.folder), folder, runtime)
     if World.join().leads:

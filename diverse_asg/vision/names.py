@@ -59,7 +59,7 @@ class Names:
     def __init__(self, content: dict[str, Any], vectors: dict[str, Array], lexicon: DetectorLexicon) -> None:
         listed = {row[0] for row in content["names"]} | set(content["junk"])
         own = [noun for noun in lexicon.nouns if noun not in listed]
-        rows = [
+        rows: list[list[Any]] = [
             *content["names"],
             *([noun, "person" if noun in PLAIN_PEOPLE else "thing", USUAL_PRIOR, "", ""] for noun in own),
         ]

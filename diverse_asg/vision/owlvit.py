@@ -65,7 +65,7 @@ class OwlVit:
         first, second, last = self.box_layers
         centre, size = (last(F.gelu(second(F.gelu(first(x[best]))))) + self.box_bias[best]).sigmoid().chunk(2, dim=-1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], dim=-1).clamp(0, 1)
-        ask = partial(_ask, *(tensor[best].cpu() for tensor in (embeddings, shift, scale)))
+        ask = partial(_ask, embeddings[best].cpu(), shift[best].cpu(), scale[best].cpu())
         return Detections(boxes.cpu().numpy(), scores.cpu().numpy(), ask)
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
-from diverse_asg.options import Options
+from diverse_asg.options import DEFAULT_SAMPLER, Options
 from diverse_asg.photo import load_photo
 from diverse_asg.web.bodies import Body, chunks, json_body
 from diverse_asg.web.studio import Studio
@@ -38,7 +38,7 @@ class Wording(Body):
 class CaptionRequest(Wording):
     n: int = Options.n
     seed: int = Options.seed
-    sampler: str = Options.sampler
+    sampler: str = DEFAULT_SAMPLER
     diversity: float = Options.diversity
     detail: str = Options.detail
     focus: tuple[float, float, float, float] | None = None

@@ -49,7 +49,7 @@ class Prompter:
         vocabulary = {token: text.replace("\u0120", " ") for text, token in self.tokenizer.get_vocab().items()}
         # Captions are lower-case words, so the output layer needs to score only their tokens. The end comes first.
         self.spoken = [
-            self.tokenizer.token_to_id(END),
+            *self._encode(END),
             *sorted(t for t in vocabulary if SPOKEN.fullmatch(vocabulary[t])),
         ]
         self.texts = ["", *(vocabulary[token] for token in self.spoken[1:])]

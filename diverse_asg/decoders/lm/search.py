@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice
 from random import Random
 
 from diverse_asg.decoders.lm.base import LowRank
@@ -41,7 +41,7 @@ class Draft:
     tokens: int = 0
     total: float = 0.0  # the model's own log-probability
     paid: tuple[tuple[int, int], ...] = ()  # each debt that it has begun to say, and the position of its first word
-    due: tuple[int, ...] | None = None  # what is left of the last of them; empty just after its end
+    due: tuple[int, ...] | None = None  # what is left of the last of them, or of the opening; empty just after its end
 
     @property
     def mean(self) -> float:
@@ -78,13 +78,15 @@ class Writer:
     ) -> list[list[Draft]]:
         """For each prompt's last place, its captions. A beam ends only when all its drafts have."""
         search, random = self.search, Random(seed)
+        spell, ids = self.prompter.spell, self.prompter.spoken_ids
+        openings = [tuple(ids[t] for word in spell(own.opening) for t in word if t in ids) for own in limits]
         rows = [
             # The first graphs get the likeliest words, and the last the freshest; selection then has both.
-            Row(at, limits[at], debts[at], search.spread * at / len(places), [Draft(place)])
+            Row(at, limits[at], debts[at], search.spread * at / len(places), [Draft(place, due=openings[at] or None)])
             for at, place in enumerate(places)
             for _ in range(1 if search.top_p is None else search.beam)
         ]
-        owed = sorted({token for own in debts for debt in own for token in debt.tokens})
+        owed = sorted({token for own in debts for debt in own for token in debt.tokens}.union(*openings))
         while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
             self.tree.run(self.changes)
             everything = self.tree.next_tokens(live)
@@ -134,7 +136,7 @@ class Writer:
             )
         taken = {token for debt in owed.values() for token in (debt.tokens[0], *debt.rivals)}
         room = self.search.max_words - len(draft.words)
-        can_end = draft.due == () or (_is_whole(draft) and draft.words[-1] not in DANGLING)
+        can_end = (draft.due == () and draft.paid) or (_is_whole(draft) and draft.words[-1] not in DANGLING)
         may_end = can_end and not owed and len(draft.words) >= self.search.min_words
         for token, chance in chances.items():
             if token == END:
@@ -194,9 +196,13 @@ def _may_follow(words: tuple[str, ...], limits: Limits) -> bool:
         return False
     if is_skin_colour(before, word) or word in before[-1:] or (word not in FUNCTION_WORDS and word in before[-NEAR:]):
         return False
-    if not FUNCTION_WORDS.issuperset(words[-2:]) and words[-2:] in pairwise(before):
+    if not FUNCTION_WORDS.issuperset(words[-2:]) and words[-2:] in _runs(before, 2):
         return False
-    return words[-3:] not in zip(before, before[1:], before[2:], strict=False)
+    return words[-3:] not in _runs(before, 3)
+
+
+def _runs(words: Sequence[str], length: int) -> list[tuple[str, ...]]:
+    return [tuple(words[at : at + length]) for at in range(len(words) - length + 1)]
 
 
 def _from_nucleus(steps: list[Step], top_p: float, random: Random) -> Step:

@@ -67,8 +67,8 @@ class Searcher:
         found = self._replays[search](draws, *steering, *graphs)
         words, nodes, _, means = (tensor[:count].tolist() for tensor in found)
         return [
-            [self._sentence(*beam, wanted) for beam in zip(*rows, strict=True) if beam[2] > BANNED / 100]
-            for *rows, wanted in zip(words, nodes, means, stand_ins, strict=True)
+            [self._sentence(*beam, stand_ins=wanted) for beam in zip(a, b, c, strict=True) if beam[2] > BANNED / 100]
+            for a, b, c, wanted in zip(words, nodes, means, stand_ins, strict=True)
         ]
 
     def _sentence(self, words: list[int], nodes: list[int], mean: float, stand_ins: list[int]) -> Sentence:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from diverse_asg.decoders.lexicon import PAD, START
 from diverse_asg.decoders.lstm.rules import BANNED, Rules
@@ -19,6 +20,7 @@ class Steering(NamedTuple):
     bans: Tensor  # (graphs, 1, words), to add to the scores
     pairs: Tensor  # (graphs, pairs, 2): banned, padded with `PAD`
     slots: Tensor  # (graphs, slots, 2): a node and the word that must be said for it, padded with `START`
+    opening: Tensor  # (graphs, words): those that must come first, padded with `PAD`
 
     @classmethod
     def of(cls, limits: Sequence[Limits], stand_ins: Sequence[Sequence[int]], rules: Rules) -> Steering:
@@ -29,7 +31,9 @@ class Steering(NamedTuple):
             row[0, list(words)] = 0
             pairs.append([(ids[a], ids[b]) for a, b in sorted(own.banned_pairs) if a in ids and b in ids])
             slots.append([(1 + slot.object, word) for slot, word in zip(own.slots, words, strict=True)])
-        return cls(bans, _padded(pairs, (PAD, PAD)), _padded(slots, (-1, START)))
+        openings = [[ids.get(word, rules.noun_ids[0]) for word in own.opening] for own in limits]
+        opening = pad_sequence([torch.tensor(words, dtype=torch.long) for words in openings], True, PAD)
+        return cls(bans, _padded(pairs, (PAD, PAD)), _padded(slots, (-1, START)), opening)
 
     def apply(self, scores: Tensor, history: Tensor, attended: Tensor, nouns: Tensor) -> tuple[Tensor, Tensor]:
         """The scores of the next words, and for each beam whether a slot is still to be said."""
@@ -46,7 +50,11 @@ class Steering(NamedTuple):
         else:
             is_owing = torch.zeros(beams, dtype=torch.bool, device=scores.device)
         first, second = (column[:, None].expand(*beams, -1) for column in self.pairs.unbind(-1))
-        return (scores + self.bans).scatter_add_(-1, second, BANNED * (first == history[..., -1:])), is_owing
+        steered = (scores + self.bans).scatter_add_(-1, second, BANNED * (first == history[..., -1:]))
+        if (position := history.shape[-1] - 1) < self.opening.shape[1]:
+            word = self.opening[:, position, None, None].expand(*beams, 1)
+            steered = (scores + BANNED).scatter(-1, word, scores.gather(-1, word)).where(word != PAD, steered)
+        return steered, is_owing
 
 
 def choose_stand_ins(limits: Limits, rules: Rules) -> list[int]:
