@@ -37,6 +37,10 @@ IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "peopl
 IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
 IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}
 IRREGULAR_PLURALS |= {"buses": "bus", "cookies": "cookie", "tomatoes": "tomato", "potatoes": "potato"}
+_UNCHANGING = frozenset(
+    """sheep fish deer bison moose broccoli lettuce corn rice spinach cauliflower celery pasta bread meat food fruit
+    grass hay luggage furniture footwear graffiti jewelry silverware""".split()
+)
 _PLURAL = re.compile(r"(?<=ss|sh|ch)es$|(?<=x)es$|(?<=\w\w[^su'])s$|(?<=^tv)s$")
 
 
@@ -67,8 +71,8 @@ def singular(word: str) -> str:
 def plural(name: str) -> str:
     """A name that is a plural already, such as "scissors", stays as it is."""
     *first, last = name.split()
-    irregular = {one: many for many, one in IRREGULAR_PLURALS.items()} | {"sheep": "sheep", "fish": "fish"}
-    if singular(last) == last:
+    irregular = {one: many for many, one in IRREGULAR_PLURALS.items()}
+    if singular(last) == last and last not in _UNCHANGING:
         regular = re.sub(r"(?<=[^aeiou])y$", "ie", last) + ("es" if re.search("(s|x|ch|sh)$", last) else "s")
         last = irregular.get(last, regular)
     return " ".join([*first, last])

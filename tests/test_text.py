@@ -1,6 +1,6 @@
 import pytest
 
-from diverse_asg.text import agree_articles
+from diverse_asg.text import agree_articles, plural, singular
 
 
 @pytest.mark.parametrize(
@@ -19,3 +19,11 @@ from diverse_asg.text import agree_articles
 )
 def test_articles_agree_with_the_next_sound(said, agreed):
     assert agree_articles(said.split()) == tuple(agreed.split())
+
+
+@pytest.mark.parametrize(
+    ("one", "many"),
+    [("dog", "dogs"), ("wine glass", "wine glasses"), ("puppy", "puppies"), ("woman", "women"), ("bus", "buses")],
+)
+def test_singular_and_plural(one, many):
+    assert (plural(one), plural(many), singular(many.split()[-1])) == (many, many, one.split()[-1])
