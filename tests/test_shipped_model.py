@@ -18,9 +18,9 @@ PHOTOS = {
 }
 
 
-@pytest.fixture(scope="module")
-def shipped():
-    return Captioner.load(device="cpu", precision="fp32")
+@pytest.fixture(scope="module", params=[None, "fast"])
+def shipped(request):
+    return Captioner.load(request.param, device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +32,8 @@ def scenes(shipped):
     ("name", "shown"),
     [
         ("cat", {"cat", "kitten"}),
-        ("coffee", {"coffee", "cup"}),
-        ("astronaut", {"woman", "person", "man"}),  # gender is a guess, as the model card says
+        ("coffee", {"coffee", "cup", "espresso"}),
+        ("astronaut", {"woman", "person", "astronaut"}),
         ("motorcycle", {"motorcycle", "motorbike", "bike"}),
     ],
 )
@@ -43,7 +43,7 @@ def test_ten_different_captions_say_what_is_shown(shipped, scenes, name, shown):
     assert len(set(map(tuple, captions))) == 10
     assert shown & set(captions[0])
     assert sum(bool(shown & set(words)) for words in captions) >= 6
-    assert not any({"dog", "horse", "train", "beach", "<unknown>"} & set(words) for words in captions)
+    assert not any({"dog", "horse", "train", "beach", "man", "asian", "<unknown>"} & set(words) for words in captions)
     assert not any(words[-1] in DANGLING for words in captions)
     assert result.diversity.self_cider > 0.6
 
@@ -59,9 +59,24 @@ def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
         graph = {"objects": objects, "relations": [{"subject": subject, "object": target}]}
         return tokenize(shipped.caption(scenes["coffee"], graph=graph).captions[0].text)
 
-    assert {"cup", "coffee"} & set(said("cup", "spoon", 0)[:3])
+    assert {"cup", "coffee", "espresso"} & set(said("cup", "spoon", 0)[:3])
     assert "spoon" in said("spoon", "cup", 0)[:3]
     assert len(said("cup", "spoon", 2)) > len(said("cup", "spoon", 0))
+
+
+@pytest.mark.parametrize(
+    ("picture", "named"),
+    [(data.rocket, {"rocket", "launch", "shuttle"}), (data.coins, {"coin", "coins"}), (data.logo, {"logo"})],
+)
+def test_the_default_names_what_coco_has_no_word_for(shipped, picture, named):
+    if shipped.choice.part != "adapter":
+        pytest.skip("the fast model has no such words")
+    assert named & set(shipped.caption(Image.fromarray(picture())).captions[0].words)
+
+
+def test_the_unedited_full_graph_gives_a_caption_of_the_picture(shipped, scenes):
+    [caption] = shipped.caption(scenes["coffee"], graph=shipped.graph(scenes["coffee"])).captions
+    assert {"cup", "coffee", "espresso"} & set(caption.words)
 
 
 def test_the_weights_stay_small_enough_for_a_wheel():
