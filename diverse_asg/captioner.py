@@ -122,7 +122,7 @@ class Captioner:
 
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
         full = full_graph.link(self.classifier, scene, options.focus)
-        if graphs := sample_graphs(full, self.decoder.tuning, options):
+        if graphs := sample_graphs(full, scene.survey.plainness, self.decoder.tuning, options):
             return graphs
         raise InputError(f"{scene.name}: the sampler {options.sampler} gave no graph")
 

@@ -24,6 +24,7 @@ from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, agree_articles, detoke
 from diverse_asg.vision.scene import Scene
 
 USUAL_COUNT = 10  # fewer captions are the first of so many, so that the first never depends on n
+LONE_SHARE = 0.25  # of graphs without a relation, for a plain picture
 LONGEST_TREE = 12  # relations
 
 
@@ -61,13 +62,13 @@ def fits(caption: Caption, options: Options) -> bool:
     return least <= len(caption.text.split()) <= (most or len(caption.text))
 
 
-def sample_graphs(full: nx.DiGraph, tuning: Tuning, options: Options) -> list[Graph]:
+def sample_graphs(full: nx.DiGraph, plainness: float, tuning: Tuning, options: Options) -> list[Graph]:
     try:
         samplers.find(options.sampler)
     except LookupError as error:
         raise InputError(str(error)) from None
     root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
-    wish = samplers.Wish(_detail(tuning, options), root)
+    wish = samplers.Wish(_detail(plainness, tuning, options), root)
     try:
         graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
     except samplers.SamplerError as error:
@@ -127,11 +128,13 @@ def _guesses_origin(sentence: Sentence) -> bool:
     return guesses_origin(["label" if at in labelled else word for at, word in enumerate(sentence.words)])
 
 
-def _detail(tuning: Tuning, options: Options) -> samplers.Detail:
+def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Detail:
     """With a range of words, graphs are of the sizes that people say in so many: about four words an object."""
     detail, (least, most) = samplers.DETAILS[options.detail], options.word_range
     relations = tuple(chance * tuning.relation_odds**count for count, chance in enumerate(detail.relations))
     relations = tuple(chance / sum(relations) for chance in relations)
+    if options.detail != "high":  # a relation would make the decoder guess what a lone thing lies on
+        relations = (relations[0] + LONE_SHARE * plainness, *relations[1:])
     if (options.min_words or options.max_words) and not options.long:
         smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)
         smallest = min(smallest, largest)

@@ -14,7 +14,8 @@ from diverse_asg.vision.scene import Scene
 
 COUNTS = {word: count for count, word in enumerate("two three four five six seven eight nine ten".split(), 2)}
 COUNTS |= {str(count): count for count in COUNTS.values()}
-MIN_COLOUR_SHARE = 0.03
+MIN_COLOUR_SHARE, MIN_BACKGROUND_SHARE = 0.03, 0.35
+BACKGROUNDS = frozenset(("background", "backdrop", "surface"))
 ELSEWHERE = 0.7  # of its support is left to a noun that is in the picture, but not in its own box
 KIND_WORDS = {
     "painting": "painting painted watercolor",
@@ -33,14 +34,10 @@ ARTWORKS = ("painting", "drawing", "cartoon")  # each passes for the others
 @dataclass(frozen=True)
 class Findings:
     supports: tuple[float, ...]  # from 0 to 1, of each noun that is a known name
-    colour_shares: tuple[float, ...]  # of its box, for each colour
+    wrong_colours: int
     wrong_counts: int
     subject: float  # the chance of the likeliest of the picture's own names that it uses
     wrong_kind: float  # the chance that the picture is a drawing, a map or the like, if it does not say so
-
-    @property
-    def wrong_colours(self) -> int:
-        return sum(share < MIN_COLOUR_SHARE for share in self.colour_shares)
 
     @property
     def faults(self) -> int:
@@ -50,18 +47,21 @@ class Findings:
 def check(scene: Scene, caption: Caption) -> Findings:
     """A word without an object of its own is checked against the whole picture."""
     survey, words = scene.survey, [word.word for word in caption.alignment]
-    supports, shares, subject, wrong_counts = [], [], 0.0, 0
+    supports, subject, wrong_colours, wrong_counts = [], 0.0, 0, 0
     for phrase, box in _phrases(scene, caption):
         name = survey.names.find(phrase) if box is not None else None
         box = box or WHOLE
         shades = [word for word in phrase if word in RANGES and (name is None or word not in survey.names.words[name])]
-        shares += [scene.palette.share(colour, box) for colour in shades]
+        if BACKGROUNDS.isdisjoint(phrase):
+            wrong_colours += sum(scene.palette.share(colour, box) < MIN_COLOUR_SHARE for colour in shades)
+        else:
+            wrong_colours += sum(scene.palette.share_of_rim(colour) < MIN_BACKGROUND_SHARE for colour in shades)
         if name is not None:
             supports.append(max(survey.support(name, box), ELSEWHERE * survey.support(name, WHOLE)))
             subject = max(subject, survey.subject_chance(name))
             counts = [COUNTS[word] for word in phrase if word in COUNTS]
             wrong_counts += sum(count != len(survey.instances(name)) for count in counts)
-    return Findings(tuple(supports), tuple(shares), wrong_counts, subject, _wrong_kind(scene, words))
+    return Findings(tuple(supports), wrong_colours, wrong_counts, subject, _wrong_kind(scene, words))
 
 
 def _phrases(scene: Scene, caption: Caption) -> Iterator[tuple[list[str], Box | None]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +28,9 @@ from diverse_asg.vision.text_towers import TextTower
 VERIFIED_PER_CAPTION = 2
 # What a decoder says when it cannot see how two things are related, or what one is like.
 FILLERS = frozenset("next behind front near beside top sitting sits large dark".split())
-SENTENCE_LENGTH, USUAL_LENGTH = 7, 10
+VIEWPOINT = re.compile(r"(?:side|front) view|from (?:above|below|behind)")  # right one time in three
+FEWEST_WORDS, SENTENCE_LENGTH, USUAL_LENGTH = 5, 7, 10
+PLAIN_WORD = 0.08  # in log-odds
 
 
 class Judge:
@@ -71,7 +74,9 @@ class Judge:
         odds = np.full(len(rows), weights.pop("bias")) + sum(
             weight * evidence[name] for name, weight in weights.items()
         )
-        return evidence | {"confidence": 1 / (1 + np.exp(-odds))}
+        # Of one plain thing little can be said, so every further word is likelier to be made up.
+        caution = scene.survey.plainness * (odds - PLAIN_WORD * evidence["length"].clip(FEWEST_WORDS))
+        return evidence | {"confidence": 1 / (1 + np.exp(-odds)), "caution": caution}
 
     def _alone(self, scene: Scene, caption: Caption, chances: list[float]) -> dict[str, float]:
         """`chances` are the log-probabilities of its words without a graph, where only the picture speaks for them."""
@@ -86,6 +91,8 @@ class Judge:
             "weakest_noun": min(found.supports, default=0.0),
             "wrong_colours": found.wrong_colours,
             "counts": sum(word in COUNTS for word in words),
+            "viewpoints": len(VIEWPOINT.findall(caption.text)),
+            "bare": max(0, FEWEST_WORDS - len(words)),
             "fillers": sum(word in FILLERS for word in words),
             "wrong_counts": found.wrong_counts,
             "wrong_kind": found.wrong_kind,

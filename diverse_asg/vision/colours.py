@@ -8,6 +8,7 @@ from PIL import Image
 from diverse_asg.vision.boxes import Box
 
 SIDE = 128
+RIM = 0.12  # of the picture
 ANY = (0.0, 1.0)
 # Hue in degrees, saturation and brightness: each from and to.
 RANGES: dict[str, tuple[tuple[float, float], ...]] = {
@@ -33,6 +34,11 @@ class Palette:
     def __init__(self, image: Image.Image) -> None:
         levels = np.asarray(image.resize((SIDE, SIDE), Image.Resampling.NEAREST).convert("HSV")) / 255
         self.hue, self.saturation, self.brightness = levels[..., 0] * 360, levels[..., 1], levels[..., 2]
+
+    def share_of_rim(self, colour: str) -> float:
+        """Where a background shows."""
+        strips = (0, 0, 1, RIM), (0, 1 - RIM, 1, 1), (0, 0, RIM, 1), (1 - RIM, 0, 1, 1)
+        return sum(self.share(colour, strip) for strip in strips) / len(strips)
 
     def share(self, colour: str, box: Box) -> float:
         (first, last), (palest, purest), (darkest, brightest) = RANGES[colour]

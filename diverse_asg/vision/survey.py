@@ -24,7 +24,7 @@ MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
 MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
 SAME_BOX, INSIDE = 0.6, 0.85
 MAX_OF_ONE_NAME = 3
-MIN_GROUPED = 0.6  # confidence, for a group of things that are not alive
+FAIRLY_SURE = 0.6  # a confidence
 FELLOW = 0.35  # of the best score makes a detection another of its kind
 PLACE_IN_PICTURE = 0.15
 UNCOUNTED = ("place", "part")  # groups of names that get one region at most
@@ -52,6 +52,12 @@ class Survey:
         self._by_box: dict[Box, Array] = {}
         self._named_boxes: dict[Box, Region] = {}
         self.regions = self._find_regions()
+
+    @property
+    def plainness(self) -> float:
+        """From 0, for five or more different things that are fairly sure, to 1 for two or fewer."""
+        things = {region.name for region in self.regions[1:] if region.confidence >= FAIRLY_SURE or region.salience}
+        return min(1.0, max(0.0, (5 - len(things)) / 3))
 
     def region(self, box: Box) -> Region:
         """For any box. One that is much the same as a region found here has that one's name."""
@@ -190,7 +196,7 @@ class Survey:
     def _groups(self, regions: list[Region]) -> list[Region]:
         groups: list[Region] = []
         alive = [r for r in regions if r.name is not None and self.names.groups[r.name] in ("person", "animal")]
-        for region in [*alive, *(r for r in regions if r.confidence >= MIN_GROUPED)]:
+        for region in [*alive, *(r for r in regions if r.confidence >= FAIRLY_SURE)]:
             if region.name is None or self.names.groups[region.name] in UNCOUNTED or len(groups) == MAX_GROUPS:
                 continue
             if len(members := self.instances(region.name)) > 1:

@@ -107,6 +107,8 @@ def test_an_origin_may_be_said_only_within_the_pictures_own_name(see):
         ("a blue camel", LEFT, 1, 0),
         ("a green and red camel", LEFT, 1, 0),
         ("a blue camel", RIGHT, 0, 0),
+        ("a blue background", LEFT, 0, 0),
+        ("a white background", LEFT, 1, 0),
         ("two camels", (0, 0, 1, 1), 0, 0),
         ("three camels", (0, 0, 1, 1), 0, 1),
     ],
