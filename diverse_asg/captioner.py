@@ -99,7 +99,7 @@ class Captioner:
         notes = notes_on(scene, captions, settings)
         if settings.long:
             captions = self._paragraphs(scene, captions, settings)
-        return self._result(scene, captions, notes, settings)
+        return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, settings)
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
         """In order, as `caption` would. A photo that fails gives its error in place of a result."""
@@ -136,12 +136,16 @@ class Captioner:
         """One by one, so that a graph's caption never depends on the others in its file."""
         graph = given if isinstance(given, Graph) else Graph.from_dict(given)
         graph = graph.clipped(scene.width, scene.height, scene.name).with_subject(options.subject)
-        if caption := recalled(graph, scene.digest + self.choice.digest, options):
+        if caption := recalled(graph, self._source(scene), options):
             return caption
+        graph = graph.model_copy(update={"chosen": None})
         found = say_drawn(self.look(scene), scene, graph, self.decoder.tuning, _for_sentences(options))
         [confidence] = self.judge.weigh(self.look(scene), scene, [found.spoken])["confidence"].tolist()
         caption = replace(found.shown, confidence=confidence)
         return self._paragraphs(scene, [caption], options)[0] if options.long else caption
+
+    def _source(self, scene: Scene) -> str:
+        return scene.digest + self.choice.digest
 
     def _paragraphs(self, scene: Scene, openings: list[Caption], options: Options) -> list[Caption]:
         full = full_graph.link(self.classifier, scene, options.focus)
@@ -151,7 +155,7 @@ class Captioner:
         diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
         if short := sum(not fits(caption, options) for caption in captions):
             notes.append(f"{short} paragraphs have under {options.word_range[0]} words, since no more could be said")
-        captions = [_prefixed(recorded(one, scene.digest + self.choice.digest), options.prefix) for one in captions]
+        captions = [_prefixed(one, options.prefix) for one in captions]
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))
 
 

@@ -74,6 +74,11 @@ def test_the_default_names_what_coco_has_no_word_for(shipped, picture, named):
     assert named & set(shipped.caption(Image.fromarray(picture())).captions[0].words)
 
 
+def test_the_diversity_knob_turns_the_right_way(shipped, scenes):
+    safe, varied = (shipped.caption(scenes["motorcycle"], diversity=level).diversity.self_cider for level in (0, 1))
+    assert safe + 0.05 < varied
+
+
 def test_the_unedited_full_graph_gives_a_caption_of_the_picture(shipped, scenes):
     [caption] = shipped.caption(scenes["coffee"], graph=shipped.graph(scenes["coffee"])).captions
     assert {"cup", "coffee", "espresso"} & set(caption.words)

@@ -1,4 +1,4 @@
-"""One graph can be said in many ways, so each caption's graph records the sentence that was chosen for it."""
+"""One graph can be said in many ways, so a sampled graph records the sentence that was chosen for it."""
 
 from __future__ import annotations
 
