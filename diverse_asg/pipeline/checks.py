@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -36,18 +37,20 @@ class Findings:
     supports: tuple[float, ...]  # from 0 to 1, of each noun that is a known name
     wrong_colours: int
     wrong_counts: int
+    doubles: int  # things named more often than they are there: "a black cat and a white cat" of one cat
     subject: float  # the chance of the likeliest of the picture's own names that it uses
     wrong_kind: float  # the chance that the picture is a drawing, a map or the like, if it does not say so
 
     @property
     def faults(self) -> int:
-        return self.wrong_colours + self.wrong_counts
+        return self.wrong_colours + self.wrong_counts + self.doubles
 
 
 def check(scene: Scene, caption: Caption) -> Findings:
     """A word without an object of its own is checked against the whole picture."""
     survey, words = scene.survey, [word.word for word in caption.alignment]
     supports, subject, wrong_colours, wrong_counts = [], 0.0, 0, 0
+    named = Counter[int]()
     for phrase, box in _phrases(scene, caption):
         name = survey.names.find(phrase) if box is not None else None
         box = box or WHOLE
@@ -58,10 +61,12 @@ def check(scene: Scene, caption: Caption) -> Findings:
             wrong_colours += sum(scene.palette.share_of_rim(colour) < MIN_BACKGROUND_SHARE for colour in shades)
         if name is not None:
             supports.append(max(survey.support(name, box), ELSEWHERE * survey.support(name, WHOLE)))
+            named[name] += 1
             subject = max(subject, survey.subject_chance(name))
             counts = [COUNTS[word] for word in phrase if word in COUNTS]
             wrong_counts += sum(count != len(survey.instances(name)) for count in counts)
-    return Findings(tuple(supports), wrong_colours, wrong_counts, subject, _wrong_kind(scene, words))
+    doubles = sum(times > len(survey.instances(name)) for name, times in named.items() if times > 1)
+    return Findings(tuple(supports), wrong_colours, wrong_counts, doubles, subject, _wrong_kind(scene, words))
 
 
 def _phrases(scene: Scene, caption: Caption) -> Iterator[tuple[list[str], Box | None]]:

@@ -85,7 +85,7 @@ class Judge:
             "fluency": caption.score,
             "likelihood": fmean(chances),
             "length": len(words),
-            "slips": slips(words, self.tuning.slips),
+            "slips": max(slips(words, self.tuning.slips), found.doubles),
             # Pairs of words that the training captions lack: "a cup of spoon".
             "unusual": sum(pair not in self.frequencies.counts for pair in ngrams(words, 2)),
             "weakest_noun": min(found.supports, default=0.0),

@@ -70,9 +70,15 @@ class Survey:
         closest = int(overlaps.argmax())
         if overlaps[closest] > (SAME_BOX if closest else 0.9):
             return self.regions[closest]
-        confidences = self._confidences(box)
+        # Whoever draws a box that was not found means something other than the picture's subject.
+        scores = self.scores_in(box)
+        confidences = _confidence(self._merits(as_boxes(box), scores[None], favours_subject=False)[0])
         name, confidence = int(confidences.argmax()), float(confidences.max())
-        return self._named(box, name, confidence) if confidence >= MIN_NAMED else Region(box, None, None, confidence)
+        if confidence < MIN_NAMED:
+            return Region(box, None, None, confidence)
+        # A much smaller second find is more likely a piece of the first, such as a spoon's handle.
+        sizes = np.sort(area(self.boxes[self.instances(name, box)]))
+        return self._named(box, name, confidence, may_be_several=len(sizes) > 1 and sizes[-2] > FELLOW * sizes[-1])
 
     def _confidences(self, box: Box) -> Array:
         if box not in self._by_box:
@@ -123,16 +129,18 @@ class Survey:
                 kept.append(int(at))
         return kept
 
-    def _merits(self, boxes: Array, scores: Array) -> Array:
+    def _merits(self, boxes: Array, scores: Array, favours_subject: bool = True) -> Array:
         seen = IN_BOX * self.names.logits(self.describe(boxes)) + IN_PICTURE * self.picture_logits
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
         for name, chance in self.reading.chances.items():  # or a second look at a wheelbarrow would find "a cart"
-            if self.names.words[name] not in VAGUE:
+            if favours_subject and self.names.words[name] not in VAGUE:
                 seen[:, name] += chance * (SUBJECT_BONUS - COMMONNESS * self.names.commonness[name])
         return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen - self.names.reluctance
 
-    def _named(self, box: Box, name: int, confidence: float, salience: float = 0.0) -> Region:
+    def _named(
+        self, box: Box, name: int, confidence: float, salience: float = 0.0, may_be_several: bool = True
+    ) -> Region:
         text, person = self.names.words[name], None
         inside = self.instances(name, box)
         several = (
@@ -144,7 +152,7 @@ class Survey:
             logits = self.names.logits(self.describe(as_boxes(box)))[0]
             person = judge_person(self.names, self.scores_in(box), logits)
             text = person.noun if self.names.is_plain_person(name) else text
-        return Region(box, name, plural(text) if several else text, confidence, salience, person)
+        return Region(box, name, plural(text) if several and may_be_several else text, confidence, salience, person)
 
     def _find_regions(self) -> list[Region]:
         """The whole picture first, then its subjects, then other objects, then groups of them."""

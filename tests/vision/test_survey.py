@@ -1,5 +1,7 @@
 """The shipped names, with a detector and an encoder that see exactly what each test says."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -116,6 +118,13 @@ def test_an_origin_may_be_said_only_within_the_pictures_own_name(see):
 def test_colours_and_counts_are_checked_against_their_region(see, text, box, wrong_colours, wrong_counts):
     found = check(see(["camel"], (LEFT, {"camel": 0.3}), (RIGHT, {"camel": 0.3})), said(text, box))
     assert (found.wrong_colours, found.wrong_counts) == (wrong_colours, wrong_counts)
+
+
+@pytest.mark.parametrize(("boxes", "doubles"), [([LEFT], 1), ([LEFT, RIGHT], 0)])
+def test_a_thing_is_named_twice_only_if_there_are_two(see, boxes, doubles):
+    caption = said("a camel", LEFT)
+    twice = replace(caption, alignment=(*caption.alignment, Word("and", "picture", ()), *caption.alignment))
+    assert check(see(["camel"], *((box, {"camel": 0.3}) for box in boxes)), twice).doubles == doubles
 
 
 def test_nouns_are_checked_against_their_region(see):
