@@ -9,6 +9,7 @@ from diverse_asg.decoders.people import guesses_origin
         ("a young asian man", True),
         ("an asian young woman in a hat", True),
         ("a black man", True),
+        ("a brown jockey on a horse", True),
         ("two white little girls", True),
         ("a group of muslims", True),
         ("a man who is french", True),
