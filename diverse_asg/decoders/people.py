@@ -19,7 +19,8 @@ FEMALE = WOMEN | GIRLS | _words("female females she her herself daughter sister 
 PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
     """person persons people child children kid kids baby babies toddler toddlers adult adults teenager teenagers teen
     teens youth family couple crowd student students worker workers player players individual individuals tourist
-    tourists soldier soldiers athlete athletes dancer dancers singer singers musician musicians skin complexion jockey skier
+    tourists soldier soldiers athlete athletes dancer dancers singer singers musician musicians skin complexion
+    jockey skier
     skiers surfer surfers skateboarder skateboarders snowboarder snowboarders runner runners cyclist cyclists biker
     rider riders motorcyclist hiker hikers swimmer swimmers climber chef bride cowboy officer officers firefighter
     photographer guitarist drummer violinist ballerina gymnast wrestler wrestlers golfer astronaut fisherman vendor
