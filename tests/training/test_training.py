@@ -53,7 +53,7 @@ def test_the_loss_is_eq_17_or_ianr_eq_23_or_ours(name, gamma, smoothing, pull, s
     model = task.model.eval().requires_grad_(False)
     if gamma:
         model.head.second.load_state_dict(model.head.words.state_dict())  # alike enough to pass the threshold
-    [batch] = task.batches(1, 6, np.random.default_rng(0), World())
+    [batch] = task.batches(range(1), 6, np.random.default_rng(0), World())
     words, alignment, total = *batch[:2], 0
     scored = model(GraphBatch(*batch[4:]), words)
     for at, t in (words != PAD).nonzero().tolist():
@@ -108,7 +108,7 @@ def test_frozen_weights_are_neither_copied_nor_saved(cpu, tmp_path):
         model = torch.nn.Sequential(torch.nn.Linear(2, 2).requires_grad_(False), torch.nn.Linear(2, 1))
 
         def batches(self, steps, size, random, world):
-            return [(torch.ones(size, 2),)] * steps
+            return [(torch.ones(size, 2),)] * len(steps)
 
         def loss(self, model, x):
             return model(x).square().mean()
