@@ -60,7 +60,8 @@ def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
         return tokenize(shipped.caption(scenes["coffee"], graph=graph).captions[0].text)
 
     def first_named(words):
-        return next(word for word in words if word in ("cup", "coffee", "espresso", "spoon"))
+        singular = (word.removesuffix("s") for word in words)
+        return next(word for word in singular if word in ("cup", "coffee", "espresso", "spoon"))
 
     assert first_named(said("cup", "spoon", 0)) != "spoon"
     assert first_named(said("spoon", "cup", 0)) == "spoon"

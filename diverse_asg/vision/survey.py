@@ -19,10 +19,11 @@ from diverse_asg.vision.persons import PERSON, Person, judge_person
 COMMONNESS, IN_BOX, IN_PICTURE = 0.3, 0.12, 0.05
 SUBJECT_BONUS = 0.5  # for a name of the whole picture, however rare it is
 EVEN_ODDS = -4.1  # the merit at which a name is right half of the time
-MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.15  # to be a region, and to name a box that someone drew
+MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.1  # to be a region, and to name a box that someone drew
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
 MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
 SAME_BOX, INSIDE = 0.6, 0.85
+SAME_SUBJECT, SAME_REGION = 0.7, 0.97  # overlaps
 MAX_OF_ONE_NAME = 3
 FAIRLY_SURE = 0.6  # a confidence
 FELLOW = 0.35  # of the best score makes a detection another of its kind
@@ -68,7 +69,9 @@ class Survey:
     def _region(self, box: Box) -> Region:
         overlaps = iou(as_boxes(box), as_boxes([region.box for region in self.regions]))[0]
         closest = int(overlaps.argmax())
-        if overlaps[closest] > (SAME_BOX if closest else 0.9):
+        # A box that only overlaps a region is better named by itself, unless that region is a sure subject.
+        is_subject = closest and self.regions[closest].salience >= FAIRLY_SURE and not self.regions[closest].person
+        if overlaps[closest] > (SAME_SUBJECT if is_subject else SAME_REGION):
             return self.regions[closest]
         # Whoever draws a box that was not found means something other than the picture's subject.
         scores = self.scores_in(box)
