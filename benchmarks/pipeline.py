@@ -88,6 +88,8 @@ def edit(photo: Path, options: list[str]) -> float:
             client = httpx.Client(base_url=f"{address}api", timeout=60, trust_env=False)
             route = f"/photos/{client.post('/photos', content=photo.read_bytes()).json()['id']}"
             graphs = [caption["graph"] for caption in client.post(f"{route}/captions").json()["captions"]]
+            for graph in graphs:
+                graph.pop("chosen", None)  # or the recorded sentence comes back, and no decoder runs
             return median(timed(partial(client.post, f"{route}/say", json=graph))[0] for graph in graphs)
         finally:
             server.terminate()
