@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -15,6 +16,7 @@ from diverse_asg.cli import main
 from diverse_asg.data import prepare as preparation
 from diverse_asg.data.readers import Source
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.training import loop
 from diverse_asg.training.lm.task import train_adapter
 from diverse_asg.training.lstm.task import train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, RelationsRecipe, load_decoder_recipe, load_recipe
@@ -179,3 +181,23 @@ def torchrun():
         return subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     return start
+
+
+@pytest.fixture
+def interrupted_at(monkeypatch):
+    """Training inside the context must be stopped by Ctrl-C at that step."""
+
+    @contextmanager
+    def interrupted(last):
+        set_rates = loop.Trainer.set_rates
+
+        def die(trainer, step):
+            if step == last:
+                raise KeyboardInterrupt
+            set_rates(trainer, step)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(loop.Trainer, "set_rates", die)
+            yield
+
+    return interrupted

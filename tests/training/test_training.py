@@ -78,17 +78,10 @@ def test_ablations_share_one_budget():
     assert len({recipe.model for recipe in recipes}) == len(recipes)
 
 
-def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_path, monkeypatch):
-    recipe, set_rates = small("captioner", "train.steps=12", "train.epochs=3"), loop.Trainer.set_rates
+def test_an_interrupted_run_ends_with_the_same_weights(store, small, cpu, tmp_path, interrupted_at):
+    recipe = small("captioner", "train.steps=12", "train.epochs=3")
     train_captioner(store, recipe, tmp_path / "whole", cpu)
-
-    def die_at_six(trainer, step):
-        if step == 6:
-            raise KeyboardInterrupt
-        set_rates(trainer, step)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Trainer, "set_rates", die_at_six)
+    with interrupted_at(6):
         train_captioner(store, recipe, tmp_path / "killed", cpu)
     train_captioner(store, recipe, tmp_path / "killed", cpu)
     whole, resumed = (load_file(tmp_path / name / "captioner.safetensors") for name in ("whole", "killed"))

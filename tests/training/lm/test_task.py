@@ -13,7 +13,6 @@ from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.training import loop
 from diverse_asg.training.lm.lessons import Teacher
 from diverse_asg.training.lm.task import train_adapter
 from diverse_asg.training.recipe import Lessons, load_decoder_recipe
@@ -27,17 +26,9 @@ def recipe(small_lm):
     return load_decoder_recipe("lm", [*small_lm, "train.steps=8"])
 
 
-def test_an_interrupted_run_ends_with_the_same_weights(store, recipe, cpu, tmp_path, monkeypatch):
+def test_an_interrupted_run_ends_with_the_same_weights(store, recipe, cpu, tmp_path, interrupted_at):
     train_adapter(store, recipe, tmp_path / "whole", cpu)
-    set_rates = loop.Trainer.set_rates
-
-    def die_at_six(trainer, step):
-        if step == 6:
-            raise KeyboardInterrupt
-        set_rates(trainer, step)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Trainer, "set_rates", die_at_six)
+    with interrupted_at(6):
         train_adapter(store, recipe, tmp_path / "killed", cpu)
     train_adapter(store, recipe, tmp_path / "killed", cpu)
     whole, resumed = (load_file(tmp_path / name / "adapter.safetensors") for name in ("whole", "killed"))
