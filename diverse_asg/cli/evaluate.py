@@ -99,7 +99,7 @@ def diversity(
         language_model=language_model,
         cache=cache,
     )
-    rivals: list[Sampling | Baselines] = [Sampling(captioner, top_ps or TOP_PS)] * without_graphs
+    rivals: list[Sampling | Baselines] = [Sampling(captioner, top_ps or TOP_PS)] if without_graphs else []
     rivals += [Baselines(baseline, captioner, top_ps or TOP_PS)] if baseline else []
     options, levels = Options(n, seed, verify=verify), sorted(set(levels or [DEFAULT_DIVERSITY]))
     comparison = Comparison(options, samplers or [DEFAULT_SAMPLER], levels, rivals)
@@ -147,7 +147,7 @@ def subjects(
     pictures = read_subjects(table, split)[:limit]
     backbones = {"encoder": encoder, "detector": detector, "language_model": language_model, "cache": cache}
     captioner = load_captioner(model, device=device, precision=precision, **backbones)
-    rivals = [Sampling(captioner, top_ps or TOP_PS)] * without_graphs
+    rivals = [Sampling(captioner, top_ps or TOP_PS)] if without_graphs else []
     comparison = Comparison(Options(n, seed), [DEFAULT_SAMPLER], sorted(set(levels or [DEFAULT_DIVERSITY])), rivals)
     rows = evaluate_subjects(captioner, pictures, comparison)
     if _wants_table({"version": 1, "split": split, "subjects": rows}, form, output):
