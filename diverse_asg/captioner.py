@@ -7,7 +7,7 @@ import os
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from diverse_asg.pipeline.paragraphs import ParagraphWriter
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.lanes import Lanes
 from diverse_asg.vision.backbone import Unavailable
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
@@ -42,9 +43,9 @@ Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 
 
 class Captioner:
-    def __init__(self, choice: Choice, lexicon: Lexicon, decoder: Decoder, vision: Vision) -> None:
+    def __init__(self, choice: Choice, lexicon: Lexicon, decoder: Decoder, vision: Vision, lanes: Lanes) -> None:
         self.choice, self.folder = choice, choice.folder
-        self.lexicon, self.decoder, self.vision = lexicon, decoder, vision
+        self.lexicon, self.decoder, self.vision, self.lanes = lexicon, decoder, vision, lanes
         self.frequencies = Frequencies.load(self.folder)
         self.judge = Judge(decoder.tuning, lexicon, self.frequencies, vision)
         self._speakers = weakref.WeakKeyDictionary[Scene, Speaker]()
@@ -65,14 +66,17 @@ class Captioner:
         runtime, choice = Runtime.choose(device, precision), choose_model(model)
         lexicon = Lexicon.load(choice.folder)
         vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
+        # A detector of the caller's may not be safe in threads.
+        is_shared = runtime.device.type == "cpu" and isinstance(detector, str | None)
+        lanes = Lanes.choose() if is_shared else Lanes.choose(1)
         try:
-            decoder = load_decoder(choice, lexicon, runtime, language_model, cache)
+            decoder = load_decoder(choice, lexicon, runtime, language_model)
         except Unavailable:
             if model or language_model:
                 raise
             log.warning("note: no network to download the default model, so the fast one is used")
             decoder = load_decoder(choice := choose_model(FAST), lexicon, runtime)
-        return cls(choice, lexicon, decoder, vision)
+        return cls(choice, lexicon, decoder, vision, lanes)
 
     @cached_property
     def classifier(self) -> RelationClassifier:
@@ -80,36 +84,35 @@ class Captioner:
 
     def see(self, image: PhotoSource | Scene) -> Scene:
         """Runs the backbones. Pass the scene in place of the image to caption it again at little cost."""
-        return image if isinstance(image, Scene) else self.vision.see([load_photo(image)])[0]
+        return image if isinstance(image, Scene) else self.vision.see([load_photo(image)], self.lanes.map)[0]
 
     def graph(self, image: PhotoSource | Scene) -> Graph:
         """The full graph with its scores, cut to the likeliest relations."""
-        return full_graph.likeliest(full_graph.link(self.classifier, self.see(image)))
+        scene = self.see(image)
+        with self.lanes.one():
+            return full_graph.likeliest(full_graph.link(self.classifier, scene))
 
     def caption(
         self, image: PhotoSource | Scene, n: int = 10, seed: int = 0, *, graph: Graphs | None = None, **options: Any
     ) -> Result:
         """`n` captions, best first, or one for each `graph` given, in order. `options` are those of `Options`."""
         settings, scene = Options(n, seed, **options), self.see(image)
-        if graph is not None:
+        with self.lanes.one():
+            if graph is None:
+                return self._sampled(scene, settings)
             graphs = [graph] if isinstance(graph, Graph | dict) else graph
             return self._result(scene, [self._say_drawn(scene, entry, settings) for entry in graphs], [], settings)
-        candidates, pool = self.candidates(scene, settings)
-        captions = [replace(candidates[at], score=score) for at, score in pool.select(n, settings.diversity)]
-        notes = notes_on(scene, captions, settings)
-        if settings.long:
-            captions = self._paragraphs(scene, captions, settings)
-        return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, settings)
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
         """In order, as `caption` would. A photo that fails gives its error in place of a result."""
+        if self.lanes.count > 1:
+            yield from self.lanes.map(partial(self._attempt, options), images)
+            return
         for loaded in load_ahead(images, self.vision.batch_size):
-            scenes = iter(self.vision.see([photo for photo in loaded if isinstance(photo, Photo)]))
-            for photo in loaded:
-                try:
-                    yield self.caption(next(scenes), **options) if isinstance(photo, Photo) else photo
-                except InputError as error:
-                    yield error
+            with self.lanes.one():
+                scenes = self.vision.see([photo for photo in loaded if isinstance(photo, Photo)])
+            outcomes = iter(self.decoder.together([partial(self._attempt, options, scene) for scene in scenes]))
+            yield from (next(outcomes) if isinstance(photo, Photo) else photo for photo in loaded)
 
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Every different caption that the sampled graphs give, and their rating."""
@@ -131,6 +134,20 @@ class Captioner:
         if scene not in self._speakers:
             self._speakers[scene] = self.decoder.look(weakref.proxy(scene))
         return self._speakers[scene]
+
+    def _attempt(self, options: dict[str, Any], image: PhotoSource | Scene) -> Result | InputError:
+        try:
+            return self.caption(image, **options)
+        except InputError as error:
+            return InputError(str(error))  # without the traceback, which holds on to the pixels
+
+    def _sampled(self, scene: Scene, options: Options) -> Result:
+        candidates, pool = self.candidates(scene, options)
+        captions = [replace(candidates[at], score=score) for at, score in pool.select(options.n, options.diversity)]
+        notes = notes_on(scene, captions, options)
+        if options.long:
+            captions = self._paragraphs(scene, captions, options)
+        return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, options)
 
     def _say_drawn(self, scene: Scene, given: Graph | dict[str, Any], options: Options) -> Caption:
         """One by one, so that a graph's caption never depends on the others in its file."""

@@ -109,7 +109,7 @@ def language_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_lm(language_model):
     """What makes the recipe `lm` fit the tiny base model."""
-    sizes = ["model.first_layer=0", "model.picture_side=64", "train.learning_rate=0.01", "train.epochs=2"]
+    sizes = ["model.first_layer=0", "model.grid=2", "train.batch=3", "train.learning_rate=0.01", "train.epochs=2"]
     return [f"base={json.dumps(language_model)}", *sizes]
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from diverse_asg.decoders.choice import ADAPTER, Choice
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.decoder import LmDecoder
@@ -16,11 +14,9 @@ from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 
 
-def load_decoder(
-    choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None, cache: Path | None = None
-) -> Decoder:
+def load_decoder(choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None) -> Decoder:
     if choice.part == ADAPTER:
-        return LmDecoder(*load_adapter(choice.folder, language_model), runtime, cache)
+        return LmDecoder(*load_adapter(choice.folder, language_model), runtime)
     searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime)
     if not searcher.config.graph:
         raise InputError(f"{choice.folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.vision.scene import Scene
 
+Outcome = TypeVar("Outcome")
 NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
 
 
@@ -94,3 +95,6 @@ class Decoder(Protocol):
     tuning: Tuning
 
     def look(self, scene: Scene) -> Speaker: ...
+
+    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+        """Does jobs that each caption one photo, batching their steps where that pays."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from threading import RLock
 
 import networkx as nx
 
@@ -26,6 +27,7 @@ from diverse_asg.vision.scene import Scene
 USUAL_COUNT = 10  # fewer captions are the first of so many, so that the first never depends on n
 LONE_SHARE = 0.25  # of graphs without a relation, for a plain picture
 LONGEST_TREE = 12  # relations
+_ONE_SAMPLER = RLock()  # a plug-in may keep state, such as a seeded global generator
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def sample_graphs(full: nx.DiGraph, plainness: float, tuning: Tuning, options: O
     root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
     wish = samplers.Wish(_detail(plainness, tuning, options), root)
     try:
-        graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
+        with _ONE_SAMPLER:
+            graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
     except samplers.SamplerError as error:
         raise InputError(str(error)) from None
     if options.subject:
@@ -85,6 +88,7 @@ def say_all(
 ) -> list[Candidate]:
     """Every different caption that the graphs give, each with the graph that made it likeliest."""
     found, sound = dict[str, Candidate](), 0
+    enough = max(options.n, USUAL_COUNT) + tuning.spare_captions
     limits = [limits_for(scene, graph, options) for graph in graphs]
     for search in tuning.searches:
         # Few graphs are each said more often.
@@ -94,8 +98,8 @@ def say_all(
         for candidate in sorted((one for own in said for one in own), key=lambda one: -one.spoken.score):
             if candidate.shown.text not in found and fits(candidate.shown, options):
                 found[candidate.shown.text] = candidate
-                sound += not faults(scene, candidate.spoken, tuning)
-        if sound >= max(options.n, USUAL_COUNT) + tuning.spare_captions:
+                sound += sound < enough and not faults(scene, candidate.spoken, tuning)
+        if sound == enough:
             break
     return list(found.values())
 

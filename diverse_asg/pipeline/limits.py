@@ -40,10 +40,10 @@ def is_proper(label: str) -> bool:
 
 
 def guesses(scene: Scene, graph: Graph | None = None) -> frozenset[str]:
-    """Gender and age that are not clear of the graph's people or, if it has none, of the picture's; and origins."""
+    """Gender and age that are not clear of the graph's people or, if it has none, of the main person; and origins."""
     survey = scene.survey
     regions = [survey.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
-    persons = [r.person for r in regions if r.person] or [r.person for r in survey.regions if r.person]
+    persons = [r.person for r in regions if r.person] or [r.person for r in survey.regions if r.person][:1]
     banned = set(people.ORIGINS) - {word for name in survey.reading.names if " " in name for word in name.split()}
     for gender, words, adults, children in (
         ("male", people.MALE, people.MEN, people.BOYS),

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 
 import torch
 
@@ -15,13 +16,15 @@ from diverse_asg.runtime.private import has_avx2, has_avx512_bf16
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
+GPU_BATCH = 8
 
 
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
     dtype: torch.dtype
-    int8: bool = False  # for the large linear layers, at inference; all else is in `dtype`
+    int8: bool = False  # for the large linear layers; all else is in `dtype`
+    threads: int = field(default_factory=torch.get_num_threads)  # of ONNX Runtime, which PyTorch's setting misses
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Runtime:
@@ -39,12 +42,20 @@ class Runtime:
     def precision(self) -> str:
         return "int8" if self.int8 else "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
+    @property
+    def batch(self) -> int:
+        """How many photos go through a model at once."""
+        return GPU_BATCH if self.device.type == "cuda" else 1
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
 
 def tune_process() -> None:
-    """Keeps glibc from returning each layer's activations to the system, only to fault them in again for the next."""
+    """Settings of the whole process, which only a command may make."""
+    # A lane that comes back from a kernel would wait 5 ms for another that is running Python.
+    sys.setswitchinterval(1e-4)
+    # Keeps glibc from returning each layer's activations to the system, only to fault them in again for the next.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)

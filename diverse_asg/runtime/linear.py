@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +12,18 @@ from torch.nn import functional as F
 
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.int8 import Activation, activate
+from diverse_asg.runtime.int8 import TYPICAL_ROWS
 from diverse_asg.runtime.private import agrees, attempt, has_avx2, note_fallback, trial_layer, trial_of
 
+Activation = Literal["none", "swish", "gelu"]
 Module = TypeVar("Module", bound=nn.Module)
 MIN_INT8_WEIGHTS = 100_000  # a smaller layer loses more time to scaling its rows than it gains
-TYPICAL_ROWS = 256
+
+
+def activate(y: Tensor, activation: Activation) -> Tensor:
+    if activation == "none":
+        return y
+    return F.silu(y, inplace=True) if activation == "swish" else F.gelu(y, approximate="tanh")
 
 
 class FrozenLinear:
@@ -101,7 +107,7 @@ class _Frozen(nn.Module):
         weight, bias = layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype)
         self.linear: Callable[[Tensor], Tensor]
         if runtime.int8 and weight.numel() >= MIN_INT8_WEIGHTS:
-            self.linear = int8.Linear(int8.Quantised.of(weight, bias), TYPICAL_ROWS)
+            self.linear = int8.Linear(int8.Quantised.of(weight, bias))
         else:
             self.linear = FrozenLinear(weight, bias)
 

@@ -72,6 +72,7 @@ class Lessons(_Section):
     own_words: Share = 0  # of nouns that are no known name get the picture's name, as they will in use
     unnamed_settings: Share = 0.35  # of places and backgrounds become the whole picture's node
     validation_photos: int = Field(default=48, ge=1)
+    bridge_photos: int = Field(default=600, ge=2)  # on which a new bridge imitates the base model's own tower
 
 
 class AdapterLosses(_Section):

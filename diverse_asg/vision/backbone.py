@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ __all__ = ["DETECTOR", "ENCODER", "LANGUAGE_MODEL", "WEIGHTS", "Backbone", "Unav
 
 log = logging.getLogger(__name__)
 
-CONVERSION_VERSION = 2
+CONVERSION_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,23 @@ class Backbone:
             log.warning("cannot cache the converted %s, so each start will convert it: %s", self.name, error)
         return tensors
 
+    def tensor(self, key: str) -> Tensor:
+        """As published."""
+        with self._opened() as weights:
+            return weights.get_tensor(key)
+
     def _read(self, wanted: Callable[[str], bool], dtype: torch.dtype) -> dict[str, Tensor]:
-        tensors = {}
+        with self._opened() as weights:
+            tensors = ((key, weights.get_tensor(key)) for key in filter(wanted, weights.keys()))
+            return {key: t.to(dtype if ".layers." in key and t.ndim == 2 else torch.float32) for key, t in tensors}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         try:
             with safe_open(self.folder / WEIGHTS, "pt") as weights:
-                for key in filter(wanted, weights.keys()):
-                    tensor = weights.get_tensor(key)
-                    tensors[key] = tensor.to(dtype if ".layers." in key and tensor.ndim == 2 else torch.float32)
+                yield weights
         except SafetensorError as error:
             raise InputError(f"{self.folder / WEIGHTS}: damaged ({error}); download it again") from None
-        return tensors
 
 
 def cache_folder() -> Path:

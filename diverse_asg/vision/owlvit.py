@@ -17,7 +17,8 @@ from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.nouns import DetectorLexicon
-from diverse_asg.vision.tower import Tower, TowerStyle, load_weights
+from diverse_asg.vision.tower import Tower
+from diverse_asg.vision.tower_weights import TowerStyle, load_weights
 
 STYLE = TowerStyle(
     mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711), epsilon=1e-5, quick_gelu=True

@@ -12,8 +12,9 @@ from diverse_asg.vision.names import Names
 
 PERSON = "person"
 NOUNS = ("man", "woman", "boy", "girl")
-# In the log of the detector's scores. Beyond these, val's references agree about 19 times in 20.
+# In the log of the detector's scores. Beyond these, val's references seldom disagree.
 CLEAR_GENDER, CLEAR_AGE = 0.6, 0.5
+CLEAR_SIGHT = 0.09  # a score. Below it they often disagree: the person is tiny, hidden, or no person.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def judge_person(names: Names, scores: Array, logits: Array) -> Person:
     if not all(noun in names.ids for noun in NOUNS):
         return Person()
     ids = [names.ids[noun] for noun in NOUNS]
+    if scores[ids].max() < CLEAR_SIGHT:
+        return Person()
     (male, young), (second_opinion, _) = _margins(np.log(scores[ids] + 1e-6)), _margins(logits[ids])
     is_clear = abs(male) >= CLEAR_GENDER and male * second_opinion >= 0
     return Person(

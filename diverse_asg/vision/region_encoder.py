@@ -15,15 +15,17 @@ from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Array, area, intersection
-from diverse_asg.vision.tower import Tower, TowerStyle, load_weights
+from diverse_asg.vision.tower import Tower
+from diverse_asg.vision.tower_weights import TowerStyle, load_weights
 
 STYLE = TowerStyle(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5), epsilon=1e-6, quick_gelu=False)
 
 
 @dataclass(frozen=True)
 class EncodedPhoto:
-    """The half of SigLIP's attention pooling that does not depend on the box."""
+    """SigLIP's tokens, and the half of its attention pooling that does not depend on the box."""
 
+    patches: Tensor  # (patches, width)
     scores: Tensor  # (heads, patches)
     values: Tensor  # (heads, patches, head width)
 
@@ -54,7 +56,7 @@ class RegionEncoder:
         encoded = []
         for tokens in self.tower(photos).float():
             values = F.linear(tokens, self.value_weight, self.value_bias).unflatten(-1, (self.heads, -1))
-            encoded.append(EncodedPhoto(self.probe @ tokens.T, values.transpose(0, 1).contiguous()))
+            encoded.append(EncodedPhoto(tokens, self.probe @ tokens.T, values.transpose(0, 1).contiguous()))
         return encoded
 
     @torch.inference_mode()

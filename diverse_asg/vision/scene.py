@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import call
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +26,6 @@ from diverse_asg.vision.owlvit import OwlVit
 from diverse_asg.vision.region_encoder import EncodedPhoto, RegionEncoder
 from diverse_asg.vision.regions import RegionTable, region_dtype
 from diverse_asg.vision.survey import Survey
-
-GPU_BATCH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,17 +108,17 @@ class Vision:
             detector = OwlVit(matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
         self.detector: Detector = detector
         self.nouns = len(lexicon.nouns)
-        self.batch_size = GPU_BATCH if runtime.device.type == "cuda" and cache is None else 1
+        self.batch_size = runtime.batch if cache is None else 1
 
-    def see(self, photos: Sequence[Photo]) -> list[Scene]:
+    def see(self, photos: Sequence[Photo], apply: Callable[..., Iterable[Any]] = map) -> list[Scene]:
+        """`apply` is a `map`, which may run the two backbones at once."""
         scenes = []
         for first in range(0, len(photos), self.batch_size):
             batch = list(photos[first : first + self.batch_size])
             # Kernels round differently at different sizes; always the same size gives a photo the same result.
             filled = batch + batch[-1:] * (self.batch_size - len(batch))
-            for photo, encoded, found in zip(
-                batch, self.encoder.encode(filled), self.detector.detect(filled), strict=False
-            ):
+            seen = apply(call, [partial(self.encoder.encode, filled), partial(self.detector.detect, filled)])
+            for photo, encoded, found in zip(batch, *seen, strict=False):
                 if photo.is_blank:
                     found = Detections(found.boxes[:0], found.scores[:0])
                 scenes.append(Scene(photo, found, encoded, self.encoder, self.names))

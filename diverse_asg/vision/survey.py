@@ -52,6 +52,8 @@ class Survey:
         self.scores = names.detect(detections)  # (detections, names)
         self._by_box: dict[Box, Array] = {}
         self._named_boxes: dict[Box, Region] = {}
+        self._instances: dict[tuple[int, Box], list[int]] = {}
+        self._logits = {WHOLE: self.picture_logits}
         self.regions = self._find_regions()
 
     @property
@@ -75,7 +77,7 @@ class Survey:
             return self.regions[closest]
         # Whoever draws a box that was not found means something other than the picture's subject.
         scores = self.scores_in(box)
-        confidences = _confidence(self._merits(as_boxes(box), scores[None], favours_subject=False)[0])
+        confidences = _confidence(self._merits(self._logits_in(box)[None], scores[None], favours_subject=False)[0])
         name, confidence = int(confidences.argmax()), float(confidences.max())
         if confidence < MIN_NAMED:
             return Region(box, None, None, confidence)
@@ -86,7 +88,7 @@ class Survey:
     def _confidences(self, box: Box) -> Array:
         if box not in self._by_box:
             scores = self.scores.max(0, initial=0) if box == WHOLE else self.scores_in(box)
-            self._by_box[box] = _confidence(self._merits(as_boxes(box), scores[None])[0])
+            self._by_box[box] = _confidence(self._merits(self._logits_in(box)[None], scores[None])[0])
         return self._by_box[box]
 
     def nouns_for(self, region: Region) -> list[str]:
@@ -110,7 +112,7 @@ class Survey:
         """From 0 to 1: how sure it is that this box shows something of this name."""
         names, region = self.names, self.region(box)
         name = names.ids[PERSON] if names.is_plain_person(name) else name
-        known = [self.subject_chance(name), float(self._confidences(box)[name])]
+        known = [self.subject_chance(name), float(self._confidences(region.box)[name])]
         if region.name is not None and names.implies(region.name, name):
             known.append(region.confidence)
         if names.groups[name] == "place":  # which the detector cannot find
@@ -124,6 +126,11 @@ class Survey:
     def instances(self, name: int, box: Box = WHOLE) -> list[int]:
         """The detections in a box that are different things of this name."""
         name = self.names.ids.get(PERSON, name) if self.names.groups[name] == "person" else name
+        if (name, box) not in self._instances:
+            self._instances[name, box] = self._find_instances(name, box)
+        return self._instances[name, box]
+
+    def _find_instances(self, name: int, box: Box) -> list[int]:
         within = intersection(as_boxes(box), self.boxes)[0] > 0.7 * area(self.boxes)
         scores, kept = self.scores[:, name] * within, list[int]()
         for at in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > FELLOW * scores.max(initial=0))]:
@@ -132,8 +139,13 @@ class Survey:
                 kept.append(int(at))
         return kept
 
-    def _merits(self, boxes: Array, scores: Array, favours_subject: bool = True) -> Array:
-        seen = IN_BOX * self.names.logits(self.describe(boxes)) + IN_PICTURE * self.picture_logits
+    def _logits_in(self, box: Box) -> Array:
+        if box not in self._logits:
+            self._logits[box] = self.names.logits(self.describe(as_boxes(box)))[0]
+        return self._logits[box]
+
+    def _merits(self, logits: Array, scores: Array, favours_subject: bool = True) -> Array:
+        seen = IN_BOX * logits + IN_PICTURE * self.picture_logits
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
         for name, chance in self.reading.chances.items():  # or a second look at a wheelbarrow would find "a cart"
@@ -152,8 +164,7 @@ class Survey:
             and iou(as_boxes(box), self.boxes[inside[:1]])[0, 0] < SAME_BOX
         )
         if self.names.groups[name] == "person":
-            logits = self.names.logits(self.describe(as_boxes(box)))[0]
-            person = judge_person(self.names, self.scores_in(box), logits)
+            person = judge_person(self.names, self.scores_in(box), self._logits_in(box))
             text = person.noun if self.names.is_plain_person(name) else text
         return Region(box, name, plural(text) if several and may_be_several else text, confidence, salience, person)
 
@@ -162,6 +173,8 @@ class Survey:
         regions = [self._whole()]
         if not len(self.boxes):
             return regions
+        logits = self.names.logits(self.describe(self.boxes))
+        self._logits |= zip(map(tuple, self.boxes.tolist()), logits, strict=True)
         for rank, (name, chance) in enumerate(self.reading.chances.items()):
             wanted = chance >= (MIN_FURTHER_SUBJECT if rank else MIN_SUBJECT) and self.reading.kind not in GRAPHICS
             if wanted and self.names.groups[name] not in UNCOUNTED and self.names.words[name] not in VAGUE:
@@ -173,7 +186,7 @@ class Survey:
                     regions[0] = Region(WHOLE, name, self.names.words[name], chance, chance)
                 elif scores.max() >= MIN_FOUND and not self._is_double(box, name, regions):
                     regions.append(self._named(box, name, chance, chance))
-        merits = self._merits(self.boxes, self.scores)
+        merits = self._merits(logits, self.scores)
         best, confidences = merits.argmax(1).tolist(), _confidence(merits.max(1))
         for at in np.argsort(-merits.max(1) - 0.2 * np.log(area(self.boxes).clip(1e-9)), kind="stable"):
             box, wanted = union(self.boxes[at]), confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS

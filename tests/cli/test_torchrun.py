@@ -41,6 +41,13 @@ def test_two_processes_caption_as_one_does_also_after_a_kill(torchrun, caption, 
     assert one == two
 
 
+def test_two_processes_write_the_same_file_with_the_language_model(torchrun, cli, lm_model, photos, tmp_path):
+    command = ("caption", photos, "--model", lm_model, "--count", 3, "--output")
+    assert cli(*command, tmp_path / "one.jsonl", "--device=cpu").status == 0
+    finish(torchrun(*command, tmp_path / "two.jsonl"))
+    assert (tmp_path / "one.jsonl").read_bytes() == (tmp_path / "two.jsonl").read_bytes()
+
+
 @pytest.mark.parametrize("part", ["captioner", "relations"])
 def test_two_processes_train_and_resume(torchrun, store, tmp_path, part):
     def command(name):

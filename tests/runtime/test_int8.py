@@ -25,19 +25,10 @@ def test_the_rotation_commutes_with_layer_norm():
 
 def test_rows_of_any_size_keep_their_precision_and_ignore_each_other():
     weight, x = torch.randn(64, 256), torch.randn(2, 3, 256) * torch.tensor([1e-3, 1, 1e3])[:, None]
-    layer = int8.Linear(int8.Quantised.of(weight, None), 6)
+    layer = int8.Linear(int8.Quantised.of(weight, None))
     assert error(layer(x), x @ weight.T) < 0.02
     assert torch.equal(layer(x)[:1, :1], layer(x[:1, :1]))
     assert not layer(torch.zeros(1, 256)).any()
-
-
-def test_an_outlying_channel_does_not_drown_the_others():
-    x, turn = torch.randn(9, 256), int8.rotation(256)
-    x[:, 3] = 30
-    parts = {name: (torch.randn(256, 256), torch.randn(256)) for name in ("qkv", "out", "expand", "contract")}
-    parts |= dict.fromkeys(("norm1", "norm2"), (torch.rand(256), torch.randn(256)))
-    layer = int8.NormedLinear(int8.quantise_layer(parts, turn)["qkv"], 9, 1e-5, "none")
-    assert error(layer(x @ turn), F.linear(F.layer_norm(x, (256,), *parts["norm1"]), *parts["qkv"])) < 0.02
 
 
 @pytest.mark.parametrize(
@@ -53,12 +44,3 @@ def test_int8_is_refused_where_it_cannot_run(monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: False)
     with pytest.raises(InputError, match="x86"):
         Runtime.choose("cpu", "int8")
-
-
-@pytest.mark.parametrize("has_kernel", [True, False])
-def test_few_rows_give_what_many_do(has_kernel, monkeypatch):
-    assert int8.few_rows_kernel_works()
-    if not has_kernel:
-        monkeypatch.setattr(torch.ops.quantized, "linear_prepack", None)
-    layer, x = int8.Quantised.of(torch.randn(48, 64), torch.randn(48)), torch.randn(5, 64).relu()
-    assert error(int8.Linear(layer, int8.FEW_ROWS)(x), int8.Linear(layer, 256)(x)) < 1e-4

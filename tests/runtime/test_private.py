@@ -47,7 +47,7 @@ def layer():
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_working_operators_are_used_and_leave_the_seed_alone(layer, activation):
     (_, weight, bias), state = layer, torch.get_rng_state()
-    assert int8.kernel_works(activation)
+    assert int8.kernel_works()
     assert FrozenLinear(weight, bias, activation).packed
     assert isinstance(for_rows(weight, bias, activation, 5), FixedRowsLinear) == torch.backends.mkl.is_available()
     assert torch.equal(torch.get_rng_state(), state)
@@ -77,13 +77,9 @@ def test_int8_falls_back_to_the_same_numbers_and_auto_to_fp32(layer, spoil, monk
     weight[:, 0] = 2  # keeps the others small, so that no sum of two overflows 16 bits on a CPU without VNNI
     quantised = int8.Quantised.of(weight, bias)
 
-    def outputs():
-        normed = [int8.NormedLinear(quantised, 5, 1e-5, activation)(x) for activation in ACTIVATIONS]
-        return torch.stack([int8.Linear(quantised, 5)(x), *normed])
-
-    wanted = outputs()
+    wanted = int8.Linear(quantised)(x)
     spoil("onednn", name)
-    assert torch.allclose(outputs(), wanted, atol=1e-4)
+    assert torch.allclose(int8.Linear(quantised)(x), wanted, atol=1e-4)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     assert Runtime.choose("cpu").precision == "fp32"
     assert Runtime.choose("cpu", "int8").int8

@@ -1,4 +1,4 @@
-"""All that is trained of the language-model decoder: low-rank changes (LoRA), and a pointer from words to nodes."""
+"""All that is trained of the language-model decoder: a bridge, low-rank changes (LoRA), and a pointer to nodes."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from diverse_asg.decoders.lm.base import LowRank
+from diverse_asg.decoders.lm.bridge import Bridge
 
 POINTER_WIDTH = 64
 NODE_KINDS = 32  # a node's role and its place in the speaking order; see `prompt.Prompt`
@@ -19,14 +20,14 @@ class AdapterConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     rank: int = Field(default=16, ge=1, le=256)
-    first_layer: int = Field(default=10, ge=0)  # the layers below it stay as they are, and cost no backward pass
-    picture_side: int = Field(default=384, ge=16, le=2048)  # in pixels
+    first_layer: int = Field(default=10, ge=0)  # the layers below it stay as they are
+    grid: int = Field(default=6, ge=1, le=32)  # the picture becomes so many tokens a side
 
 
 class Adapter(nn.Module):
     """`base` is the language model's config."""
 
-    def __init__(self, config: AdapterConfig, base: dict[str, Any]) -> None:
+    def __init__(self, config: AdapterConfig, base: dict[str, Any], encoder_width: int) -> None:
         super().__init__()
         self.config, width, inner = config, base["hidden_size"], base["intermediate_size"]
         queries, keys = (base[name] * base["head_dim"] for name in ("num_attention_heads", "num_key_value_heads"))
@@ -38,6 +39,7 @@ class Adapter(nn.Module):
                 self.down[f"{depth}_{name}"] = nn.Parameter(torch.randn(inputs, config.rank) * inputs**-0.5)
                 self.up[f"{depth}_{name}"] = nn.Parameter(torch.zeros(config.rank, outputs))
         self.word, self.node = nn.Linear(width, POINTER_WIDTH), nn.Linear(width, POINTER_WIDTH, bias=False)
+        self.bridge = Bridge(config.grid, encoder_width, width)
         self.kinds = nn.Parameter(0.5 * torch.randn(NODE_KINDS, POINTER_WIDTH))
 
     def forward(self, loss: Callable[[Adapter], Tensor]) -> Tensor:

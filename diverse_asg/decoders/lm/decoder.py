@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import torch
 
 from diverse_asg.decoders.lm.adapter import Adapter
-from diverse_asg.decoders.lm.base import LanguageModel
-from diverse_asg.decoders.lm.picture import PictureReader
+from diverse_asg.decoders.lm.base import Changes, LanguageModel, Llama
+from diverse_asg.decoders.lm.batched import BatchedModel
+from diverse_asg.decoders.lm.bridge import cells_of
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
 from diverse_asg.decoders.lm.search import END, Debt, Writer
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.tuning import TUNING
-from diverse_asg.decoders.protocol import Limits, Search, Sentence, Slot
+from diverse_asg.decoders.protocol import Limits, Outcome, Search, Sentence, Slot
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.runtime.device import Runtime
@@ -30,15 +30,27 @@ UNSPEAKABLE = -20.0  # the log-probability of a token outside the spoken ones
 
 
 class LmDecoder:
-    def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
+    def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime) -> None:
         self.tuning, self.prompter = TUNING, Prompter(base)
-        self.model = LanguageModel(base, runtime, self.prompter.opening, self.prompter.spoken)
-        self.read_picture = PictureReader(base, runtime, adapter.config.picture_side, cache)
         self.adapter = adapter.to(runtime.device).requires_grad_(False)
-        self.changes = self.model.turned(self.adapter.changes())
+        self.model = _engine(base, runtime, self.prompter, self.adapter.changes())
 
     def look(self, scene: Scene) -> LmSpeaker:
         return LmSpeaker(self, scene)
+
+    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+        return self.model.together(jobs)
+
+
+def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, changes: Changes) -> Llama:
+    tokens = prompter.opening, prompter.spoken
+    if runtime.batch > 1:
+        return BatchedModel(base, runtime, *tokens, changes)
+    if runtime.device.type == "cpu" and runtime.precision != "fp32":  # decoding is bound by memory, so bf16 is too wide
+        from diverse_asg.decoders.lm.compiled import CompiledModel  # which nothing else needs to import
+
+        return CompiledModel(base, *tokens, changes, runtime.threads)
+    return LanguageModel(base, runtime, *tokens).adapted(changes)
 
 
 class LmSpeaker:
@@ -46,8 +58,9 @@ class LmSpeaker:
     def __init__(self, decoder: LmDecoder, scene: Scene) -> None:
         self.decoder, self.prompter, self.scene = decoder, decoder.prompter, scene
         self.tree = TokenTree(decoder.model)
-        self.shown = self.prompter.show(self.tree, decoder.read_picture(scene.photo).float(), scene.survey.reading)
-        self.tree.run({})
+        picture = decoder.adapter.bridge(cells_of(scene.encoded.patches, decoder.adapter.config.grid))
+        self.shown = self.prompter.show(self.tree, picture, scene.survey.reading)
+        self.tree.run(adapted=False)
 
     def say(
         self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
@@ -96,7 +109,7 @@ class LmSpeaker:
     ) -> list[list[Sentence]]:
         tree = self.tree.fork()
         placed = [tree.add(self.shown, prompt.tokens) for prompt in prompts]
-        written = Writer(tree, self.decoder.changes, self.prompter, search).write(
+        written = Writer(tree, self.prompter, search).write(
             [places[-1] for places in placed],
             [replace(own, banned=own.banned | {SETTING, UNNAMED}) for own in limits],
             [list(map(self._debt, own.slots)) for own in limits],
@@ -122,7 +135,7 @@ class LmSpeaker:
             tokens = [token for word in words for token in word]
             before += [start, *tree.add(start, tokens)]
             after += [*(spoken_ids.get(token, -1) for token in tokens), END]
-        tree.run(self.decoder.changes)
+        tree.run(adapted=True)
         rows = {place: row for row, place in enumerate(dict.fromkeys(before))}
         found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()
         scores = (UNSPEAKABLE if token < 0 else score for token, score in zip(after, found, strict=True))

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from random import Random
 
-from diverse_asg.decoders.lm.base import LowRank
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.people import is_skin_colour
@@ -19,6 +18,7 @@ from diverse_asg.text import DANGLING, FUNCTION_WORDS
 
 END = 0  # among the spoken tokens
 CONSIDERED = 32  # of the likeliest next tokens
+NUCLEUS = 16  # of those that may follow, at most
 NEAR = 3  # a content word never returns within so many words: "white and white"
 TOKENS_PER_WORD = 3  # at most, over a whole caption
 PHRASE = 3  # words, such as "in a field"
@@ -69,8 +69,8 @@ class Step:
 
 
 class Writer:
-    def __init__(self, tree: TokenTree, changes: Mapping[int, LowRank], prompter: Prompter, search: Search) -> None:
-        self.tree, self.changes, self.prompter, self.search = tree, changes, prompter, search
+    def __init__(self, tree: TokenTree, prompter: Prompter, search: Search) -> None:
+        self.tree, self.prompter, self.search = tree, prompter, search
         self.used = Counter[tuple[str, ...]]()  # pairs of words, by all rows so far
 
     def write(
@@ -88,7 +88,7 @@ class Writer:
         ]
         owed = sorted({token for own in debts for debt in own for token in debt.tokens}.union(*openings))
         while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
-            self.tree.run(self.changes)
+            self.tree.run(adapted=True)
             everything = self.tree.next_tokens(live)
             scores, tokens = everything.topk(min(CONSIDERED, len(self.prompter.spoken)))
             found = zip(live, tokens.tolist(), scores.tolist(), everything[:, owed].tolist(), strict=True)
@@ -102,7 +102,7 @@ class Writer:
         steps, search = list[tuple[float, Step]](), self.search
         for draft in row.live:
             allowed = self._steps(draft, chances[draft.place], row)
-            own = list(islice(allowed, search.beam + 4 + len(row.debts) if search.top_p is None else None))
+            own = list(islice(allowed, (search.beam + 4 if search.top_p is None else NUCLEUS) + len(row.debts)))
             steps += [(draft.total + DEBT_URGE * len(draft.paid) + step.appeal, step) for step in own]
             if not own:
                 row.unfinished.append(draft)
@@ -196,6 +196,8 @@ def _may_follow(words: tuple[str, ...], limits: Limits) -> bool:
         return False
     if is_skin_colour(before, word) or word in before[-1:] or (word not in FUNCTION_WORDS and word in before[-NEAR:]):
         return False
+    if word not in before:
+        return True
     if not FUNCTION_WORDS.issuperset(words[-2:]) and words[-2:] in _runs(before, 2):
         return False
     return words[-3:] not in _runs(before, 3)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.base import LanguageModel, LowRank, Memory
+from diverse_asg.decoders.lm.base import Llama, Memory, Output, Request
 
 
 class TokenTree:
     """A token is known by its place, and attends to the path that leads to it. There is no padding and no batch."""
 
-    def __init__(self, model: LanguageModel) -> None:
+    def __init__(self, model: Llama) -> None:
         self.model = model
         self.places: dict[tuple[int, int], int] = {}  # by parent's place and token
         self.root = model.opening[0][0].shape[1] - 1  # the last place of the model's opening
@@ -22,7 +22,7 @@ class TokenTree:
         self.waiting: list[int] = []
         self.pictures: dict[int, Tensor] = {}  # by first place: embeddings that stand in for the waiting tokens
         self.memory: Memory = model.opening
-        self.final = self.middle = torch.zeros(len(self.paths), model.width, device=model.runtime.device)
+        self.final = self.middle = torch.zeros(len(self.paths), model.width, device=model.device)
 
     def fork(self) -> TokenTree:
         """A tree that begins as this one, and leaves it as it is."""
@@ -47,10 +47,15 @@ class TokenTree:
             parent = self._append(parent, 0)
         return parent
 
-    def run(self, changes: Mapping[int, LowRank]) -> None:
+    def run(self, adapted: bool) -> None:
         """Computes the tokens that were added since the last run."""
-        if not self.waiting:
-            return
+        run_together([self], adapted)
+
+    def next_tokens(self, places: list[int]) -> Tensor:
+        """(places, spoken tokens): the log-probability of each to follow."""
+        return self.model.head(self.final[places]).log_softmax(-1, dtype=torch.float32)
+
+    def request(self, adapted: bool) -> Request:
         first, x = len(self.final), self.model.embed(self.waiting)
         for place, embeddings in self.pictures.items():
             x[place - first : place - first + len(embeddings)] = embeddings
@@ -58,16 +63,21 @@ class TokenTree:
         for row, path in zip(sees, self.paths[first:], strict=True):
             row[path] = True
         positions = torch.tensor([len(path) - 1 for path in self.paths[first:]], device=x.device)
-        final, middle, self.memory = self.model(x, positions, torch.from_numpy(sees).to(x.device), self.memory, changes)
-        self.final, self.middle = torch.cat([self.final, final]), torch.cat([self.middle, middle])
-        self.waiting, self.pictures = [], {}
+        return Request(x, positions, torch.from_numpy(sees).to(x.device), self.memory, adapted)
 
-    def next_tokens(self, places: list[int]) -> Tensor:
-        """(places, spoken tokens): the log-probability of each to follow."""
-        return self.model.head(self.final[places]).log_softmax(-1, dtype=torch.float32)
+    def receive(self, output: Output) -> None:
+        self.final, self.middle = torch.cat([self.final, output.final]), torch.cat([self.middle, output.middle])
+        self.memory, self.waiting, self.pictures = output.memory, [], {}
 
     def _append(self, parent: int, token: int) -> int:
         place = len(self.paths)
         self.paths.append([*self.paths[parent], place])
         self.waiting.append(token)
         return place
+
+
+def run_together(trees: Sequence[TokenTree], adapted: bool) -> None:
+    """The trees are of one model."""
+    if trees := [tree for tree in trees if tree.waiting]:
+        for tree, output in zip(trees, trees[0].model.run([tree.request(adapted) for tree in trees]), strict=True):
+            tree.receive(output)

@@ -8,8 +8,8 @@ from typing import Any
 from diverse_asg.decoders.checkpoint import load_part, save_part
 from diverse_asg.decoders.choice import ADAPTER
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.base import text_config
 from diverse_asg.decoders.lm.prompt import TOKENIZER
+from diverse_asg.decoders.lm.published import text_config
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.nouns import BackboneId
 from diverse_asg.vision.scene import matching
@@ -23,7 +23,7 @@ def find_base(name: str) -> Backbone:
 
 def save_adapter(adapter: Adapter, base: Backbone, folder: Path) -> None:
     about = {"base": vars(BackboneId(base.name, base.revision)), "config": adapter.config.model_dump()}
-    save_part(folder, ADAPTER, adapter, about)
+    save_part(folder, ADAPTER, adapter, about | {"encoder_width": len(adapter.bridge.weight)})
 
 
 def load_adapter(folder: Path, language_model: str | None) -> tuple[Adapter, Backbone]:
@@ -32,6 +32,6 @@ def load_adapter(folder: Path, language_model: str | None) -> tuple[Adapter, Bac
 
     def build(content: dict[str, Any]) -> Adapter:
         bases.append(matching(BackboneId(**content["base"]), language_model, OPTION, (TOKENIZER,)))
-        return Adapter(AdapterConfig(**content["config"]), text_config(bases[0]))
+        return Adapter(AdapterConfig(**content["config"]), text_config(bases[0]), content["encoder_width"])
 
     return load_part(folder, ADAPTER, build), bases[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -11,7 +11,7 @@ from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import Limits, Search, Sentence
+from diverse_asg.decoders.protocol import Limits, Outcome, Search, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.vision.boxes import Box, to_fractions, union
@@ -27,6 +27,10 @@ class LstmDecoder:
 
     def look(self, scene: Scene) -> LstmSpeaker:
         return LstmSpeaker(self.searcher, scene)
+
+    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+        """One photo's graphs are a large batch already."""
+        return [job() for job in jobs]
 
 
 class LstmSpeaker:

@@ -1,4 +1,4 @@
-"""`train captioner` for the language model. A step's photos and all their captions make one tree of tokens."""
+"""`train captioner` for the language model. A photo and all its captions make one tree of tokens."""
 
 from __future__ import annotations
 
@@ -19,19 +19,20 @@ from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.choice import ADAPTER
 from diverse_asg.decoders.lm.adapter import Adapter
-from diverse_asg.decoders.lm.base import LanguageModel, text_config
+from diverse_asg.decoders.lm.base import LanguageModel
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.tree import TokenTree
+from diverse_asg.decoders.lm.published import text_config
+from diverse_asg.decoders.lm.tree import TokenTree, run_together
 from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
-from diverse_asg.training.lm.lessons import Teacher
+from diverse_asg.training.lm.lessons import Lesson, Teacher
 from diverse_asg.training.lm.pictures import Pictures
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import AdapterRecipe
 from diverse_asg.training.run_folder import open_run
-from diverse_asg.vision.names import Names
+from diverse_asg.vision.names import Names, Reading
 
 TYPICAL_TOKENS = 70  # of a photo's captions; dividing by this and not by the step's own count weighs all tokens alike
 VALIDATION_BATCH = 3
@@ -42,7 +43,9 @@ def train_adapter(
 ) -> float:
     """Returns the best validation loss, in nats a token."""
     task = AdapterTask(store, recipe, folder, runtime, cache, Names.load(folder, store.lexicon))
-    return Trainer(task, recipe.train, runtime, capture=False).fit(open_run(ADAPTER, store, recipe, folder, runtime))
+    run = open_run(ADAPTER, store, recipe, folder, runtime)
+    task.model.bridge.load_state_dict(task.pictures.first_bridge(task.base, task.train[: recipe.data.bridge_photos]))
+    return Trainer(task, recipe.train, runtime, capture=False).fit(run)
 
 
 class AdapterTask:
@@ -59,15 +62,14 @@ class AdapterTask:
         self.store, self.recipe, self.folder, self.base = store, recipe, folder, find_base(recipe.base)
         self.prompter, self.names = Prompter(self.base), names
         self.teacher = Teacher(self.prompter, self.names, recipe.data)
-        self.pictures = Pictures(store, self.base, runtime, recipe.model.picture_side, cache)
+        self.pictures = Pictures(store, runtime, recipe.model.grid, cache)
         self.train, self.val = self._records("train"), self._records(val)[: recipe.data.validation_photos]
         config = text_config(self.base)
         if recipe.model.first_layer >= config["num_hidden_layers"]:
             raise InputError(f"model.first_layer must be below the base model's {config['num_hidden_layers']} layers")
         torch.manual_seed(recipe.train.seed)
-        self.model = Adapter(recipe.model, config)
-        tokens = self.prompter.opening, self.prompter.spoken
-        self.language_model = LanguageModel(self.base, replace(runtime, int8=False), *tokens, recipe.model.first_layer)
+        self.model = Adapter(recipe.model, config, store.regions["feature"].shape[1])
+        self.language_model = LanguageModel(self.base, runtime, self.prompter.opening, self.prompter.spoken, 0)
 
     def _records(self, split: str) -> list[Record]:
         """The sources take turns, so that the first few stand for all."""
@@ -104,29 +106,35 @@ class AdapterTask:
     def save(self, model: Adapter) -> None:
         save_adapter(model, self.base, self.folder)
 
+    def lessons(self, record: Record, seed: int) -> tuple[Reading, list[Lesson]]:
+        reading, random = self.names.read(self.store.regions_of(record)["feature"][0]), Random(seed)
+        captions = random.sample(record.captions, min(len(record.captions), self.recipe.data.captions_per_photo))
+        return reading, [self.teacher.lesson(caption, reading, random) for caption in captions]
+
     def _losses(self, photos: list[tuple[Record, int]], adapter: Adapter) -> Tensor:
         """The sums of the words' and of the pointer's losses, and the number of tokens."""
-        tree, lessons = TokenTree(self.language_model), []
+        model, trees, waiting = self.language_model.adapted(adapter.changes()), list[TokenTree](), []
         for record, seed in photos:
-            reading, random = self.names.read(self.store.regions_of(record)["feature"][0]), Random(seed)
-            shown = self.prompter.show(tree, self.pictures(record), reading)
-            captions = random.sample(record.captions, min(len(record.captions), self.recipe.data.captions_per_photo))
-            lessons += [(shown, self.teacher.lesson(caption, reading, random)) for caption in captions]
-        with torch.no_grad():
-            tree.run({})
+            (reading, lessons), tree = self.lessons(record, seed), TokenTree(model)
+            shown = self.prompter.show(tree, adapter.bridge(self.pictures(record)), reading)
+            waiting += [(tree, shown, lesson) for lesson in lessons]
+            trees.append(tree)
+        run_together(trees, adapted=False)
         placed = []
-        for shown, lesson in lessons:
+        for tree, shown, lesson in waiting:
             prompt = tree.add(shown, lesson.prompt.tokens)
-            placed.append((lesson, prompt, tree.add(prompt[-1], lesson.tokens)))
-        tree.run(adapter.changes())
+            placed.append((tree, lesson, prompt, tree.add(prompt[-1], lesson.tokens)))
+        run_together(trees, adapted=True)
 
-        device, spoken_ids = tree.final.device, self.prompter.spoken_ids
-        before = [place for _, prompt, caption in placed for place in (prompt[-1], *caption)]
-        after = [at for lesson, _, _ in placed for at in (*map(spoken_ids.__getitem__, lesson.tokens), 0)]
-        words = F.nll_loss(tree.next_tokens(before), torch.tensor(after, device=device), reduction="sum")
+        before = torch.cat([tree.final[[prompt[-1], *caption]] for tree, _, prompt, caption in placed])
+        ids = self.prompter.spoken_ids
+        after = [at for _, lesson, _, _ in placed for at in (*map(ids.__getitem__, lesson.tokens), 0)]
+        words = F.cross_entropy(model.head(before), torch.tensor(after, device=model.device), reduction="sum")
         pointer = words.new_zeros(())
-        for lesson, prompt, caption in placed:
+        for tree, lesson, prompt, caption in placed:
             anchors = [prompt[at] for at in lesson.prompt.anchors]
             logits = adapter.point(tree.middle[caption], tree.middle[anchors], list(lesson.prompt.kinds)).float()
-            pointer = pointer + F.cross_entropy(logits, torch.tensor(lesson.nodes, device=device), reduction="sum")
+            pointer = pointer + F.cross_entropy(
+                logits, torch.tensor(lesson.nodes, device=model.device), reduction="sum"
+            )
         return torch.stack([words, pointer, words.new_tensor(len(after))])

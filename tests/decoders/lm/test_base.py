@@ -6,13 +6,15 @@ import transformers
 from PIL import Image
 
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.base import LanguageModel, text_config
-from diverse_asg.decoders.lm.picture import PictureReader
+from diverse_asg.decoders.lm.base import LanguageModel
+from diverse_asg.decoders.lm.compiled import CompiledModel
 from diverse_asg.decoders.lm.prompt import AFTER_PICTURE, BEFORE_PICTURE, Prompter
+from diverse_asg.decoders.lm.published import text_config
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.training.lm.own_tower import OwnTower
 from diverse_asg.vision.backbone import LANGUAGE_MODEL
 from diverse_asg.vision.names import Reading
 
@@ -20,15 +22,18 @@ PHOTO = load_photo(tiny.draw(1)[0])
 CAPTIONS = [" a red square near a circle", " a red circle", " a large square"]
 
 
-def ours(base, runtime, side, changes=lambda model: {}, trained_from=None):
+def ours(base, runtime, changes=None, grid=2, compiled=False, **options):
     """Every caption in one tree, in two runs."""
     prompter = Prompter(base)
-    model = LanguageModel(base, runtime, prompter.opening, prompter.spoken, trained_from)
-    tree = TokenTree(model)
-    shown = prompter.show(tree, PictureReader(base, runtime, side)(PHOTO).float(), Reading("photo", 1, ("square",), {}))
-    tree.run({})
+    tokens = prompter.opening, prompter.spoken
+    if compiled:
+        tree = TokenTree(CompiledModel(base, *tokens, changes, 1))
+    else:
+        tree = TokenTree(LanguageModel(base, runtime, *tokens, **options).adapted(changes or {}))
+    shown = prompter.show(tree, OwnTower(base, runtime, grid)(PHOTO), Reading("photo", 1, ("square",), {}))
+    tree.run(adapted=False)
     places = [place for text in CAPTIONS for place in tree.add(shown, prompter.encode(text))]
-    tree.run(changes(model))
+    tree.run(adapted=True)
     return tree.next_tokens(places).cpu()
 
 
@@ -53,33 +58,32 @@ def divergence(found, wanted):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_the_forward_pass_is_that_of_transformers(language_model, device):
     base = find_base(language_model)
-    assert torch.allclose(ours(base, Runtime.choose(device, "fp32"), 64), theirs(base, 64), atol=0.01)
+    assert torch.allclose(ours(base, Runtime.choose(device, "fp32")), theirs(base, 64), atol=0.01)
 
 
 @pytest.mark.real
 def test_the_real_models_forward_pass_is_that_of_transformers(cpu):
     base = find_base(LANGUAGE_MODEL)
-    assert abs(divergence(ours(base, cpu, 512), theirs(base, 512))) < 1e-4
+    assert abs(divergence(ours(base, cpu, grid=8), theirs(base, 512))) < 1e-4
 
 
 def random_adapter(base):
     torch.manual_seed(0)
-    adapter = Adapter(AdapterConfig(rank=2, first_layer=1), text_config(base))
+    adapter = Adapter(AdapterConfig(rank=2, first_layer=1), text_config(base), 32)
     for up in adapter.up.values():
         torch.nn.init.normal_(up, std=0.5)
     return adapter
 
 
-@pytest.mark.parametrize("precision", ["bf16", pytest.param("int8", marks=pytest.mark.int8)])
+@pytest.mark.parametrize(
+    ("precision", "compiled"), [("bf16", False), ("fp32", True), pytest.param("int8", False, marks=pytest.mark.int8)]
+)
 @torch.no_grad()
-def test_an_adapter_does_the_same_in_a_cheaper_format(language_model, cpu, precision):
+def test_an_adapter_does_the_same_in_a_cheaper_format(language_model, cpu, precision, compiled):
     base = find_base(language_model)
-    adapter = random_adapter(base)
-    exact, cheap = (
-        ours(base, runtime, 64, lambda model: model.turned(adapter.changes()))
-        for runtime in (cpu, Runtime.choose("cpu", precision))
-    )
-    assert divergence(cheap, exact) < 0.1 * divergence(ours(base, cpu, 64), exact)
+    changes = random_adapter(base).changes()
+    exact, cheap = ours(base, cpu, changes), ours(base, Runtime.choose("cpu", precision), changes, compiled=compiled)
+    assert divergence(cheap, exact) < 0.02 * divergence(ours(base, cpu), exact)
 
 
 def test_gradients_pass_through_the_frozen_layers(language_model, cpu):
@@ -88,7 +92,7 @@ def test_gradients_pass_through_the_frozen_layers(language_model, cpu):
     weight, nudge = adapter.up["1_qkv"], 0.003
 
     def loss():
-        return ours(base, cpu, 64, lambda _: adapter.changes(), trained_from=1)[:, 0].mean()
+        return ours(base, cpu, adapter.changes(), trained_from=1)[:, 0].mean()
 
     [gradient] = torch.autograd.grad(loss(), weight)
     with torch.no_grad():
@@ -96,3 +100,15 @@ def test_gradients_pass_through_the_frozen_layers(language_model, cpu):
         above = loss()
         weight -= 2 * nudge * gradient / gradient.norm()
         assert float(above - loss()) / (2 * nudge) == pytest.approx(float(gradient.norm()), rel=0.02)
+
+
+@pytest.mark.int8
+def test_gradients_in_int8_point_the_same_way(language_model, cpu):
+    base = find_base(language_model)
+    adapter = random_adapter(base)
+    losses = (
+        ours(base, runtime, adapter.changes(), trained_from=1)[:, 0].mean()
+        for runtime in (cpu, Runtime.choose("cpu", "int8"))
+    )
+    exact, cheap = (torch.autograd.grad(loss, adapter.up["1_qkv"])[0] for loss in losses)
+    assert (cheap - exact).norm() < 0.15 * exact.norm()

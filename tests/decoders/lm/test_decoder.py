@@ -6,8 +6,8 @@ import tiny
 import torch
 
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.base import text_config
 from diverse_asg.decoders.lm.decoder import LmDecoder
+from diverse_asg.decoders.lm.published import text_config
 from diverse_asg.decoders.lm.weights import find_base, load_adapter
 from diverse_asg.decoders.protocol import Limits, Search
 from diverse_asg.graph import Graph
@@ -36,7 +36,7 @@ def speaker(lm_model, scene, cpu):
 def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_model, scene, cpu, search):
     base = find_base(language_model)
     torch.manual_seed(0)
-    adapter = Adapter(AdapterConfig(first_layer=0, picture_side=64), text_config(base))
+    adapter = Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base), 32)
     for sentences in (
         LmDecoder(adapter, base, cpu).look(scene).say(GRAPHS, replace(search, insist=True), [Limits()] * 2)
     ):

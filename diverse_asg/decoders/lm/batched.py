@@ -1,0 +1,39 @@
+"""The language model for a GPU, where one photo's few rows would leave it idle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial
+
+import torch
+
+from diverse_asg.decoders.lm.base import Changes, LanguageModel, Output, Request
+from diverse_asg.decoders.protocol import Outcome
+from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.team import Team
+from diverse_asg.vision.backbone import Backbone
+
+TILE = 256  # rows: a step of eight photos
+_team = ContextVar[Team[Request, Output] | None]("team", default=None)
+
+
+class BatchedModel(LanguageModel):
+    def __init__(
+        self, backbone: Backbone, runtime: Runtime, opening: Sequence[int], spoken: Sequence[int], changes: Changes
+    ) -> None:
+        super().__init__(backbone, runtime, opening, spoken, tile=TILE)
+        self.changes = self.adapted(changes).changes
+
+    def run(self, requests: Sequence[Request]) -> list[Output]:
+        team = _team.get()
+        return super().run(requests) if team is None else list(map(team.ask, requests))
+
+    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+        team = Team[Request, Output](torch.inference_mode()(super().run))
+
+        def member(job: Callable[[], Outcome]) -> Outcome:
+            _team.set(team)
+            return job()
+
+        return team.run([partial(member, job) for job in jobs])

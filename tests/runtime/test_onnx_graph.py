@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from diverse_asg.runtime import int8
+from diverse_asg.runtime.onnx_graph import GraphBuilder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def compiled(method, layer, **options):
+    graph = GraphBuilder()
+    y = getattr(graph, method)(graph.input("rows", 256), layer, **options)
+    program = graph.compile([y], 1, lambda _, make: make())
+    return lambda x: program(x)[0]
+
+
+def is_close(found, wanted):
+    return ((found - wanted).norm(dim=1) <= 0.05 * wanted.norm(dim=1)).all()
+
+
+@pytest.mark.parametrize("activated", [False, True])
+def test_rows_of_any_size_keep_their_precision_and_ignore_each_other(activated):
+    weight, bias = torch.randn(64, 256), torch.randn(64)
+    x = torch.randn(4, 256) * torch.tensor([0.5, 1, 1e3, 0])[:, None]
+    x, product = (
+        F.silu(x) if activated else x,
+        compiled("product", int8.Quantised.of(weight, bias), activated=activated),
+    )
+    assert is_close(product(x), F.linear(x, weight, bias))
+    assert torch.equal(product(x)[:1], product(x[:1]))
+
+
+def test_an_outlying_channel_does_not_drown_the_others():
+    x, turn = torch.randn(9, 256), int8.rotation(256)
+    x[:, 3] = 30
+    parts = {name: (torch.randn(256, 256), torch.randn(256)) for name in ("qkv", "out", "expand", "contract")}
+    parts |= dict.fromkeys(("norm1", "norm2"), (torch.rand(256), torch.randn(256)))
+    found = compiled("normed_product", int8.quantise_layer(parts, turn)["qkv"])(F.layer_norm(x @ turn, (256,)))
+    assert is_close(found, F.linear(F.layer_norm(x, (256,), *parts["norm1"]), *parts["qkv"]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the identifier's place is known only on Linux")
+def test_the_runtimes_telemetry_never_starts(tmp_path):
+    """It would begin by writing an identifier of the machine."""
+    script = (
+        "from diverse_asg.runtime.onnx_graph import GraphBuilder\n"
+        "graph = GraphBuilder()\n"
+        "graph.compile([graph('Abs', graph.input(1))], 1, lambda _, make: make())\n"
+    )
+    bare = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONDONTWRITEBYTECODE": "1"}
+    subprocess.run([sys.executable, "-c", script], env=bare, cwd=tmp_path, check=True)
+    assert not list(tmp_path.rglob("*"))
