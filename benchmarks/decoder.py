@@ -6,14 +6,13 @@ It needs a prepared store, and neither the backbones nor the photos.
 import argparse
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
+from timing import typical
 
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lstm.nodes import GraphBatch
@@ -34,12 +33,8 @@ TRAINING_BATCH = 128
 
 def seconds(work: Callable[[], object]) -> float:
     """The median of five calls, after the two that a CUDA graph needs to be captured."""
-    times = []
-    for _ in range(7):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return median(times[2:])
+    work()
+    return typical(work, 5)
 
 
 def time_decoding(store: Store, model: Path, runtime: Runtime) -> None:

@@ -1,82 +1,55 @@
-"""Times captioning on the CPU against a pass of the backbones: python benchmarks/pipeline.py PHOTOS [--photos 100]
+"""Times the commands beside plain sampling of the base model: python benchmarks/pipeline.py PHOTOS [--photos 100]
 
-A pass is OWL-ViT plus SigLIP on one photo in eager fp32 `transformers`. Linux only, since it reads peak memory
-from /proc. With --photos 2000 it also shows whether memory stays flat.
+A folder's run is paused now and then to time a pass and the peer, so that all three meet the same machine.
+Linux only, since it reads peak memory from /proc. With --photos 2000 it also shows whether memory stays flat.
 """
 
 import argparse
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
-from typing import Any
+from statistics import fmean, median
 
 import httpx
-import torch
-import transformers
+from references import Pass, Peer
+from timing import timed, typical
 
-from diverse_asg import Captioner
-from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.io.folders import photos_in
-from diverse_asg.options import SHIPPED_MODEL, Options
-from diverse_asg.photo import load_photo
-from diverse_asg.pipeline.candidates import say_all
 from diverse_asg.runtime.device import tune_process
-from diverse_asg.vision.backbone import Backbone
 
 COMMAND = [sys.executable, "-m", "diverse_asg"]
 EARLY = 200  # photos, after which the first peak is read
+PAUSES = 8
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
-
-
-def typical(work: Callable[[], Any], repeats: int) -> float:
-    work()
-    return median(timed(work)[0] for _ in range(repeats))
-
-
-@torch.inference_mode()
-def one_pass() -> float:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    lexicon = Lexicon.load(SHIPPED_MODEL)
-    encoder = transformers.SiglipVisionModel.from_pretrained(Backbone.find(lexicon.encoder.name, "").folder)
-    detector = transformers.OwlViTForObjectDetection.from_pretrained(Backbone.find(lexicon.detector.name, "").folder)
-    small, large, queries = torch.randn(1, 3, 224, 224), torch.randn(1, 3, 768, 768), torch.tensor(lexicon.queries)
-
-    def run() -> None:
-        encoder(small)
-        grid = detector.image_embedder(large)[0]
-        detector.class_predictor(grid.flatten(1, 2), queries[None])
-        detector.box_predictor(grid.flatten(1, 2), grid)
-
-    return typical(run, 9)
-
-
-def folder(photos: list[Path], options: list[str]) -> tuple[float, dict[int, float]]:
+def folder(photos: list[Path], options: list[str], meanwhile: Callable[[Path], None]) -> tuple[float, dict[int, float]]:
     """Seconds a photo, start-up included, and peak GB by the number of photos done."""
-    peaks = {}
+    peaks, paused, stride = {}, 0.0, -(-len(photos) // PAUSES)
     with tempfile.TemporaryDirectory() as scratch:
         for number, photo in enumerate(photos):
             Path(scratch, f"{number:06}{photo.suffix}").symlink_to(photo.resolve())
         started, command = time.perf_counter(), [*COMMAND, "caption", scratch, "--format=jsonl", *options]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             for done, _ in enumerate(process.stdout or (), 1):
                 if done in (EARLY, len(photos)):
                     status = Path(f"/proc/{process.pid}/status").read_text()
                     peaks[done] = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-        return (time.perf_counter() - started) / len(photos), peaks
+                if (done - 1) % stride == 0:
+                    process.send_signal(signal.SIGSTOP)
+                    try:
+                        paused += timed(meanwhile, photos[done - 1])[0]
+                    finally:
+                        process.send_signal(signal.SIGCONT)
+        if process.returncode:
+            sys.exit(f"this failed: {' '.join(command)}")
+        return (time.perf_counter() - started - paused) / len(photos), peaks
 
 
 def edit(photo: Path, options: list[str]) -> float:
@@ -95,56 +68,41 @@ def edit(photo: Path, options: list[str]) -> float:
             server.terminate()
 
 
-def stages(photos: list[Path], model: str | None, precision: str, verify: bool) -> dict[str, float]:
-    tune_process()
-    captioner, times = Captioner.load(model, device="cpu", precision=precision), defaultdict(list)
-
-    def stage(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
-        took, result = timed(partial(work, *arguments))
-        times[name].append(took)
-        return result
-
-    for path in photos:
-        photo = stage("decode the file", load_photo, path)
-        stage("region encoder", captioner.vision.encoder.encode, [photo])
-        stage("detector", captioner.vision.detector.detect, [photo])
-        scene = captioner.see(photo)
-        stage("names and regions", getattr, scene, "survey")
-        graphs = stage("classifier and sampler", captioner.sample, scene, Options())
-        speaker, tuning = stage("the decoder's look", captioner.look, scene), captioner.decoder.tuning
-        candidates = [one.spoken for one in stage("decoder", say_all, speaker, scene, graphs, tuning, Options())]
-        stage("checks and selection", captioner.judge.rate, speaker, scene, candidates, Options())
-        if verify:
-            stage("the same with --verify", captioner.judge.rate, speaker, scene, candidates, Options(verify=True))
-    return {name: median(values) for name, values in times.items()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=100)
+    parser.add_argument("--device", default="cpu", help="of ours and of the peer; a pass is always on the CPU")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--model", help="such as fast")
-    parser.add_argument("--verify", action="store_true", help="also time that option")
     arguments = parser.parse_args()
     photos = list(islice(cycle(photos_in(arguments.folder)), arguments.photos))
-    options, unit = ["--device=cpu", f"--precision={arguments.precision}"], one_pass()
+    options = [f"--device={arguments.device}", f"--precision={arguments.precision}"]
     options += [f"--model={arguments.model}"] if arguments.model else []
-
-    def report(name: str, seconds: float) -> None:
-        print(f"{name:28}{seconds:7.3f} s {seconds / unit:7.3f} passes", flush=True)
 
     def command(*words: str) -> float:
         return typical(partial(subprocess.run, [*COMMAND, *words], capture_output=True, check=True), 2)
 
-    report("a pass", unit)
-    report("--help", command("--help"))
-    report("one photo, start to output", command("caption", str(photos[0]), *options))
-    report("an edit on the page", edit(photos[0], options))
-    each, peaks = folder(photos, options)
-    report(f"a photo in a folder of {len(photos)}", each)
-    for name, seconds in stages(photos[:8], arguments.model, arguments.precision, arguments.verify).items():
-        report(f"  {name}", seconds)
+    tune_process()  # the references get the same allocator settings
+    one_pass, peer, passes, peers = Pass(), Peer(arguments.device), list[float](), list[float]()
+    one_pass()
+    print("The peer says:", peer(photos[0])[0])
+
+    def pace(_: Path) -> None:
+        passes.append(timed(one_pass)[0])
+
+    def compete(photo: Path) -> None:
+        pace(photo)
+        peers.append(timed(peer, photo)[0])
+
+    times = {"--help": command("--help"), "one photo, start to output": command("caption", str(photos[0]), *options)}
+    times["an edit on the page"] = edit(photos[0], options)
+    ours, peaks = folder(photos, options, compete)
+    times |= {f"a photo in a folder of {len(photos)}": ours, "the peer, without start-up": fmean(peers)}
+    times["a photo in it with -n 1"] = folder(photos, [*options, "--count=1"], pace)[0]
+    for name, seconds in {"a pass": median(passes), **times}.items():
+        print(f"{name:30}{seconds:7.3f} s {seconds / median(passes):7.3f} passes")
+    print(f"{1 / ours:.2f} photos a second, {fmean(peers) / ours:.2f} times the peer's {1 / fmean(peers):.2f}")
     for done, peak in peaks.items():
         print(f"peak memory after {done} photos: {peak:.2f} GB")
 

@@ -62,9 +62,10 @@ class Prompter:
 
     def show(self, tree: TokenTree, picture: Tensor, reading: Reading) -> int:
         """Adds what all of a photo's captions share, and returns its last place."""
-        place = tree.add_picture(tree.root, picture)
-        hint = f"{reading.kind.capitalize()}: {', '.join(reading.names)}"
-        return tree.add(place, self.encode(AFTER_PICTURE.format(hint=hint)))[-1]
+        return tree.add(tree.add_picture(tree.root, picture), self.hint(reading))[-1]
+
+    def hint(self, reading: Reading) -> tuple[int, ...]:
+        return self.encode(AFTER_PICTURE.format(hint=f"{reading.kind.capitalize()}: {', '.join(reading.names)}"))
 
     def spell(self, words: Words) -> list[tuple[int, ...]]:
         """Each word's tokens."""

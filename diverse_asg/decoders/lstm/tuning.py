@@ -3,14 +3,14 @@
 from diverse_asg.decoders.protocol import Search, Tuning
 
 TUNING = Tuning(
-    least_graphs=48,
+    least_graphs=30,
     graphs_per_caption=3,
     attribute_odds=1.0,
     relation_odds=1.0,
-    spare_captions=10,
-    searches=(Search(beam=2, keep=2), Search(beam=8, keep=8)),
+    spare_captions=4,
+    searches=(Search(beam=2, keep=2, max_words=18), Search(beam=4, keep=4), Search(beam=8, keep=8)),
     drawn=Search(beam=5, keep=3, max_words=60, insist=True),
-    expected=Search(beam=48, top_p=0.9, max_words=18),
+    expected=Search(beam=24, top_p=0.9, max_words=16),
     weights={
         # What people would say.
         "consensus": 5.5,
