@@ -1,6 +1,9 @@
 """Real photos through the real backbones and the shipped weights."""
 
+import io
+
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 from skimage import data
 
@@ -70,12 +73,27 @@ def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
 
 @pytest.mark.parametrize(
     ("picture", "named"),
-    [(data.rocket, {"rocket", "launch", "shuttle"}), (data.coins, {"coin", "coins"}), (data.logo, {"logo", "cartoon"})],
+    [(data.rocket, {"rocket", "launch", "shuttle"}), (data.coins, {"coin", "coins"}), (data.logo, {"logo", "snake"})],
 )
 def test_the_default_names_what_coco_has_no_word_for(shipped, picture, named):
     if shipped.choice.part != "adapter":
         pytest.skip("the fast model has no such words")
     assert named & set(shipped.caption(Image.fromarray(picture())).captions[0].words)
+
+
+def test_the_default_calls_a_chart_a_chart(shipped):
+    if shipped.choice.part != "adapter":
+        pytest.skip("the fast model has no such words")
+    figure, drawn = Figure(), io.BytesIO()
+    figure.subplots().bar(list("abcd"), [3, 1, 4, 2])
+    figure.savefig(drawn, format="png")
+    assert {"chart", "graph"} & set(shipped.caption(Image.open(drawn)).captions[0].words)
+
+
+def test_a_photo_gets_the_same_captions_alone_and_in_a_folder(shipped, scenes):
+    names = ["coffee", "cat"]
+    together = shipped.caption_many(Image.fromarray(PHOTOS[name]()) for name in names)
+    assert list(together) == [shipped.caption(scenes[name]) for name in names]
 
 
 def test_the_diversity_knob_turns_the_right_way(shipped, scenes):

@@ -37,12 +37,10 @@ def evaluate_diversity(
             frequencies = Frequencies.count([caption.words for caption in record.captions] for record in records)
             labels = {instance.category for record in records for instance in record.instances}
             classes = names.including(labels) if names and labels else None
-            for record in records:
+            outcomes = comparison.run_all(captioner, (str(record.image) for record in records))
+            for record, outcome in zip(records, outcomes, strict=True):
                 nobody = "person" in labels and all(instance.category != "person" for instance in record.instances)
-                scored = {
-                    said.method: _score(said, record, frequencies, training, classes)
-                    for said in comparison.run(captioner, str(record.image))
-                }
+                scored = {said.method: _score(said, record, frequencies, training, classes) for said in outcome}
                 for group in (source, f"{source}, no person") if nobody else (source,):
                     for method, scores in (scored | {PEOPLE: _score_people(record, frequencies)}).items():
                         groups[group][method].append(scores)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -134,6 +134,9 @@ class Comparison:
     samplers: Sequence[str]
     levels: Sequence[float]  # of `--diversity`
     rivals: Sequence[Sampling | Baselines] = ()
+
+    def run_all(self, captioner: Captioner, images: Iterable[str]) -> Iterator[list[Said]]:
+        return captioner.lanes.map(lambda image: list(self.run(captioner, image)), images)
 
     def run(self, captioner: Captioner, image: str) -> Iterator[Said]:
         scene = captioner.see(image)

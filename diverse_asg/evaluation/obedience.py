@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from diverse_asg.captioner import Captioner
@@ -19,23 +20,27 @@ MIN_SIDE = 48  # pixels
 def evaluate_obedience(captioner: Captioner, records: Sequence[Record], classes: ClassNames) -> dict[str, Any] | None:
     """Percentages of the graphs. A caption starts from the subject if that is the first class of any kind it names."""
     classes = classes.including(instance.category for record in records for instance in record.instances)
-    pairs = [(record, pair) for record in records if (pair := largest_pair(record.instances))]
+    paired = [record for record in records if largest_pair(record.instances)]
     photos: list[Scores] = []
-    with progress("drawn graphs", len(pairs), "photos") as advance:
-        for record, pair in pairs:
-            scene = captioner.see(str(record.image))
-            width, height = record.size or (scene.width, scene.height)
-            both = first = longer = 0
-            for ends in (pair, pair[::-1]):
-                graphs = [_graph(ends, scene.width / width, scene.height / height, count) for count in (0, 2)]
-                plain, rich = (tokenize(caption.text) for caption in captioner.caption(scene, graph=graphs).captions)
-                named, wanted = classes.mentions(plain), [classes.words[end.category] for end in ends]
-                both += set(wanted) <= set(named)
-                first += named[:1] == wanted[:1]
-                longer += len(rich) > len(plain)
-            photos.append({"names_both": 50 * both, "subject_first": 50 * first, "longer_with_attributes": 50 * longer})
+    with progress("drawn graphs", len(paired), "photos") as advance:
+        for scores in captioner.lanes.map(partial(_score, captioner, classes), paired):
+            photos.append(scores)
             advance(1)
     return summarise(photos) if photos else None
+
+
+def _score(captioner: Captioner, classes: ClassNames, record: Record) -> Scores:
+    scene, pair = captioner.see(str(record.image)), largest_pair(record.instances)
+    width, height = record.size or (scene.width, scene.height)
+    both = first = longer = 0
+    for ends in (pair, pair[::-1]) if pair else ():
+        graphs = [_graph(ends, scene.width / width, scene.height / height, count) for count in (0, 2)]
+        plain, rich = (tokenize(caption.text) for caption in captioner.caption(scene, graph=graphs).captions)
+        named, wanted = classes.mentions(plain), [classes.words[end.category] for end in ends]
+        both += set(wanted) <= set(named)
+        first += named[:1] == wanted[:1]
+        longer += len(rich) > len(plain)
+    return {"names_both": 50 * both, "subject_first": 50 * first, "longer_with_attributes": 50 * longer}
 
 
 def largest_pair(instances: Sequence[Instance]) -> tuple[Instance, Instance] | None:

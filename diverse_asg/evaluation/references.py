@@ -48,22 +48,25 @@ def from_store(searcher: Searcher, store: Store, beam: int, detector_boxes: bool
 
 def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: bool, photos: References) -> list[Words]:
     """The language model looks at the photo itself."""
+
+    def say(photo: tuple[Record, list[ParsedCaption]]) -> list[Words]:
+        record, captions = photo
+        scene, graphs = captioner.see(str(record.image)), []
+        boxes = [to_pixels(box, scene.width, scene.height) for box in store.regions_of(record)["box"]]
+        for caption in captions:
+            objects = tuple(
+                GraphObject(id=str(at), box=boxes[entry.rows[detector_boxes]], attributes=len(entry.attributes))
+                for at, entry in enumerate(caption.objects)
+            )
+            relations = tuple(Relation(subject=str(a), object=str(b)) for a, b in caption.links)
+            graphs.append(Graph(objects=objects, relations=relations))
+        limits = [Limits(guesses(scene, graph)) for graph in graphs]
+        found = captioner.look(scene).say(graphs, Search(beam, insist=True), limits)
+        return [sentences[0].words if sentences else () for sentences in found]
+
     said: list[Words] = []
     with progress("decoding", len(photos), "photos") as advance:
-        for record, captions in photos:
-            scene = captioner.see(str(record.image))
-            boxes = [to_pixels(box, scene.width, scene.height) for box in store.regions_of(record)["box"]]
-            graphs = []
-            for caption in captions:
-                objects = tuple(
-                    GraphObject(id=str(at), box=boxes[entry.rows[detector_boxes]], attributes=len(entry.attributes))
-                    for at, entry in enumerate(caption.objects)
-                )
-                relations = tuple(Relation(subject=str(a), object=str(b)) for a, b in caption.links)
-                graphs.append(Graph(objects=objects, relations=relations))
-            found = captioner.look(scene).say(
-                graphs, Search(beam, insist=True), [Limits(guesses(scene, graph)) for graph in graphs]
-            )
-            said += [sentences[0].words if sentences else () for sentences in found]
+        for own in captioner.lanes.map(say, photos):
+            said += own
             advance(1)
     return said

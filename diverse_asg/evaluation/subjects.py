@@ -53,8 +53,9 @@ def evaluate_subjects(captioner: Captioner, subjects: Subjects, comparison: Comp
     """Percentages. `misses_doubted` is the share of wrong first captions that are in the least confident third."""
     scores, firsts = defaultdict[Method, list[Any]](list), defaultdict[Method, list[tuple[float, bool]]](list)
     with progress("evaluating", len(subjects), "pictures") as advance:
-        for path, words in subjects:
-            for said in comparison.run(captioner, str(path)):
+        outcomes = comparison.run_all(captioner, (str(path) for path, _ in subjects))
+        for (_, words), outcome in zip(subjects, outcomes, strict=True):
+            for said in outcome:
                 named = [names_subject(caption, words) for caption in said.captions[:BEST]]
                 naming = {"named_first": 100 * named[0], "named_five": 100 * fmean(named)}
                 scores[said.method].append({**score_set(said.captions, None, captioner.frequencies), **naming})

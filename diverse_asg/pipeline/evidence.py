@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,7 @@ FILLERS = frozenset("next behind front near beside top sitting sits large dark".
 VIEWPOINT = re.compile(r"(?:side|front) view|from (?:above|below|behind)")  # right one time in three
 FEWEST_WORDS, SENTENCE_LENGTH, USUAL_LENGTH = 5, 7, 10
 PLAIN_WORD = 0.08  # in log-odds
+_ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
 
 
 class Judge:
@@ -102,7 +104,8 @@ class Judge:
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Words], n: int) -> Pool:
         """The text tower is slow, so it reads only the likely choices; the others count as the worst of them."""
         finalists = [at for at, _ in pool.select(VERIFIED_PER_CAPTION * max(n, USUAL_COUNT), DEFAULT_DIVERSITY)]
-        vectors = self.text_tower.embed([" ".join(captions[at]) for at in finalists])
+        with _ONE_READER:
+            vectors = self.text_tower.embed([" ".join(captions[at]) for at in finalists])
         cosines = vectors @ scene.regions["feature"][0].astype(float)
         match = np.full(len(captions), cosines.min())
         match[finalists] = cosines

@@ -7,7 +7,7 @@ and a pronoun takes the noun's place.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import networkx as nx
@@ -23,14 +23,15 @@ from diverse_asg.pipeline.full_graph import SCENE
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.result import Caption, Word
-from diverse_asg.text import FUNCTION_WORDS, plural, singular
+from diverse_asg.text import COLOURS, FUNCTION_WORDS, plural, singular
 from diverse_asg.vision.scene import Scene
 
 TRIES = 4  # graphs for each further sentence
 PATIENCE = 3  # rounds without a usable sentence, after which a paragraph stays short
 WORTH_ADDING = 0.6  # the confidence of a sentence that a paragraph does not need for its length
 SHORTEST_SENTENCE = 3
-MIN_SCORE = 0.55  # of a region that is worth a sentence
+MIN_SCORE = 0.7  # of a region that is worth a sentence, and of a thing that may be named
+MIN_LINK = 0.3  # of a relation between two regions that are not the subject
 SETTING = "setting"  # the id of the whole picture, where the subject has its usual one
 
 
@@ -50,7 +51,7 @@ class _Paragraph:
         self.regions |= {entry.id for entry in sentence.graph.objects}
         for word in set(map(singular, set(sentence.words) - FUNCTION_WORDS)):
             synonyms = {other for other, meaning in SAME_AS.items() if meaning == SAME_AS.get(word)} | {word}
-            self.said |= synonyms | set(map(plural, synonyms))
+            self.said |= _with_plurals(synonyms)
             if word in people.PEOPLE:  # or the man would return as "a person"
                 self.said |= people.PEOPLE
 
@@ -61,9 +62,13 @@ class ParagraphWriter:
         self.least, most = options.word_range
         self.most = most or math.inf
         # With its subject banned, a decoder would call the fox a wolf.
-        names, seen = scene.names, {word for _, name in full.nodes(data="name") for word in (name or "").split()}
+        names, seen = scene.names, set[str]()
+        for node in full.nodes.values():
+            seen |= _with_plurals(node.get("name", "").split() if node["score"] >= MIN_SCORE else ())
         alive = {word for word, group in zip(names.words, names.groups, strict=True) if group in ("animal", "person")}
-        self.absent = (alive | set(map(plural, alive)) | people.PEOPLE) - seen
+        # One false noun spoils a paragraph, and a decoder that has run out of things to say makes one up.
+        doubtful = set(scene.survey.doubtful_things(MIN_SCORE)) - COLOURS
+        self.absent = _with_plurals(alive | people.PEOPLE) - seen | _with_plurals(doubtful - seen)
 
     def write(self, openings: Sequence[Caption]) -> list[Caption]:
         """Each paragraph is written apart from the others, so that the first does not depend on their number."""
@@ -105,7 +110,8 @@ class ParagraphWriter:
 
         weights = np.array([self.full.nodes[key]["score"] for key in unsaid]) ** 3
         keys = random.choice(unsaid, min(2, len(unsaid)), False, weights / weights.sum()).tolist() if unsaid else []
-        first = node(keys.pop()) if len(keys) > 1 and random.random() < 0.3 else subject
+        is_linked = len(keys) > 1 and self.full.edges[keys[1], keys[0]]["score"] >= MIN_LINK
+        first = node(keys.pop()) if is_linked else subject
         second = node(keys[0] if keys else SETTING if subject.id == SCENE else SCENE)
         return Graph(objects=(first, second), relations=(Relation(subject=first.id, object=second.id),))
 
@@ -142,6 +148,10 @@ class ParagraphWriter:
         if pronoun == "they":
             return "people" if region.person else noun, pronoun, ("are", "have")
         return noun, pronoun, ("is", "has")
+
+
+def _with_plurals(words: Collection[str]) -> set[str]:
+    return {*words, *map(plural, words)}
 
 
 def _joined(sentences: list[Caption]) -> Caption:

@@ -19,11 +19,12 @@ from diverse_asg.vision.persons import PERSON, Person, judge_person
 COMMONNESS, IN_BOX, IN_PICTURE = 0.3, 0.12, 0.05
 SUBJECT_BONUS = 0.5  # for a name of the whole picture, however rare it is
 EVEN_ODDS = -4.1  # the merit at which a name is right half of the time
-MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.1  # to be a region, and to name a box that someone drew
+MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.05  # to be a region, and to name a box that someone drew
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
 MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
 SAME_BOX, INSIDE = 0.6, 0.85
-SAME_SUBJECT, SAME_REGION = 0.7, 0.97  # overlaps
+MUCH_THE_SAME, SAME_SUBJECT, SAME_REGION, ALL_OF_IT = 0.45, 0.7, 0.97, 0.995  # overlaps
+RATHER_A_THING = 1.5  # in merit: a drawn box is less often meant as a part or a place
 MAX_OF_ONE_NAME = 3
 FAIRLY_SURE = 0.6  # a confidence
 FELLOW = 0.35  # of the best score makes a detection another of its kind
@@ -73,13 +74,15 @@ class Survey:
         closest = int(overlaps.argmax())
         # A box that only overlaps a region is better named by itself, unless that region is a sure subject.
         is_subject = closest and self.regions[closest].salience >= FAIRLY_SURE and not self.regions[closest].person
-        if overlaps[closest] > (SAME_SUBJECT if is_subject else SAME_REGION):
+        if overlaps[closest] > (SAME_SUBJECT if is_subject else SAME_REGION if closest else ALL_OF_IT):
             return self.regions[closest]
         # Whoever draws a box that was not found means something other than the picture's subject.
-        scores = self.scores_in(box)
-        confidences = _confidence(self._merits(self._logits_in(box)[None], scores[None], favours_subject=False)[0])
-        name, confidence = int(confidences.argmax()), float(confidences.max())
-        if confidence < MIN_NAMED:
+        # Where the detector has much the same box, what lies inside it has no say: a laid table is not its pizza.
+        fits = iou(as_boxes(box), self.boxes)[0]
+        scores = self.scores[fits.argmax()] if fits.max(initial=0) > MUCH_THE_SAME else self.scores_in(box)
+        merits = self._merits(self._logits_in(box)[None], scores[None], favours_subject=False)[0]
+        name = int((merits - RATHER_A_THING * np.isin(self.names.groups, UNCOUNTED)).argmax())
+        if (confidence := float(_confidence(merits)[name])) < MIN_NAMED:
             return Region(box, None, None, confidence)
         # A much smaller second find is more likely a piece of the first, such as a spoon's handle.
         sizes = np.sort(area(self.boxes[self.instances(name, box)]))
@@ -118,6 +121,11 @@ class Survey:
         if names.groups[name] == "place":  # which the detector cannot find
             known.append(float(np.exp(PLACE_IN_PICTURE * self.picture_logits[name])))
         return min(1.0, max(known))
+
+    def doubtful_things(self, least: float) -> list[str]:
+        """The names, other than of places and parts, of which it is less sure than that."""
+        doubtful = (self._confidences(WHOLE) < least) & ~np.isin(self.names.groups, UNCOUNTED)
+        return [self.names.words[at] for at in np.flatnonzero(doubtful)]
 
     def subject_chance(self, name: int) -> float:
         """The chance that the picture is of this, or of a kind of this."""

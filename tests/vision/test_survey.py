@@ -98,6 +98,20 @@ def test_gender_and_age_are_said_only_when_clear(see, subject, scores, noun, all
     assert {"man", "woman", "boy", "girl", "his", "her", "asian", "muslim"} - guesses(scene) == allowed
 
 
+def test_a_faint_figure_or_a_bystander_lends_the_main_person_no_gender(see):
+    unclear = (LEFT, {"man": 0.3, "woman": 0.3})
+    faint, clear = (see(["man"], unclear, (RIGHT, {"man": score, "person": 0.2})) for score in (0.05, 0.2))
+    right = Graph.from_dict({"objects": [{"id": "r", "box": [60, 0, 100, 100]}]})
+    assert ["man" in guesses(faint, right), "man" in guesses(clear, right)] == [True, False]
+    assert "man" in guesses(clear)
+
+
+def test_a_drawn_box_is_named_by_the_detection_that_fits_it_and_not_by_what_lies_inside(see):
+    scene = see(["pizza"], (LEFT, {"table": 0.02}), (WITHIN, {"pizza": 0.9}), (RIGHT, {"hand": 0.1, "person": 0.1}))
+    assert scene.survey.region((0, 0, 0.42, 0.9)).text == "table"
+    assert scene.survey.region((0.6, 0, 1, 0.8)).text == "person"
+
+
 def test_an_origin_may_be_said_only_within_the_pictures_own_name(see):
     assert {"french", "german"} - guesses(see(["french fries"], (LEFT, {"french fries": 0.3}))) == {"french"}
 

@@ -18,7 +18,7 @@ from diverse_asg.vision.boxes import Box, to_fractions, union
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
 
-GRAPHS_AT_ONCE = 64
+GRAPHS_AT_ONCE, RATED_AT_ONCE = 64, 32
 
 
 class LstmDecoder:
@@ -47,8 +47,16 @@ class LstmSpeaker:
         picture = GraphBatch.pad([unlinked(self.searcher, self.scene.regions)])
         return self.searcher.say(picture, search, seed, [limits])[0]
 
-    @torch.inference_mode()
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
+        """Captions of like length go together, so that little is padded."""
+        order, rated = sorted(range(len(captions)), key=lambda at: len(captions[at])), dict[int, list[float]]()
+        for first in range(0, len(order), RATED_AT_ONCE):
+            batch = order[first : first + RATED_AT_ONCE]
+            rated |= zip(batch, self._rate([captions[at] for at in batch]), strict=True)
+        return [rated[at] for at in range(len(captions))]
+
+    @torch.inference_mode()
+    def _rate(self, captions: Sequence[Words]) -> list[list[float]]:
         lexicon, runtime = self.searcher.lexicon, self.searcher.runtime
         ids = [torch.tensor([*lexicon.encode(list(words)), END]) for words in captions]
         words = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=PAD).to(runtime.device)
