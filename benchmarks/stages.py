@@ -41,7 +41,7 @@ def rates() -> dict[str, float]:
     product = graph.normed_product(graph.input(SIDE, SIDE), int8.Quantised.of(x, None))
     products: dict[str, Any] = {
         "fp32": partial(torch.mm, x),
-        "int8": graph.compile([product], 1, lambda _, make: make()),
+        "int8": graph.compile([product], 1),
     }
     return {form: 2 * SIDE**3 / min(timed(work, x)[0] for _ in range(10)) for form, work in products.items()}
 

@@ -15,6 +15,7 @@ from diverse_asg.runtime.device import Runtime
 
 
 def load_decoder(choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None) -> Decoder:
+    runtime = runtime.decoding
     if choice.part == ADAPTER:
         return LmDecoder(*load_adapter(choice.folder, language_model), runtime)
     searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime)

@@ -6,7 +6,7 @@ import ctypes
 import os
 import platform
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -47,6 +47,12 @@ class Runtime:
         """How many photos go through a model at once."""
         return GPU_BATCH if self.device.type == "cuda" else 1
 
+    @property
+    def decoding(self) -> Runtime:
+        """A search is bound by memory, so on a CPU it takes int8 where the towers take bf16."""
+        is_wide = self.device.type == "cpu" and self.batch == 1 and self.dtype == torch.bfloat16
+        return replace(self, dtype=torch.float32, int8=True) if is_wide else self
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
@@ -57,9 +63,10 @@ def tune_process() -> None:
     sys.setswitchinterval(1e-4)
     # Keeps glibc from returning each layer's activations to the system, only to fault them in again for the next.
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, arenas = -1, -3, -8
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(arenas, 1)  # or each lane would keep its own
 
 
 def _device(name: str) -> torch.device:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, TypeVar
 
 import torch
@@ -107,12 +108,23 @@ class _Frozen(nn.Module):
         weight, bias = layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype)
         self.linear: Callable[[Tensor], Tensor]
         if runtime.int8 and weight.numel() >= MIN_INT8_WEIGHTS:
-            self.linear = int8.Linear(int8.Quantised.of(weight, bias))
+            self.linear = _compiled(int8.Quantised.of(weight, bias))
+        elif weight.is_cpu and self.dtype == torch.float32:
+            self.linear = partial(F.linear, weight=weight, bias=bias)
         else:
             self.linear = FrozenLinear(weight, bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear(x.to(self.dtype)).to(x.dtype)
+
+
+def _compiled(layer: int8.Quantised) -> Callable[[Tensor], Tensor]:
+    """oneDNN would compile and keep a kernel for each number of rows, and a search has hundreds of those."""
+    from diverse_asg.runtime.onnx_graph import GraphBuilder  # which no other number format needs to import
+
+    graph = GraphBuilder()
+    program = graph.compile([graph.product(graph.input("rows", len(layer.weight)), layer)], threads=1)
+    return lambda x: program(x.detach().reshape(-1, x.shape[-1]))[0].unflatten(0, x.shape[:-1])
 
 
 def freeze(model: Module, runtime: Runtime) -> Module:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from diverse_asg.runtime import int8
+from diverse_asg.runtime.tensor_files import kept
 
 # ONNX Runtime reports to its maker unless told otherwise, and reads this as it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -24,7 +25,6 @@ OPSET, IR_VERSION, EXTRAS = 23, 11, "com.microsoft"
 EXTRA_OPERATORS = ("FastGelu", "FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "QuickGelu")
 LOWEST_ACTIVATION, ACTIVATION_ZERO = -0.28, 24  # of swish and GELU; and the level that stands for 0 after them
 Operand = str | Tensor | list[int] | float  # a value's name, or a constant
-Keep = Callable[[str, Callable[[], dict[str, Tensor]]], dict[str, Tensor]]  # makes tensors once, and keeps them by name
 
 
 class Program:
@@ -77,11 +77,11 @@ class GraphBuilder:
         y = self("Mul", self._product(self("Div", x, largest), 1 / (255 - zero), zero, layer), largest)
         return self("Add", y, layer.bias) if _bias_of(layer) else y
 
-    def compile(self, outputs: Sequence[str], threads: int, keep: Keep) -> Program:
+    def compile(self, outputs: Sequence[str], threads: int) -> Program:
         """The graph without its weights is kept, because the library that writes it takes a second to import."""
         shapes = [(name, array.dtype, array.shape) for name, array in self.weights.items()]
         digest = hashlib.sha256(repr((OPSET, self.inputs, self.nodes, shapes, outputs)).encode()).hexdigest()[:16]
-        model = keep(f"graph-{digest}", lambda: {"model": self._written(outputs)})["model"].numpy().tobytes()
+        model = kept(f"graph-{digest}", lambda: {"model": self._written(outputs)})["model"].numpy().tobytes()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is already fused

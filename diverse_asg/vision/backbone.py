@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,18 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json
+from diverse_asg.runtime.tensor_files import kept
 from diverse_asg.vision.hub import CONFIG, DETECTOR, ENCODER, LANGUAGE_MODEL, WEIGHTS, Unavailable, fetch, fingerprint
-from diverse_asg.vision.tensor_files import load_checked, save_checked
 
-__all__ = ["DETECTOR", "ENCODER", "LANGUAGE_MODEL", "WEIGHTS", "Backbone", "Unavailable", "cache_folder"]
-
-log = logging.getLogger(__name__)
+__all__ = ["DETECTOR", "ENCODER", "LANGUAGE_MODEL", "WEIGHTS", "Backbone", "Unavailable"]
 
 CONVERSION_VERSION = 3
 
@@ -63,18 +58,8 @@ class Backbone:
         return self.converted(str(dtype).removeprefix("torch."), lambda: self._read(wanted, dtype))
 
     def converted(self, form: str, convert: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        """What `convert` gives, computed once on this machine, and again if the copy is damaged."""
-        path = cache_folder() / f"{self.revision}-{form}-v{CONVERSION_VERSION}.safetensors"
-        if (tensors := load_checked(path)) is not None:
-            return tensors
-        if os.path.exists(path):
-            log.warning("%s is damaged, so %s is converted again", path, self.name)
-        tensors = convert()
-        try:
-            save_checked(tensors, path)
-        except OSError as error:
-            log.warning("cannot cache the converted %s, so each start will convert it: %s", self.name, error)
-        return tensors
+        """What `convert` gives, computed once on this machine."""
+        return kept(f"{self.revision}-{form}-v{CONVERSION_VERSION}", convert)
 
     def tensor(self, key: str) -> Tensor:
         """As published."""
@@ -93,7 +78,3 @@ class Backbone:
                 yield weights
         except SafetensorError as error:
             raise InputError(f"{self.folder / WEIGHTS}: damaged ({error}); download it again") from None
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("DIVERSE_ASG_CACHE") or user_cache_path("diverse-asg"))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from diverse_asg.photo import Photo
-from diverse_asg.vision.tensor_files import Tensors, load_checked, save_checked
+from diverse_asg.runtime.tensor_files import Tensors, load_checked, save_checked
 
 log = logging.getLogger(__name__)
 

@@ -54,5 +54,5 @@ def int8_layers(weights: Weights, heads: int, quick_gelu: bool) -> Callable[[Ten
         wide = normed(x, stored(layer, "expand"))
         wide = graph("QuickGelu", wide, alpha=1.0) if quick_gelu else graph("FastGelu", wide)
         x = graph("Add", x, graph.product(wide, stored(layer, "contract"), activated=True))
-    program = graph.compile([graph("MatMul", x, rotation.T)], weights.runtime.threads, weights.backbone.converted)
+    program = graph.compile([graph("MatMul", x, rotation.T)], weights.runtime.threads)
     return lambda x: program(x)[0]

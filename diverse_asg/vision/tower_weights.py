@@ -32,7 +32,6 @@ class TowerStyle:
 class Weights:
     """The tensors under one prefix, on the device."""
 
-    backbone: Backbone
     tensors: Mapping[str, Tensor]
     runtime: Runtime
     epsilon: float
@@ -69,7 +68,7 @@ def load_weights(
 
     def quantise() -> dict[str, Tensor]:
         floats = read()
-        weights = Weights(backbone, floats, runtime, style.epsilon).under(tower)
+        weights = Weights(floats, runtime, style.epsilon).under(tower)
         turn = int8.rotation(weights["post_layernorm.weight"].numel())
         tensors = {key: tensor for key, tensor in floats.items() if ".layers." not in key or "layer_norm" in key}
         for layer in layers_of(weights):
@@ -77,7 +76,7 @@ def load_weights(
                 tensors |= {f"{layer.prefix}{name}.{part}": tensor for part, tensor in quantised._asdict().items()}
         return tensors | {f"{tower}.rotation": turn}
 
-    return Weights(backbone, backbone.converted("int8", quantise) if runtime.int8 else read(), runtime, style.epsilon)
+    return Weights(backbone.converted("int8", quantise) if runtime.int8 else read(), runtime, style.epsilon)
 
 
 def layers_of(weights: Weights) -> Iterator[Weights]:

@@ -40,6 +40,11 @@ def test_auto_follows_the_cpu(monkeypatch, bf16, avx2, chosen):
     assert Runtime.choose("cpu").precision == chosen
 
 
+@pytest.mark.parametrize(("precision", "decoding"), [("fp32", "fp32"), ("bf16", "int8"), ("int8", "int8")])
+def test_a_cpu_decodes_in_int8_unless_the_reference_is_asked_for(precision, decoding):
+    assert Runtime.choose("cpu", precision).decoding.precision == decoding
+
+
 def test_int8_is_refused_where_it_cannot_run(monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: False)
     with pytest.raises(InputError, match="x86"):

@@ -18,7 +18,7 @@ def seeded():
 def compiled(method, layer, **options):
     graph = GraphBuilder()
     y = getattr(graph, method)(graph.input("rows", 256), layer, **options)
-    program = graph.compile([y], 1, lambda _, make: make())
+    program = graph.compile([y], 1)
     return lambda x: program(x)[0]
 
 
@@ -53,8 +53,8 @@ def test_the_runtimes_telemetry_never_starts(tmp_path):
     script = (
         "from diverse_asg.runtime.onnx_graph import GraphBuilder\n"
         "graph = GraphBuilder()\n"
-        "graph.compile([graph('Abs', graph.input(1))], 1, lambda _, make: make())\n"
+        "graph.compile([graph('Abs', graph.input(1))], 1)\n"
     )
     bare = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONDONTWRITEBYTECODE": "1"}
     subprocess.run([sys.executable, "-c", script], env=bare, cwd=tmp_path, check=True)
-    assert not list(tmp_path.rglob("*"))
+    assert [path.parent.name for path in tmp_path.rglob("*") if path.is_file()] == ["diverse-asg"]

@@ -5,11 +5,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from diverse_asg.photo import load_photo
+from diverse_asg.runtime import tensor_files
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.vision import tensor_files
+from diverse_asg.runtime.tensor_files import load_checked, save_checked
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.region_encoder import RegionEncoder
-from diverse_asg.vision.tensor_files import load_checked, save_checked
 
 PHOTO = load_photo(tiny.draw(1)[0])
 TENSORS = {

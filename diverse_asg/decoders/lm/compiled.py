@@ -28,7 +28,7 @@ class CompiledModel(Llama):
 
         graph = GraphBuilder()
         logits = graph.normed_product(graph.input("rows", self.width), stored.head(torch.tensor(spoken)))
-        head = graph.compile([logits], threads, backbone.converted)
+        head = graph.compile([logits], threads)
         self.head = lambda final: head(final)[0]
 
         graph = GraphBuilder()
@@ -46,7 +46,7 @@ class CompiledModel(Llama):
             memory += keys, values
         middle = graph("MatMul", middle, stored.rotation.T)
         outputs = [self._norm(graph, x), self._norm(graph, middle), *memory]
-        self.program = graph.compile(outputs, threads, backbone.converted)
+        self.program = graph.compile(outputs, threads)
 
     def run(self, requests: Sequence[Request]) -> list[Output]:
         return list(map(self._run, requests))

@@ -46,7 +46,7 @@ def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, changes: Chang
     tokens = prompter.opening, prompter.spoken
     if runtime.batch > 1:
         return BatchedModel(base, runtime, *tokens, changes)
-    if runtime.device.type == "cpu" and runtime.precision != "fp32":  # decoding is bound by memory, so bf16 is too wide
+    if runtime.int8:
         from diverse_asg.decoders.lm.compiled import CompiledModel  # which nothing else needs to import
 
         return CompiledModel(base, *tokens, changes, runtime.threads)

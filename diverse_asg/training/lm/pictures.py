@@ -15,12 +15,12 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import progress
 from diverse_asg.photo import Photo, load_photo
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.tensor_files import load_checked, save_checked
 from diverse_asg.runtime.world import World
 from diverse_asg.training.lm.own_tower import OwnTower, imitation
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.region_encoder import RegionEncoder
 from diverse_asg.vision.scene import matching
-from diverse_asg.vision.tensor_files import load_checked, save_checked
 
 
 class Pictures:

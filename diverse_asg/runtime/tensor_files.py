@@ -2,18 +2,44 @@
 
 from __future__ import annotations
 
+import logging
+import os
 import zlib
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 
 import torch
+from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from diverse_asg.io.files import replacing
 
+log = logging.getLogger(__name__)
+
 Tensors = dict[str, Tensor]
+
+
+def kept(name: str, make: Callable[[], Tensors]) -> Tensors:
+    """What `make` gives, from the user's cache folder. It is made once, and again if the copy is damaged."""
+    path = Path(os.environ.get("DIVERSE_ASG_CACHE") or user_cache_path("diverse-asg"), f"{name}.safetensors")
+    if (tensors := load_checked(path)) is not None:
+        return tensors
+    if os.path.exists(path):
+        log.warning("%s is damaged, so it is converted again", path)
+    tensors = make()
+    try:
+        save_checked(tensors, path)
+    except OSError as error:
+        _note_unwritable(path.parent, error.strerror or str(error))
+    return tensors
+
+
+@cache
+def _note_unwritable(folder: Path, cause: str) -> None:
+    log.warning("cannot cache the converted models in %s, so each start will convert them: %s", folder, cause)
 
 
 def save_checked(tensors: Tensors, path: Path) -> None:
