@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
     tune_process()
-    store, runtime = Store(arguments.store), Runtime.choose(arguments.device)
+    store, runtime = Store(arguments.store), Runtime.choose(arguments.device, in_floats=True)
     sources, firsts = store.photos(arguments.split), dict[str, list[Scores]]()
     rows: dict[str, list[dict[str, Any]]] = {source: [] for source in sources}
     for entry in arguments.recipes:

@@ -95,7 +95,8 @@ def captioner(
     tune_process()
     chosen, prepared = _model(start) if start else None, Store(store)
     default = "captioner" if chosen is None else "teach-lm" if chosen.part == ADAPTER else "teach-captioner"
-    recipe, runtime = load_decoder_recipe(config or default, changes), Runtime.choose(device, precision)
+    recipe = load_decoder_recipe(config or default, changes)
+    runtime = Runtime.choose(device, precision, in_floats=not isinstance(recipe, AdapterRecipe))
     if chosen:
         teach(prepared, chosen, recipe, output, runtime, cache)
         return
@@ -122,7 +123,7 @@ def relations(
     from diverse_asg.training.relations import train_relations
 
     tune_process()
-    recipe, runtime = load_recipe(RelationsRecipe, config, changes), Runtime.choose(device, precision)
+    recipe, runtime = load_recipe(RelationsRecipe, config, changes), Runtime.choose(device, precision, in_floats=True)
     train_relations(Store(store), recipe, output, runtime)
 
 

@@ -23,7 +23,7 @@ Model = Annotated[
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="auto takes a CUDA GPU if there is one.")]
 Precision = Annotated[
     Literal["auto", "fp32", "bf16", "int8"],
-    Option(help="auto takes bf16 where it is native, else int8 on x86; fp32 is the reference."),
+    Option(help="auto takes int8 on x86, else bf16 where it is native; fp32 is the reference."),
 ]
 Encoder = Annotated[str | None, Option(metavar="DIR", help="A folder with SigLIP, in place of the hub's.")]
 Detector = Annotated[str | None, Option(metavar="DIR", help="A folder with OWL-ViT, in place of the hub's.")]

@@ -27,13 +27,17 @@ class Runtime:
     threads: int = field(default_factory=torch.get_num_threads)  # of ONNX Runtime, which PyTorch's setting misses
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> Runtime:
-        """`auto` takes a CUDA GPU if there is one, bf16 where the hardware has it, and else int8 where that runs."""
+    def choose(cls, device: str = "auto", precision: str = "auto", in_floats: bool = False) -> Runtime:
+        """`auto` takes a CUDA GPU if there is one, int8 where that runs, and else bf16 where the hardware has it.
+
+        `in_floats` is for training that has no frozen layers, and so gains nothing from int8.
+        """
         if precision not in PRECISIONS:
             raise InputError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
         chosen = _device(device)
         if precision == "auto":
-            precision = "bf16" if _has_native_bf16(chosen) else "int8" if _has_fast_int8(chosen) else "fp32"
+            floats = "bf16" if _has_native_bf16(chosen) else "fp32"
+            precision = "int8" if _has_fast_int8(chosen) and not in_floats else floats
         if precision == "int8" and not _has_int8(chosen):
             raise InputError("precision int8 runs only on an x86 CPU with AVX2; use --precision auto")
         return cls(chosen, torch.bfloat16 if precision == "bf16" else torch.float32, precision == "int8")

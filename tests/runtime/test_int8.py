@@ -32,12 +32,14 @@ def test_rows_of_any_size_keep_their_precision_and_ignore_each_other():
 
 
 @pytest.mark.parametrize(
-    ("bf16", "avx2", "chosen"), [(True, True, "bf16"), (False, True, "int8"), (False, False, "fp32")]
+    ("bf16", "avx2", "chosen", "in_floats"),
+    [(True, True, "int8", "bf16"), (False, True, "int8", "fp32"), (False, False, "fp32", "fp32")],
 )
-def test_auto_follows_the_cpu(monkeypatch, bf16, avx2, chosen):
+def test_auto_follows_the_cpu(monkeypatch, bf16, avx2, chosen, in_floats):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
     monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
     assert Runtime.choose("cpu").precision == chosen
+    assert Runtime.choose("cpu", in_floats=True).precision == in_floats
 
 
 @pytest.mark.parametrize(("precision", "decoding"), [("fp32", "fp32"), ("bf16", "int8"), ("int8", "int8")])
