@@ -26,7 +26,7 @@ from diverse_asg.runtime.device import tune_process
 
 COMMAND = [sys.executable, "-m", "diverse_asg"]
 EARLY = 200  # photos, after which the first peak is read
-PAUSES = 8
+USUAL, PAUSES = 100, 8  # photos, and pauses in a run
 
 
 def folder(photos: list[Path], options: list[str], meanwhile: Callable[[Path], None]) -> tuple[float, dict[int, float]]:
@@ -71,7 +71,7 @@ def edit(photo: Path, options: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos", type=int, default=100)
+    parser.add_argument("--photos", type=int, default=USUAL)
     parser.add_argument("--device", default="cpu", help="of ours and of the peer; a pass is always on the CPU")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--model", help="such as fast")
@@ -99,7 +99,7 @@ def main() -> None:
     times["an edit on the page"] = edit(photos[0], options)
     ours, peaks = folder(photos, options, compete)
     times |= {f"a photo in a folder of {len(photos)}": ours, "the peer, without start-up": fmean(peers)}
-    times["a photo in it with -n 1"] = folder(photos, [*options, "--count=1"], pace)[0]
+    times["a photo in a folder with -n 1"] = folder(photos[:USUAL], [*options, "--count=1"], pace)[0]
     for name, seconds in {"a pass": median(passes), **times}.items():
         print(f"{name:30}{seconds:7.3f} s {seconds / median(passes):7.3f} passes")
     print(f"{1 / ours:.2f} photos a second, {fmean(peers) / ours:.2f} times the peer's {1 / fmean(peers):.2f}")
