@@ -64,11 +64,11 @@ class Captioner:
     ) -> Captioner:
         """`model` is "fast", or a folder that `train` wrote. The other three models can be given as folders."""
         runtime, choice = Runtime.choose(device, precision), choose_model(model)
-        lexicon = Lexicon.load(choice.folder)
-        vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
         # A detector of the caller's may not be safe in threads.
         is_shared = runtime.device.type == "cpu" and isinstance(detector, str | None)
         lanes = Lanes.choose() if is_shared else Lanes.choose(1)
+        runtime, lexicon = replace(runtime, threads=lanes.pool), Lexicon.load(choice.folder)
+        vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
         try:
             decoder = load_decoder(choice, lexicon, runtime, language_model)
         except Unavailable:

@@ -32,6 +32,11 @@ class Lanes:
         threads = -(-torch.get_num_threads() // most)
         return cls(torch.get_num_threads() // threads, threads)
 
+    @property
+    def pool(self) -> int:
+        """The size for a pool that all lanes share, and in which each caller works too, as in ONNX Runtime's."""
+        return self.count * (self.threads - 1) + 1
+
     @contextmanager
     def one(self) -> Iterator[None]:
         """The calling thread works as a lane does."""

@@ -20,6 +20,7 @@ def test_the_cores_are_shared_out(threads, cores, lanes):
     threads(cores)
     assert Lanes.choose() == lanes
     assert Lanes.choose(1) == Lanes(1, cores)
+    assert lanes.count + lanes.pool - 1 == cores == Lanes(1, cores).pool  # the callers, and the pool's own threads
 
 
 def test_items_are_worked_on_at_once_and_come_back_in_order():
