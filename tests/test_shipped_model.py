@@ -60,15 +60,17 @@ def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
         boxes = {"cup": [170, 15, 410, 300], "spoon": [320, 65, 425, 330]}
         objects = [{"id": name, "box": box, "attributes": attributes} for name, box in boxes.items()]
         graph = {"objects": objects, "relations": [{"subject": subject, "object": target}]}
-        return tokenize(shipped.caption(scenes["coffee"], graph=graph).captions[0].text)
+        return shipped.caption(scenes["coffee"], graph=graph).captions[0]
 
-    def first_named(words):
-        singular = (word.removesuffix("s") for word in words)
+    def first_named(caption):
+        singular = (word.removesuffix("s") for word in caption.words)
         return next(word for word in singular if word in ("cup", "coffee", "espresso", "spoon"))
 
     assert first_named(said("cup", "spoon", 0)) != "spoon"
     assert first_named(said("spoon", "cup", 0)) == "spoon"
-    assert len(said("cup", "spoon", 2)) > len(said("cup", "spoon", 0))
+    plain, detailed = said("cup", "spoon", 0), said("cup", "spoon", 2)
+    described = {word.word for word in detailed.alignment if word.role == "attribute"}
+    assert len(described - set(plain.words)) >= 2
 
 
 @pytest.mark.parametrize(
