@@ -37,9 +37,8 @@ class Padded:
         )
         whole.requires_grad_(False).to(runtime.device)
         self.embed, self.head = whole.get_input_embeddings(), whole.lm_head
-        layers = list(range(config.first_layer, whole.config.text_config.num_hidden_layers))
-        products = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
-        lora = peft.LoraConfig(r=config.rank, target_modules=products, layers_to_transform=layers)
+        layers = "|".join(map(str, range(config.first_layer, whole.config.text_config.num_hidden_layers)))
+        lora = peft.LoraConfig(r=config.rank, target_modules=rf"layers\.({layers})\.\w+\.\w+_proj")
         self.model = peft.get_peft_model(whole.model.text_model, lora).train()
         self.bridge = Bridge(config.grid, *task.model.bridge.weight.shape).to(runtime.device)
         self.bridge.load_state_dict(task.model.bridge.state_dict())
