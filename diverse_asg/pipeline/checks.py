@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ KIND_WORDS = {
     "diagram": "diagram",
 }
 ARTWORKS = ("painting", "drawing", "cartoon")  # each passes for the others
+CALLED_ART = re.compile(r"an? (?:cartoon|drawn|illustrated|(?:\w+ )?(?:illustration|drawing|sketch|painting) of)\b")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Findings:
     wrong_counts: int
     doubles: int  # things named more often than they are there: "a black cat and a white cat" of one cat
     subject: float  # the chance of the likeliest of the picture's own names that it uses
-    wrong_kind: float  # the chance that the picture is a drawing, a map or the like, if it does not say so
+    wrong_kind: float  # the chance that it calls a photo a drawing, or fails to call a drawing, a map or the like one
 
     @property
     def faults(self) -> int:
@@ -94,6 +96,9 @@ def _phrases(scene: Scene, caption: Caption) -> Iterator[tuple[list[str], Box | 
 
 def _wrong_kind(scene: Scene, words: list[str]) -> float:
     reading, stems = scene.survey.reading, set(map(singular, words))
+    if reading.is_photo:
+        shows_art = any(name.split()[-1] in ARTWORKS for name in reading.names)
+        return reading.kind_chance * (bool(CALLED_ART.match(" ".join(words))) and not shows_art)
     kinds = ARTWORKS if reading.kind in ARTWORKS else (reading.kind,)
     wanted = {word for kind in kinds for word in KIND_WORDS.get(kind, "").split()}
     return reading.kind_chance * (bool(wanted) and wanted.isdisjoint(stems))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.text import FUNCTION_WORDS, singular
+from diverse_asg.text import COLOURS, FUNCTION_WORDS, singular
 
 SYNONYMS = (
     "television tv|sofa couch|bicycle bike|airplane plane aeroplane aircraft jet jetliner airliner|"
@@ -17,6 +17,9 @@ SAME_AS = {word: group.split()[0] for group in SYNONYMS.split("|") for word in g
 CONTRASTS = frozenset(("another", "other"))
 ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
 SINGLED_PLURAL = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})")
+UNCOUNTED = frozenset("water grass snow sand corn food meat rice furniture equipment luggage clothing cookware".split())
+SINGULAR_IN_S = frozenset("lens canvas atlas gas iris series species thermos rhinoceros mantis ibis trellis".split())
+ADJECTIVES = COLOURS - {"orange"} | {"dark", "pale", "large", "small", "dry", "dried", "wooden"}
 BODY_PARTS = "hair|head|face|eye|nose|mouth|tongue|arm|hand|leg|foot|feet|paw|tail"
 UNFINISHED = re.compile(rf"\bwith (?:his|her|its|their) (?:{BODY_PARTS})s?$")
 
@@ -26,7 +29,19 @@ def slips(words: Words, own: str = "") -> int:
     text = " ".join(words)
     shape = " ".join(word if word in FUNCTION_WORDS or word in ALWAYS_PLURAL else "_" for word in words)
     habitual = len(re.findall(own, text)) if own else 0
-    return repeats(words) + len(SINGLED_PLURAL.findall(shape)) + bool(UNFINISHED.search(text)) + habitual
+    articles = len(SINGLED_PLURAL.findall(shape)) + stray_articles(words)
+    return repeats(words) + articles + bool(UNFINISHED.search(text)) + habitual
+
+
+def stray_articles(words: Words) -> int:
+    """As in "a wardrobes" and "a blue water". After any other word, the noun could be a verb or its object."""
+    plain = [word for word in words if word not in ADJECTIVES]
+    return sum(
+        article in ("a", "an")
+        and after in FUNCTION_WORDS - {"'s"}
+        and (noun in UNCOUNTED or (singular(noun) != noun and noun not in SINGULAR_IN_S and noun not in ALWAYS_PLURAL))
+        for article, noun, after in zip(plain, plain[1:], [*plain[2:], "and"], strict=False)
+    )
 
 
 def repeats(words: Words) -> int:

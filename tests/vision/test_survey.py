@@ -151,3 +151,11 @@ def test_nouns_are_checked_against_their_region(see):
 def test_a_drawing_must_be_called_one(see, text, wrong):
     scene = see(["camel"], (LEFT, {"camel": 0.3}), kind="drawing")
     assert (check(scene, said(text, LEFT)).wrong_kind > 0.5) == wrong
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [("a cartoon camel", True), ("a simple drawing of a camel", True), ("a painted camel", False), ("a camel", False)],
+)
+def test_a_photo_must_not_be_called_a_drawing(see, text, wrong):
+    assert (check(see(["camel"], (LEFT, {"camel": 0.3})), said(text, LEFT)).wrong_kind > 0.5) == wrong

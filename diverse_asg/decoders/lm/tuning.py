@@ -27,7 +27,7 @@ TUNING = Tuning(
         "wrong_counts": -0.15,
         "wrong_kind": -0.6,
         "fillers": -0.03,
-        "viewpoints": -0.3,
+        "viewpoints": -0.8,
         "caution": 0.5,
         "bare": -0.25,
         "slips": -0.6,
