@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ VAGUE = frozenset(
     "animal garment furniture footwear machine instrument vehicle vegetable citrus container appliance food".split()
 )
 WORN = ("garment", "dress", "uniform", "costume", "armor", "wetsuit", "robe", "gown")
+VESSELS = ("cup", "mug", "glass", "bowl", "plate", "pan", "pot", "jar", "tray", "basket")
 RARE = 10  # how often a name counts as used if the lexicon lacks it
 PLAIN_PEOPLE = ("person", "people", "man", "woman", "boy", "girl", "child")
 
@@ -133,6 +135,11 @@ class Names:
 
     def is_worn(self, name: int) -> bool:
         return any(self.words[at] in WORN for at in self.lineage(name))
+
+    @cached_property
+    def vessels(self) -> list[int]:
+        """The names of what food is served in."""
+        return [at for at in range(len(self.words)) if any(self.words[up] in VESSELS for up in self.lineage(at))]
 
     def is_plain_person(self, name: int) -> bool:
         return name in self.plain_people

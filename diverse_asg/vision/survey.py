@@ -21,8 +21,9 @@ SUBJECT_BONUS = 0.5  # for a name of the whole picture, however rare it is
 EVEN_ODDS = -4.1  # the merit at which a name is right half of the time
 MIN_CONFIDENCE, MIN_NAMED = 0.35, 0.05  # to be a region, and to name a box that someone drew
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
+MIN_VESSEL = 0.5  # a confidence
 MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
-SAME_BOX, INSIDE = 0.6, 0.85
+SAME_BOX, MOSTLY, INSIDE = 0.6, 0.7, 0.85
 MUCH_THE_SAME, SAME_SUBJECT, SAME_REGION, ALL_OF_IT = 0.45, 0.7, 0.97, 0.995  # overlaps
 RATHER_A_THING = 1.5  # in merit: a drawn box is less often meant as a part or a place
 MAX_OF_ONE_NAME = 3
@@ -139,11 +140,11 @@ class Survey:
         return self._instances[name, box]
 
     def _find_instances(self, name: int, box: Box) -> list[int]:
-        within = intersection(as_boxes(box), self.boxes)[0] > 0.7 * area(self.boxes)
+        within = intersection(as_boxes(box), self.boxes)[0] > MOSTLY * area(self.boxes)
         scores, kept = self.scores[:, name] * within, list[int]()
         for at in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > FELLOW * scores.max(initial=0))]:
             own, others = self.boxes[at][None], self.boxes[kept]
-            if (intersection(own, others)[0] < 0.7 * np.minimum(area(own), area(others))).all():
+            if (intersection(own, others)[0] < MOSTLY * np.minimum(area(own), area(others))).all():
                 kept.append(int(at))
         return kept
 
@@ -200,7 +201,23 @@ class Survey:
             box, wanted = union(self.boxes[at]), confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS
             if wanted and not self._is_double(box, best[at], regions):
                 regions.append(self._named(box, best[at], float(confidences[at])))
+        if len(regions) <= MAX_PROPOSALS:
+            regions += self._vessel(regions, merits)
         return regions + self._groups(regions[1:])
+
+    def _vessel(self, regions: list[Region], merits: Array) -> list[Region]:
+        """The cup or plate of a subject that is food. They have much the same box, and the food wins it."""
+        vessels = self.names.vessels
+        foods = [
+            r.box for r in regions[1:] if r.salience and r.name is not None and self.names.groups[r.name] == "food"
+        ]
+        if not (foods and vessels) or any(region.name in vessels for region in regions):
+            return []
+        fits = iou(as_boxes(foods[0]), self.boxes)[0]
+        confidences = _confidence(merits[:, vessels]) * ((fits > MUCH_THE_SAME) & (fits < SAME_REGION))[:, None]
+        at, name = np.unravel_index(confidences.argmax(), confidences.shape)
+        best = float(confidences[at, name])
+        return [self._named(union(self.boxes[at]), vessels[name], best)] if best >= MIN_VESSEL else []
 
     def _whole(self) -> Region:
         reading = self.reading
@@ -217,7 +234,9 @@ class Survey:
         for region in regions:
             other = as_boxes(region.box)
             akin = region.name is not None and self.names.could_be_one(name, region.name)
-            nested = intersection(own, other)[0, 0] > INSIDE * min(area(own)[0], area(other)[0])
+            nested = intersection(own, other)[0, 0] > (MOSTLY if region.salience else INSIDE) * min(
+                area(own)[0], area(other)[0]
+            )
             # Someone's box is also that of their coat.
             wears = self.names.groups[name] == "person" and region.name is not None and self.names.is_worn(region.name)
             if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):
