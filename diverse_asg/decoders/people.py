@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -28,6 +29,7 @@ PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
 )
 # Before a person, these would be a guess at ethnicity.
 SKIN_COLOURS = _words("white black brown")
+_COMPLEXION = re.compile(r"\b(?:white|black|brown|yellow|dark|pale) (?:\w+ )?(?:faces?|skin)\b(?! (?:mask|paint))")
 # What `--people neutral` adds: words that give away a gender or an age.
 TELLING = _words(
     """child children kid kids baby babies infant infants toddler toddlers teen teens teenager teenagers teenage youth
@@ -61,7 +63,7 @@ def guesses_origin(words: Sequence[str]) -> bool:
             return True
         if word in SKIN_COLOURS and is_skin_colour(words[: at + 1], next(iter(without_ages(phrase)), "")):
             return True
-    return False
+    return not (PEOPLE - {"skin"}).isdisjoint(words) and bool(_COMPLEXION.search(" ".join(words)))
 
 
 def is_skin_colour(words: Sequence[str], following: str) -> bool:
