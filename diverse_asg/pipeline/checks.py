@@ -16,7 +16,9 @@ from diverse_asg.vision.scene import Scene
 
 COUNTS = {word: count for count, word in enumerate("two three four five six seven eight nine ten".split(), 2)}
 COUNTS |= {str(count): count for count in COUNTS.values()}
-MIN_COLOUR_SHARE, MIN_BACKGROUND_SHARE = 0.03, 0.35
+MIN_PICTURE_SHARE, MIN_BOX_SHARE, MIN_BACKGROUND_SHARE = 0.03, 0.05, 0.35  # of a colour
+# Highlights and shadows put some of these into every box, so "a white cup" needs more than "a red cup".
+NEUTRALS, MIN_NEUTRAL_SHARE = frozenset(("white", "black", "gray", "grey")), 0.16
 BACKGROUNDS = frozenset(("background", "backdrop", "surface"))
 ELSEWHERE = 0.7  # of its support is left to a noun that is in the picture, but not in its own box
 KIND_WORDS = {
@@ -58,7 +60,7 @@ def check(scene: Scene, caption: Caption) -> Findings:
         box = box or WHOLE
         shades = [word for word in phrase if word in RANGES and (name is None or word not in survey.names.words[name])]
         if BACKGROUNDS.isdisjoint(phrase):
-            wrong_colours += sum(scene.palette.share(colour, box) < MIN_COLOUR_SHARE for colour in shades)
+            wrong_colours += sum(scene.palette.share(colour, box) < _least_share(shades, box) for colour in shades)
         else:
             wrong_colours += sum(scene.palette.share_of_rim(colour) < MIN_BACKGROUND_SHARE for colour in shades)
         if name is not None:
@@ -69,6 +71,12 @@ def check(scene: Scene, caption: Caption) -> Findings:
             wrong_counts += sum(count != len(survey.instances(name)) for count in counts)
     doubles = sum(times > len(survey.instances(name)) for name, times in named.items() if times > 1)
     return Findings(tuple(supports), wrong_colours, wrong_counts, doubles, subject, _wrong_kind(scene, words))
+
+
+def _least_share(shades: list[str], box: Box) -> float:
+    if box == WHOLE:
+        return MIN_PICTURE_SHARE
+    return MIN_NEUTRAL_SHARE if len(shades) == 1 and shades[0] in NEUTRALS else MIN_BOX_SHARE
 
 
 def _phrases(scene: Scene, caption: Caption) -> Iterator[tuple[list[str], Box | None]]:

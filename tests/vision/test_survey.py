@@ -159,3 +159,32 @@ def test_a_drawing_must_be_called_one(see, text, wrong):
 )
 def test_a_photo_must_not_be_called_a_drawing(see, text, wrong):
     assert (check(see(["camel"], (LEFT, {"camel": 0.3})), said(text, LEFT)).wrong_kind > 0.5) == wrong
+
+
+@pytest.mark.parametrize(("subject", "found"), [("espresso", ["espresso", "cup"]), ("hamster", ["hamster"])])
+def test_food_keeps_the_vessel_that_shares_its_box(see, subject, found):
+    scene = see([subject], (LEFT, {subject: 0.3}), ((0, 0, 0.4, 0.9), {subject: 0.2, "cup": 0.9}))
+    assert texts(scene)[1:] == found
+
+
+@pytest.mark.parametrize(
+    ("name", "general", "holds"),
+    [
+        ("turtle", "animal", True),
+        ("banana", "food", True),
+        ("turtle", "sweater", False),
+        ("plate", "bag", False),
+        ("poster", "horse", False),
+        ("frog", "vehicle", False),
+        ("pizza", "crockery", False),
+    ],
+)
+def test_general_names_are_of_the_everyday_sense(names, name, general, holds):
+    assert names.implies(names.ids[name], names.ids[general]) == holds
+
+
+@pytest.mark.parametrize(("text", "wrong"), [("a white camel", 1), ("a red and white camel", 0), ("a red camel", 0)])
+def test_a_highlight_does_not_make_a_thing_white(see, text, wrong):
+    scene = see(["camel"], (LEFT, {"camel": 0.3}))
+    ImageDraw.Draw(scene.photo.image).rectangle((0, 0, 40, 10), "white")
+    assert check(scene, said(text, LEFT)).wrong_colours == wrong
