@@ -39,7 +39,8 @@ IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "l
 IRREGULAR_PLURALS |= {"buses": "bus", "cookies": "cookie", "tomatoes": "tomato", "potatoes": "potato"}
 _UNCHANGING = frozenset(
     """sheep fish deer bison moose broccoli lettuce corn rice spinach cauliflower celery pasta bread meat food fruit
-    grass hay luggage furniture footwear graffiti jewelry silverware""".split()
+    grass hay luggage furniture footwear graffiti jewelry silverware cookware equipment aircraft spacecraft salmon
+    trout cattle waterfowl trash garbage""".split()
 )
 _PLURAL = re.compile(r"(?<=ss|sh|ch)es$|(?<=x)es$|(?<=\w\w[^su'])s$|(?<=^tv)s$")
 

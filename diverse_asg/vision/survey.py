@@ -29,6 +29,10 @@ RATHER_A_THING = 1.5  # in merit: a drawn box is less often meant as a part or a
 MAX_OF_ONE_NAME = 3
 FAIRLY_SURE = 0.6  # a confidence
 FELLOW = 0.35  # of the best score makes a detection another of its kind
+MIN_FELLOW, SPECK = (
+    0.095,
+    0.05,
+)  # a score, and a share of the first's area; below either, most plurals were false on val
 PLACE_IN_PICTURE = 0.15
 UNCOUNTED = ("place", "part")  # groups of names that get one region at most
 GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
@@ -144,6 +148,8 @@ class Survey:
         scores, kept = self.scores[:, name] * within, list[int]()
         for at in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > FELLOW * scores.max(initial=0))]:
             own, others = self.boxes[at][None], self.boxes[kept]
+            if kept and (scores[at] < MIN_FELLOW or area(own)[0] < SPECK * area(others)[0]):
+                continue
             if (intersection(own, others)[0] < MOSTLY * np.minimum(area(own), area(others))).all():
                 kept.append(int(at))
         return kept
@@ -199,7 +205,10 @@ class Survey:
         best, confidences = merits.argmax(1).tolist(), _confidence(merits.max(1))
         for at in np.argsort(-merits.max(1) - 0.2 * np.log(area(self.boxes).clip(1e-9)), kind="stable"):
             box, wanted = union(self.boxes[at]), confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS
-            if wanted and not self._is_double(box, best[at], regions):
+            # The picture's own names suit every box a little, so the tree beside a mosque would be a second mosque.
+            scores = self.scores[:, best[at]]
+            is_echo = best[at] in self.reading.chances and scores[at] < FELLOW * scores.max()
+            if wanted and not is_echo and not self._is_double(box, best[at], regions):
                 regions.append(self._named(box, best[at], float(confidences[at])))
         if len(regions) <= MAX_PROPOSALS:
             regions += self._vessel(regions, merits)

@@ -188,3 +188,17 @@ def test_a_highlight_does_not_make_a_thing_white(see, text, wrong):
     scene = see(["camel"], (LEFT, {"camel": 0.3}))
     ImageDraw.Draw(scene.photo.image).rectangle((0, 0, 40, 10), "white")
     assert check(scene, said(text, LEFT)).wrong_colours == wrong
+
+
+@pytest.mark.parametrize(
+    ("first", "box", "second", "count"),
+    [(0.3, RIGHT, 0.2, 2), (0.1, RIGHT, 0.06, 1), (0.3, (0.9, 0.9, 1, 1), 0.2, 1)],
+)
+def test_a_faint_or_tiny_second_find_makes_no_plural(see, names, first, box, second, count):
+    scene = see(["camel"], (LEFT, {"camel": first}), (box, {"camel": second}))
+    assert len(scene.survey.instances(names.ids["camel"])) == count
+    assert ("camels" in texts(scene)) == (count > 1)
+
+
+def test_the_subject_lends_its_name_to_no_other_box(see):
+    assert texts(see(["mosque"], (LEFT, {"mosque": 0.6}), (RIGHT, {"mosque": 0.15})))[1:] == ["mosque"]
