@@ -33,6 +33,7 @@ KIND_WORDS = {
     "diagram": "diagram",
 }
 ARTWORKS = ("painting", "drawing", "cartoon")  # each passes for the others
+CALLED_COLOURLESS = re.compile(r"\bblack and white (?:photo|picture|image|drawing|sketch|illustration)")
 CALLED_ART = re.compile(r"an? (?:cartoon|drawn|illustrated|(?:\w+ )?(?:illustration|drawing|sketch|painting) of)\b")
 
 
@@ -69,6 +70,7 @@ def check(scene: Scene, caption: Caption) -> Findings:
             subject = max(subject, survey.subject_chance(name))
             counts = [COUNTS[word] for word in phrase if word in COUNTS]
             wrong_counts += sum(count != len(survey.instances(name)) for count in counts)
+    wrong_colours += bool(CALLED_COLOURLESS.search(caption.text)) and not scene.palette.is_colourless
     doubles = sum(times > len(survey.instances(name)) for name, times in named.items() if times > 1)
     return Findings(tuple(supports), wrong_colours, wrong_counts, doubles, subject, _wrong_kind(scene, words))
 

@@ -29,7 +29,8 @@ from diverse_asg.vision.text_towers import TextTower
 VERIFIED_PER_CAPTION = 2
 # What a decoder says when it cannot see how two things are related, or what one is like.
 FILLERS = frozenset("next behind front near beside top sitting sits large dark".split())
-VIEWPOINT = re.compile(r"(?:side|front) view|from (?:above|below|behind)")  # right one time in three
+# Which way a thing is seen or turned, which is right about one time in three.
+VIEWPOINT = re.compile(r"(?:side|front) view|from (?:above|below|behind)|on its side|upside down|its \w+ open")
 FEWEST_WORDS, SENTENCE_LENGTH, USUAL_LENGTH = 5, 7, 10
 PLAIN_WORD = 0.08  # in log-odds
 _ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads

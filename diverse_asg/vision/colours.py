@@ -29,6 +29,9 @@ RANGES: dict[str, tuple[tuple[float, float], ...]] = {
 RANGES |= {"grey": RANGES["gray"], "silver": ((0, 360), (0, 0.22), (0.35, 1)), "golden": RANGES["gold"]}
 RANGES |= {"beige": RANGES["tan"], "violet": RANGES["purple"], "turquoise": ((150, 205), (0.2, 1), (0.3, 1))}
 
+RANGES_AS_BACKGROUND = RANGES | {"white": ((0, 360), (0, 0.1), (0.72, 1))}  # a thing in shade is still called white
+TINTED, MAX_TINTED = 0.12, 0.05  # a chroma, and the share of a black and white picture that may exceed it
+
 
 class Palette:
     def __init__(self, image: Image.Image) -> None:
@@ -38,10 +41,17 @@ class Palette:
     def share_of_rim(self, colour: str) -> float:
         """Where a background shows."""
         strips = (0, 0, 1, RIM), (0, 1 - RIM, 1, 1), (0, 0, RIM, 1), (1 - RIM, 0, 1, 1)
-        return sum(self.share(colour, strip) for strip in strips) / len(strips)
+        return sum(self._share(RANGES_AS_BACKGROUND[colour], strip) for strip in strips) / len(strips)
+
+    @property
+    def is_colourless(self) -> bool:
+        return bool((self.saturation * self.brightness > TINTED).mean() <= MAX_TINTED)
 
     def share(self, colour: str, box: Box) -> float:
-        (first, last), (palest, purest), (darkest, brightest) = RANGES[colour]
+        return self._share(RANGES[colour], box)
+
+    def _share(self, ranges: tuple[tuple[float, float], ...], box: Box) -> float:
+        (first, last), (palest, purest), (darkest, brightest) = ranges
         x1, y1, x2, y2 = (min(int(SIDE * edge), SIDE - 1) for edge in box)
         inside = slice(y1, y2 + 1), slice(x1, x2 + 1)
         hue, saturation, brightness = self.hue[inside], self.saturation[inside], self.brightness[inside]

@@ -33,7 +33,8 @@ PLAUSIBLE = 7.0  # logits below the best name; a general word any further down i
 MAX_NAMES, NEIGHBOURS = 3, 8
 USUAL_PRIOR = -10.0
 VAGUE = frozenset(
-    "animal garment furniture footwear machine instrument vehicle vegetable citrus container appliance food".split()
+    """animal garment furniture footwear machine instrument vehicle vegetable citrus container appliance food dish fruit
+    tableware""".split()
 )
 WORN = ("garment", "dress", "uniform", "costume", "armor", "wetsuit", "robe", "gown")
 VESSELS = ("cup", "mug", "glass", "bowl", "plate", "pan", "pot", "jar", "tray", "basket")

@@ -202,3 +202,20 @@ def test_a_faint_or_tiny_second_find_makes_no_plural(see, names, first, box, sec
 
 def test_the_subject_lends_its_name_to_no_other_box(see):
     assert texts(see(["mosque"], (LEFT, {"mosque": 0.6}), (RIGHT, {"mosque": 0.15})))[1:] == ["mosque"]
+
+
+@pytest.mark.parametrize(
+    ("paper", "text", "wrong"),
+    [
+        ("white", "a black and white photo of a camel", 0),
+        ("#a8d0f0", "a black and white photo of a camel", 1),
+        ("white", "a white background behind a camel", 0),
+        ("#c8dcf0", "a white background behind a camel", 1),
+    ],
+)
+def test_a_tinted_picture_is_not_called_white(see, paper, text, wrong):
+    scene = see(["camel"], (LEFT, {"camel": 0.3}))
+    scene.photo.image.paste(paper, (0, 0, 100, 100))
+    scene.photo.image.paste("black", (20, 20, 40, 80))
+    scene.photo.image.paste("white", (0, 20, 10, 80))
+    assert check(scene, said(text, LEFT)).wrong_colours == wrong
