@@ -76,7 +76,7 @@ def test_too_few_captions_are_not_padded_with_repeats(lstm):
 
 
 def test_drawn_graphs_are_said_in_order_and_obeyed(lstm, photo, monkeypatch):
-    monkeypatch.setattr("diverse_asg.pipeline.checks.MIN_COLOUR_SHARE", 0)  # the tiny models cannot see colours
+    monkeypatch.setattr("diverse_asg.pipeline.checks._least_share", lambda *_: 0)  # tiny models see no colours
     linked = {"objects": [LEFT, RIGHT], "relations": [{"subject": "l", "object": "r"}]}
     graphs = [{"objects": [{**LEFT, "attributes": 1}]}, linked, {"objects": [LEFT, RIGHT]}]
     one, two, _ = lstm.caption(photo, graph=graphs).captions
