@@ -63,7 +63,7 @@ def guesses_origin(words: Sequence[str]) -> bool:
             return True
         if word in SKIN_COLOURS and is_skin_colour(words[: at + 1], next(iter(without_ages(phrase)), "")):
             return True
-    return not (PEOPLE - {"skin"}).isdisjoint(words) and bool(_COMPLEXION.search(" ".join(words)))
+    return bool(_COMPLEXION.search(" ".join(words))) and any(word in PEOPLE and word != "skin" for word in words)
 
 
 def is_skin_colour(words: Sequence[str], following: str) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from PIL import Image
 
@@ -43,7 +45,7 @@ class Palette:
         strips = (0, 0, 1, RIM), (0, 1 - RIM, 1, 1), (0, 0, RIM, 1), (1 - RIM, 0, 1, 1)
         return sum(self._share(RANGES_AS_BACKGROUND[colour], strip) for strip in strips) / len(strips)
 
-    @property
+    @cached_property
     def is_colourless(self) -> bool:
         return bool((self.saturation * self.brightness > TINTED).mean() <= MAX_TINTED)
 

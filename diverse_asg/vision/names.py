@@ -135,12 +135,15 @@ class Names:
         return alive or self.are_akin(first, second) or self.words[first].split()[-1] == self.words[second].split()[-1]
 
     def is_worn(self, name: int) -> bool:
-        return any(self.words[at] in WORN for at in self.lineage(name))
+        return self._is_kind_of(name, WORN)
+
+    def _is_kind_of(self, name: int, general: Sequence[str]) -> bool:
+        return any(self.words[at] in general for at in self.lineage(name))
 
     @cached_property
     def vessels(self) -> list[int]:
         """The names of what food is served in."""
-        return [at for at in range(len(self.words)) if any(self.words[up] in VESSELS for up in self.lineage(at))]
+        return [at for at in range(len(self.words)) if self._is_kind_of(at, VESSELS)]
 
     def is_plain_person(self, name: int) -> bool:
         return name in self.plain_people

@@ -29,10 +29,8 @@ RATHER_A_THING = 1.5  # in merit: a drawn box is less often meant as a part or a
 MAX_OF_ONE_NAME = 3
 FAIRLY_SURE = 0.6  # a confidence
 FELLOW = 0.35  # of the best score makes a detection another of its kind
-MIN_FELLOW, SPECK = (
-    0.095,
-    0.05,
-)  # a score, and a share of the first's area; below either, most plurals were false on val
+# A score, and a share of the first one's area. Below either, most plurals were false on val.
+MIN_FELLOW, SPECK = 0.095, 0.05
 PLACE_IN_PICTURE = 0.15
 UNCOUNTED = ("place", "part")  # groups of names that get one region at most
 GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
@@ -205,10 +203,7 @@ class Survey:
         best, confidences = merits.argmax(1).tolist(), _confidence(merits.max(1))
         for at in np.argsort(-merits.max(1) - 0.2 * np.log(area(self.boxes).clip(1e-9)), kind="stable"):
             box, wanted = union(self.boxes[at]), confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS
-            # The picture's own names suit every box a little, so the tree beside a mosque would be a second mosque.
-            scores = self.scores[:, best[at]]
-            is_echo = best[at] in self.reading.chances and scores[at] < FELLOW * scores.max()
-            if wanted and not is_echo and not self._is_double(box, best[at], regions):
+            if wanted and not self._is_echo(int(at), best[at]) and not self._is_double(box, best[at], regions):
                 regions.append(self._named(box, best[at], float(confidences[at])))
         if len(regions) <= MAX_PROPOSALS:
             regions += self._vessel(regions, merits)
@@ -237,15 +232,18 @@ class Survey:
                 return Region(WHOLE, name, self.names.words[name], chance, chance / 2)
         return Region(WHOLE, None, None, 1.0)
 
+    def _is_echo(self, at: int, name: int) -> bool:
+        """The picture's own names suit every box a little, so the tree beside a mosque would be a second mosque."""
+        return name in self.reading.chances and bool(self.scores[at, name] < FELLOW * self.scores[:, name].max())
+
     def _is_double(self, box: Box, name: int, regions: list[Region]) -> bool:
         """A second box of one object would give "a plane with a plane"."""
         own, namesakes = as_boxes(box), 0
         for region in regions:
             other = as_boxes(region.box)
             akin = region.name is not None and self.names.could_be_one(name, region.name)
-            nested = intersection(own, other)[0, 0] > (MOSTLY if region.salience else INSIDE) * min(
-                area(own)[0], area(other)[0]
-            )
+            share = MOSTLY if region.salience else INSIDE
+            nested = intersection(own, other)[0, 0] > share * min(area(own)[0], area(other)[0])
             # Someone's box is also that of their coat.
             wears = self.names.groups[name] == "person" and region.name is not None and self.names.is_worn(region.name)
             if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):
