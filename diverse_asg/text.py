@@ -37,10 +37,16 @@ IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "peopl
 IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
 IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}
 IRREGULAR_PLURALS |= {"buses": "bus", "cookies": "cookie", "tomatoes": "tomato", "potatoes": "potato"}
-_UNCHANGING = frozenset(
-    """sheep fish deer bison moose broccoli lettuce corn rice spinach cauliflower celery pasta bread meat food fruit
-    grass hay luggage furniture footwear graffiti jewelry silverware cookware equipment aircraft spacecraft salmon
-    trout cattle waterfowl trash garbage""".split()
+_SINGULAR_IN_S = frozenset("lens canvas atlas gas iris thermos rhinoceros mantis ibis trellis cactus octopus".split())
+IRREGULAR_PLURALS |= {f"{word}es": word for word in sorted(_SINGULAR_IN_S)}
+# These take no "a".
+MASS_NOUNS = frozenset(
+    """water grass hay snow sand corn food meat rice spinach furniture equipment luggage clothing footwear jewelry
+    cookware silverware trash garbage""".split()
+)
+_UNCHANGING = MASS_NOUNS | frozenset(
+    """sheep fish deer bison moose broccoli lettuce cauliflower celery pasta bread fruit graffiti aircraft spacecraft
+    salmon trout cattle waterfowl series species""".split()
 )
 _PLURAL = re.compile(r"(?<=ss|sh|ch)es$|(?<=x)es$|(?<=\w\w[^su'])s$|(?<=^tv)s$")
 
@@ -66,6 +72,8 @@ def singular(word: str) -> str:
     """By spelling alone, which is enough to tell that two words are forms of one."""
     if word in IRREGULAR_PLURALS:
         return IRREGULAR_PLURALS[word]
+    if word in _SINGULAR_IN_S or word in _UNCHANGING:
+        return word
     return word[:-3] + "y" if word.endswith("ies") and len(word) > 4 else _PLURAL.sub("", word)
 
 

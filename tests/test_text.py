@@ -23,7 +23,17 @@ def test_articles_agree_with_the_next_sound(said, agreed):
 
 @pytest.mark.parametrize(
     ("one", "many"),
-    [("dog", "dogs"), ("wine glass", "wine glasses"), ("puppy", "puppies"), ("woman", "women"), ("bus", "buses")],
+    [
+        ("dog", "dogs"),
+        ("wine glass", "wine glasses"),
+        ("puppy", "puppies"),
+        ("woman", "women"),
+        ("bus", "buses"),
+        ("camera lens", "camera lenses"),
+        ("octopus", "octopuses"),
+        ("species", "species"),
+        ("snow", "snow"),
+    ],
 )
 def test_singular_and_plural(one, many):
     assert (plural(one), plural(many), singular(many.split()[-1])) == (many, many, one.split()[-1])

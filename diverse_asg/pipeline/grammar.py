@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.text import COLOURS, FUNCTION_WORDS, singular
+from diverse_asg.text import COLOURS, FUNCTION_WORDS, MASS_NOUNS, singular
 
 SYNONYMS = (
     "television tv|sofa couch|bicycle bike|airplane plane aeroplane aircraft jet jetliner airliner|"
@@ -17,10 +17,6 @@ SAME_AS = {word: group.split()[0] for group in SYNONYMS.split("|") for word in g
 CONTRASTS = frozenset(("another", "other"))
 ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
 SINGLED_PLURAL = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})")
-MASS_NOUNS = frozenset(
-    "water grass snow sand corn food meat rice furniture equipment luggage clothing cookware".split()
-)
-SINGULAR_IN_S = frozenset("lens canvas atlas gas iris series species thermos rhinoceros mantis ibis trellis".split())
 ADJECTIVES = COLOURS - {"orange"} | {"dark", "pale", "large", "small", "dry", "dried", "wooden"}
 AFTER_A_PHRASE = FUNCTION_WORDS - {"'s"}
 BODY_PARTS = "hair|head|face|eye|nose|mouth|tongue|arm|hand|leg|foot|feet|paw|tail"
@@ -42,7 +38,7 @@ def stray_articles(words: Words) -> int:
     return sum(
         article in ("a", "an")
         and after in AFTER_A_PHRASE
-        and (noun in MASS_NOUNS or (singular(noun) != noun and noun not in SINGULAR_IN_S and noun not in ALWAYS_PLURAL))
+        and (noun in MASS_NOUNS or (singular(noun) != noun and noun not in ALWAYS_PLURAL))
         for article, noun, after in zip(plain, plain[1:], [*plain[2:], "and"], strict=False)
     )
 
