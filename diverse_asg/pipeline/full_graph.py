@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, intersection, iou, to_fractions, to_pixels
+from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, iou, nesting, to_fractions, to_pixels
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
-from diverse_asg.vision.survey import Region
+from diverse_asg.vision.survey import MOSTLY, Region
 from relclassifier import Boxes, RelationClassifier
 
 SCENE, FOCUS = "scene", "focus"
@@ -43,7 +43,7 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
         box = to_fractions(focus, scene.width, scene.height)
         if area(box)[0] <= 0:
             raise InputError(f"{scene.name}: the focus lies outside the {scene.width}x{scene.height} picture")
-        shared = intersection(box, scene.proposals)[0] / np.minimum(area(box), area(scene.proposals)).clip(1e-9)
+        shared = nesting(box, scene.proposals)[0]
         dropped = (shared < MIN_FOCUS_OVERLAP) | (iou(box, scene.proposals)[0] > 0.6)  # apart from it, or the same
         unrelated = [name for name, drop in zip(names, dropped, strict=True) if drop]
         regions, confidences, names = np.append(regions, scene.describe(box)), [*confidences, 1.0], [*names, FOCUS]
@@ -86,8 +86,7 @@ def _appeal(scene: Scene, subject: Region, target: Region) -> float:
         return appeal * UNNAMED_WHOLE
     if subject.name is None or target.name is None or not scene.names.are_akin(subject.name, target.name):
         return appeal
-    first, second = as_boxes(subject.box), as_boxes(target.box)
-    apart = intersection(first, second)[0, 0] < 0.7 * min(area(first)[0], area(second)[0])
+    apart = nesting(as_boxes(subject.box), as_boxes(target.box))[0, 0] < MOSTLY
     return appeal * (1.0 if apart and subject.text != target.text else NAMESAKES)
 
 

@@ -48,6 +48,11 @@ def iou(first: Array, second: Array) -> Array:
     return shared / (area(first)[:, None] + area(second)[None] - shared).clip(1e-9)
 
 
+def nesting(first: Array, second: Array) -> Array:
+    """The share of each pair's smaller box that lies in the other."""
+    return intersection(first, second) / np.minimum(area(first)[:, None], area(second)[None]).clip(1e-9)
+
+
 def union(boxes: ArrayLike) -> Box:
     """The smallest box around all of them."""
     corners = as_boxes(boxes)

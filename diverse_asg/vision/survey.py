@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.text import plural
-from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, union
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, nesting, union
 from diverse_asg.vision.detector import MAX_GROUPS, MAX_PROPOSALS, Detections
 from diverse_asg.vision.names import VAGUE, Names
 from diverse_asg.vision.persons import PERSON, Person, judge_person
@@ -148,7 +148,7 @@ class Survey:
             own, others = self.boxes[at][None], self.boxes[kept]
             if kept and (scores[at] < MIN_FELLOW or area(own)[0] < SPECK * area(others)[0]):
                 continue
-            if (intersection(own, others)[0] < MOSTLY * np.minimum(area(own), area(others))).all():
+            if (nesting(own, others) < MOSTLY).all():
                 kept.append(int(at))
         return kept
 
@@ -242,8 +242,7 @@ class Survey:
         for region in regions:
             other = as_boxes(region.box)
             akin = region.name is not None and self.names.could_be_one(name, region.name)
-            share = MOSTLY if region.salience else INSIDE
-            nested = intersection(own, other)[0, 0] > share * min(area(own)[0], area(other)[0])
+            nested = nesting(own, other)[0, 0] > (MOSTLY if region.salience else INSIDE)
             # Someone's box is also that of their coat.
             wears = self.names.groups[name] == "person" and region.name is not None and self.names.is_worn(region.name)
             if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):

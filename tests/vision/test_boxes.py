@@ -5,7 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from diverse_asg.vision.boxes import area, intersection, iou, to_fractions, union
+from diverse_asg.vision.boxes import area, as_boxes, intersection, iou, nesting, to_fractions, union
 
 ops = pytest.importorskip("torchvision").ops
 
@@ -33,6 +33,11 @@ def test_intersection():
     first, second = torch.from_numpy(FIRST), torch.from_numpy(SECOND)
     overlap, both = ops.box_iou(first, second), ops.box_area(first)[:, None] + ops.box_area(second)
     assert_allclose(intersection(FIRST, SECOND), (overlap * both / (1 + overlap)).numpy(), atol=1e-5)
+
+
+def test_nesting_is_a_share_of_the_smaller_box():
+    inside, half_in, around, apart = [0, 0, 1, 1], [3, 0, 5, 2], [0, 0, 9, 9], [5, 5, 6, 6]
+    assert nesting(as_boxes([0, 0, 4, 4]), as_boxes([inside, half_in, around, apart])).tolist() == [[1, 0.5, 1, 0]]
 
 
 def test_fractions_are_clipped_to_the_picture():
