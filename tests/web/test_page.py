@@ -134,6 +134,23 @@ def test_drawing_with_the_keyboard(page):
     assert (graph.objects[0].box, graph.objects[0].label, graph.links) == ((52, 42, 100, 81), "oboe", [(1, 0), (2, 1)])
 
 
+def test_a_caption_that_arrives_leaves_the_choice_of_a_link_open(page):
+    held = []
+    page.route(re.compile("/say$"), lambda route: held.append(route), times=1)
+    with page.expect_request(re.compile("/say$")):
+        page.get_by_label("The whole picture").press("Enter")
+    page.get_by_label("Link to… from box 2").press("Enter")
+    target = page.get_by_label("Link to Box 1 (cup)")
+    expect(target).to_be_focused()
+    expect(page.locator("#spoken")).to_be_empty()
+    held[0].continue_()
+    expect(page.locator("#spoken")).to_contain_text("cup")
+    expect(target).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(target).to_have_count(0)
+    assert saved(page).links == [(1, 0)]
+
+
 def test_a_click_counts_while_a_label_is_being_typed(page):
     page.get_by_label("Label of box 1").fill("mug")
     page.get_by_label("Add an attribute to box 1").click()
