@@ -64,18 +64,20 @@ export class Editor {
     return this.failed ? "This graph has no caption." : "Finding the words…";
   }
 
-  // `linking` is the box whose "Link to…" list stays open: an edit closes the list, but a late caption must not.
-  async setDrawing(drawing, linking = null) {
+  async setDrawing(drawing) {
     const { photo } = this;
     photo.drawing = drawing;
     cancel("say");
-    this.show({ linking, failed: false });
+    this.show({ linking: null, failed: false });
     this.onDrawing();
     if (drawing.caption || !drawing.graph.objects.length) return;
     const caption = await newest("say", "Finding the words…", (signal) => this.say(photo, drawing.graph, signal));
     if (this.photo.drawing !== drawing) return;
-    if (caption) this.setDrawing({ graph: drawing.graph, caption: { ...caption, edited: true } }, this.linking);
-    else this.show({ failed: true });
+    if (!caption) return this.show({ failed: true });
+    // The graph is the same, so whatever a person has opened meanwhile stays open.
+    photo.drawing = { graph: drawing.graph, caption: { ...caption, edited: true } };
+    this.show({ failed: false });
+    this.onDrawing();
   }
 
   change(graph, selected = this.selected, caption = null) {
