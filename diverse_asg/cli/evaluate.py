@@ -26,6 +26,7 @@ TOP_PS = (0.5, 0.7, 0.9)
 
 SET_COLUMNS = {"captions": ".1f", "length": ".1f", "div1": ".2f", "div2": ".2f", "self_cider": ".3f±", "mbleu4": ".2f"}
 SET_COLUMNS |= {"distinct": ".2f", "novel": ".2f", "cider_first": ".1f±", "cider_mean5": ".1f±", "cider_oracle": ".1f±"}
+SET_COLUMNS |= {"covered": ".1f±", "idle": ".1f±"}
 CONTROL_COLUMNS = {"source": "", "captions": "d", "length": ".1f", "bleu4": ".1f", "meteor": ".1f", "rouge_l": ".1f"}
 CONTROL_COLUMNS |= {"cider": ".1f±", "spice": ".1f", "tuple_f": ".1f"}
 CONTROL_COLUMNS |= dict.fromkeys(("nw", "g", "g_o", "g_a", "g_r", "div1", "div2", "self_cider"), ".2f")

@@ -7,12 +7,13 @@ from dataclasses import asdict
 
 from diverse_asg.evaluation.summary import Scores
 from diverse_asg.metrics.cider import Frequencies, cider_d
+from diverse_asg.metrics.coverage import covered, idle
 from diverse_asg.metrics.diversity import BEST, measure_diversity
 from diverse_asg.metrics.ngrams import Words
 
 VARIANTS = (
-    "Div-n (over words), Self-CIDEr (Luo's) and mBLEU-4 (sentence-level) are of each photo's first five captions; "
-    "CIDEr-D x 100 is against all its references"
+    "Div-n (over words), Self-CIDEr (Luo's), mBLEU-4 (sentence-level), covered and idle are of each photo's first "
+    "five captions; CIDEr-D x 100 is against all its references"
 )
 
 
@@ -28,10 +29,12 @@ def score_set(
         "length": (sum(map(len, captions)), len(captions)),
         "distinct": len(set(texts)) / len(texts),
         **asdict(measure_diversity(captions, frequencies)),
+        "idle": idle(captions[:BEST]),
     }
     if training_captions is not None:
         scores["novel"] = sum(text not in training_captions for text in texts) / len(texts)
     if references:
         cider = 100 * cider_d(captions, references, frequencies)
         scores |= {"cider_first": cider[0], "cider_mean5": cider[:BEST].mean(), "cider_oracle": cider.max()}
+        scores["covered"] = covered(captions[:BEST], references)
     return scores

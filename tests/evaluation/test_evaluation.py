@@ -77,6 +77,7 @@ def test_score_agrees_with_pycocoevalcap(cli, coco, tmp_path, layout):
     assert scores["cider_mean5"] == pytest.approx((first + second).mean() / 2)
     assert scores["cider_oracle"] == pytest.approx(sum(map(max, first, second)) / 4)
     assert (scores["div1"], scores["div2"]) == (5 / 8, 6 / 8)
+    assert (scores["idle"], 0 < scores["covered"] < 100) == (0, True)
 
 
 @pytest.mark.parametrize(

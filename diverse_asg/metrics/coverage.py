@@ -1,0 +1,50 @@
+"""`covered` and `idle`: how much a photo's captions say between them, whatever their wording."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from statistics import fmean
+
+import snowballstemmer
+
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.text import FUNCTION_WORDS, singular
+
+# Words that describe the picture or a position in it, and not its content.
+FILLERS = frozenset("picture photo photograph image shot close closeup view background foreground next top".split())
+# `text.FUNCTION_WORDS` also counts "two", which a reference states as a fact like any other number.
+_FUNCTION_WORDS = (FUNCTION_WORDS - {"two"}) | frozenset(
+    """above about after all also am amid any around away before below beneath both did do does had here how i if inside
+    just me no not so such than then these those throughout together too underneath upon us we what within without you
+    himself herself itself themselves others front""".split()
+)
+
+
+def content_words(words: Words) -> set[str]:
+    """The stems of a tokenized caption's words, less function words and fillers. Hyphens separate words."""
+    parts = chain.from_iterable(word.split("-") for word in words)
+    return {_stem(part) for part in parts if part not in _FUNCTION_WORDS and singular(part) not in FILLERS}
+
+
+def covered(captions: Sequence[Words], references: Sequence[Words]) -> float | None:
+    """The percentage of a reference's content words that some caption holds; the mean over the references."""
+    said = content_words(list(chain.from_iterable(captions)))
+    shares = [len(wanted & said) / len(wanted) for wanted in map(content_words, references) if wanted]
+    return 100 * fmean(shares) if shares else None
+
+
+def idle(captions: Sequence[Words]) -> float | None:
+    """The percentage of the captions after the first that add no content word to the earlier ones."""
+    said, adds_nothing = set[str](), []
+    for content in map(content_words, captions):
+        adds_nothing.append(content <= said)
+        said |= content
+    return 100 * fmean(adds_nothing[1:]) if len(captions) > 1 else None
+
+
+@lru_cache(1 << 16)
+def _stem(word: str) -> str:
+    """Snowball knows no irregular plurals. A stemmer holds state, so threads cannot share one."""
+    return snowballstemmer.stemmer("english").stemWord(singular(word))
