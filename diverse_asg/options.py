@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,11 +44,14 @@ class Options:
     min_words: int | None = None  # the prefix does not count
     max_words: int | None = None
     long: bool = False  # paragraphs in place of sentences
+    alt_text: bool = False  # each caption is a short sentence with a capital and a full stop
 
     def __post_init__(self) -> None:
         self._check_words()
         if not isinstance(self.n, int) or not 1 <= self.n <= MAX_CAPTIONS:
             raise InputError(f"n is {self.n!r}; it must be a whole number from 1 to {MAX_CAPTIONS}")
+        if self.long and self.alt_text:
+            raise InputError("alt_text is one short sentence, and long is a paragraph; give only one of them")
         if not 0 <= self.diversity <= 1:
             raise InputError(f"diversity is {self.diversity}; it must be from 0 to 1")
         if self.detail not in DETAILS:
@@ -83,6 +87,8 @@ class Options:
                 object.__setattr__(self, "subject", clean_label(self.subject))
             except ValueError as error:
                 raise InputError(f"subject: {error}") from None
+        spaced = "".join(" " if unicodedata.category(letter) == "Zs" else letter for letter in self.prefix)
+        object.__setattr__(self, "prefix", spaced)
         if len(self.prefix) > MAX_PREFIX or not self.prefix.isprintable():
             raise InputError(f"prefix must be one line of at most {MAX_PREFIX} characters")
         limit = PARAGRAPH_WORDS[1] if self.long else MAX_WORDS
