@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from diverse_asg.errors import InputError
-from diverse_asg.imaging import colour, header, levels, raw, salvage
+from diverse_asg.imaging import colour, header, levels, margins, raw, salvage
 from diverse_asg.imaging.header import FORMATS as FORMATS
 from diverse_asg.imaging.raw import RAW_SUFFIXES as RAW_SUFFIXES
 
@@ -36,21 +36,38 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 
 
 @dataclass(frozen=True)
+class Canvas:
+    """The whole of a picture that is blank but for the photo in `box`, which is in pixels of the original."""
+
+    image: Image.Image
+    box: margins.PixelBox
+
+
+@dataclass(frozen=True)
 class Photo:
-    """`width` and `height` are those of the upright original; `image` may be smaller."""
+    """`width` and `height` are those of the upright original.
+
+    `image` is what the models see. It may be smaller, and of a photo on a blank canvas it is the photo alone.
+    """
 
     name: str
     width: int
     height: int
     image: Image.Image
+    canvas: Canvas | None = None
+
+    @property
+    def box(self) -> margins.PixelBox:
+        """Where `image` lies in the original."""
+        return self.canvas.box if self.canvas else (0, 0, self.width, self.height)
 
     @property
     def is_blank(self) -> bool:
         return max(high - low for low, high in np.reshape(self.image.getextrema(), (-1, 2))) <= 2
 
     def preview(self, side: int) -> bytes:
-        """A JPEG that fits in a square of this side."""
-        image, file = self.image.copy(), io.BytesIO()
+        """A JPEG of the whole picture that fits in a square of this side."""
+        image, file = (self.canvas or self).image.copy(), io.BytesIO()
         image.thumbnail((side, side))
         image.save(file, "JPEG", quality=82, comment=b"")
         return file.getvalue()
@@ -121,16 +138,18 @@ def _read_or_salvage(file: BinaryIO, name: str) -> Photo:
     return _read(io.BytesIO(content), name, metadata)
 
 
-def _read(file: BinaryIO, name: str, metadata: salvage.Metadata) -> Photo:
+def _read(file: BinaryIO, name: str, metadata: salvage.Metadata, draft: bool = True) -> Photo:
     file.seek(0)
     head = file.read(16)
     with header.open_picture(file) as image:
         _check(image, name, head)
         image.info.update(metadata.items())
-        if image.format in ("JPEG", "MPO"):
+        if draft and image.format in ("JPEG", "MPO"):
             size = image.size
             image.draft(None, _held_size(*size))
-            return _decode(image, name, size)
+            photo = _decode(image, name, size)
+            # A draft that suits the canvas is too coarse for the photo on it.
+            return _read(file, name, metadata, draft=False) if photo.canvas and image.size != size else photo
         return _decode(levels.with_low_bytes(image, file) if levels.is_deep_colour(image) else image, name)
 
 
@@ -151,14 +170,22 @@ def _decode(image: Image.Image, name: str, full_size: tuple[int, int] | None = N
     orientation, profile = header.orientation(image), image.info.get("icc_profile")
     if levels.is_deep_grey(image):
         image = Image.fromarray(levels.to_eight_bits(np.asarray(image)))
-    image = colour.opaque(image).resize(_held_size(width, height), Image.Resampling.BICUBIC, reducing_gap=2)
-    image = colour.to_srgb(image, profile)
-    if orientation:
-        image = image.transpose(header.TURNS[orientation])
+    image = colour.opaque(image)
+
+    def held(part: Image.Image, size: tuple[int, int]) -> Image.Image:
+        part = colour.to_srgb(part.resize(_held_size(*size), Image.Resampling.BICUBIC, reducing_gap=2), profile)
+        if orientation:
+            part = part.transpose(header.TURNS[orientation])
+        part.info = {}  # all of it has been applied, and must not be again
+        return part
+
+    whole = held(image, (width, height))
     if orientation in header.SIDEWAYS:
         width, height = height, width
-    image.info = {}  # all of it has been applied, and must not be again
-    return Photo(name, width, height, image)
+    if (box := margins.pasted_photo(image)) is None:
+        return Photo(name, width, height, whole)
+    pasted, canvas = image.crop(box), Canvas(whole, header.upright_box(box, orientation, width, height))
+    return Photo(name, width, height, held(pasted, pasted.size), canvas)
 
 
 def _held_size(width: int, height: int) -> tuple[int, int]:

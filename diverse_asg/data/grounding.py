@@ -7,10 +7,11 @@ import numpy as np
 from diverse_asg.data.records import Annotation, ParsedCaption, ParsedObject, Record
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.metrics.chair import ClassNames
-from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, iou, to_fractions, union
+from diverse_asg.photo import Photo
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, iou, union
 from diverse_asg.vision.detector import MAX_PROPOSALS
 from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.scene import Scene, fractions_of
 
 MIN_SCORE = 0.01  # below this the detector has not found the noun
 SAME_OBJECT = 0.5  # IoU
@@ -50,13 +51,14 @@ class Grounder:
     def _mentioned(self, entry: ParsedObject, annotation: Annotation) -> Box | None:
         for mention in annotation.mentions:
             if mention.start <= entry.noun[-1] < mention.end:
-                box = union(to_fractions(mention.boxes, *self.size)) if mention.boxes else WHOLE
+                box = union(fractions_of(self.scene.photo, mention.boxes, self.size)) if mention.boxes else WHOLE
                 return box if box[2] > box[0] and box[3] > box[1] else None
         return None
 
     def _labelled(self, entry: ParsedObject, others: list[Box]) -> Box | None:
         category = self.classes.of(entry.name)
-        boxes = to_fractions([found.box for found in self.record.instances if found.category == category], *self.size)
+        drawn = [found.box for found in self.record.instances if found.category == category]
+        boxes = fractions_of(self.scene.photo, drawn, self.size)
         boxes = boxes[area(boxes) > 0]
         if not len(boxes):
             return None
@@ -85,10 +87,10 @@ class Grounder:
         return len(self.boxes) - 1
 
 
-def drawn_boxes(record: Record, annotations: list[Annotation], size: tuple[float, float]) -> Array:
+def drawn_boxes(record: Record, annotations: list[Annotation], photo: Photo) -> Array:
     """The largest different boxes that people drew, to stand in for the detector's proposals."""
     drawn = [union(mention.boxes) for entry in annotations for mention in entry.mentions if mention.boxes]
-    boxes = to_fractions([*drawn, *(found.box for found in record.instances)], *(record.size or size))
+    boxes = fractions_of(photo, [*drawn, *(found.box for found in record.instances)], record.size)
     kept = boxes[:0]
     for box in boxes[np.argsort(-area(boxes), kind="stable")]:
         if area(box) > 0 and iou(as_boxes(box), kept).max(initial=0) < 0.9:

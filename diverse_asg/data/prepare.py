@@ -211,7 +211,7 @@ class _Preparation:
                 continue
             limit = self.options.detect
             spared = limit is not None and entry.split == "train" and record.id not in self.detected[record.source]
-            boxes = drawn_boxes(record, entry.annotations, (photo.width, photo.height)) if spared else None
+            boxes = drawn_boxes(record, entry.annotations, photo) if spared else None
             if boxes is not None and (len(boxes) or limit == 0):
                 seen[at] = vision.see_boxes(photo, boxes)
             else:

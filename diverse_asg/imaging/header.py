@@ -12,6 +12,8 @@ from typing import BinaryIO
 import pillow_heif
 from PIL import ExifTags, Image, PngImagePlugin, TiffTags
 
+from diverse_asg.imaging.margins import PixelBox
+
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
 MAX_METADATA_BYTES = 32_000_000  # of one compressed entry; a larger one is passed over
 TURNS = {  # by EXIF orientation, what makes the picture upright
@@ -60,6 +62,18 @@ def orientation(image: Image.Image) -> int | None:
         value = (value.encode() if isinstance(value, str) else value).strip(b"\0 ")
         value = int(value[:1]) if value[:1].isdigit() else int.from_bytes(value[:1])
     return next((known for known in TURNS if known == value), None)
+
+
+def upright_box(box: PixelBox, orientation: int | None, width: int, height: int) -> PixelBox:
+    """Where a box of the stored picture lies in the upright one, whose size is given."""
+    x1, y1, x2, y2 = box
+    if orientation in SIDEWAYS:
+        x1, y1, x2, y2 = y1, x1, y2, x2
+    if orientation in (2, 3, 6, 7):
+        x1, x2 = width - x2, width - x1
+    if orientation in (3, 4, 7, 8):
+        y1, y2 = height - y2, height - y1
+    return x1, y1, x2, y2
 
 
 def _orientation_entry(exif: bytes) -> bytes | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, iou, nesting, to_fractions, to_pixels
+from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, iou, nesting
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
 from diverse_asg.vision.survey import MOSTLY, Region
@@ -40,9 +40,10 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
     names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
     unrelated = []
     if focus is not None:
-        box = to_fractions(focus, scene.width, scene.height)
+        box = as_boxes(scene.fractions(focus))
         if area(box)[0] <= 0:
-            raise InputError(f"{scene.name}: the focus lies outside the {scene.width}x{scene.height} picture")
+            place = f"photo at {scene.photo.box}" if scene.photo.canvas else f"{scene.width}x{scene.height} picture"
+            raise InputError(f"{scene.name}: the focus lies outside the {place}")
         shared = nesting(box, scene.proposals)[0]
         dropped = (shared < MIN_FOCUS_OVERLAP) | (iou(box, scene.proposals)[0] > 0.6)  # apart from it, or the same
         unrelated = [name for name, drop in zip(names, dropped, strict=True) if drop]
@@ -54,7 +55,7 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
     starts, counts = _starts(logits.start[0].softmax(-1).tolist(), found), logits.attributes[0].softmax(-1).tolist()
     full = nx.DiGraph()
     for index, name in enumerate(names):
-        pixels = to_pixels(regions["box"][index], scene.width, scene.height)
+        pixels = scene.pixels(regions["box"][index])
         full.add_node(name, box=pixels, score=confidences[index], start=starts[index], attribute_chances=counts[index])
         full.nodes[name].update({"name": text} if (text := found[index].text) else {})
     for subject, target in permutations(range(len(names)), 2):

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from diverse_asg.errors import InputError
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, union
+from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
 from diverse_asg.vision.colours import Palette
 from diverse_asg.vision.detector import Detections, Detector, soft_labels
 from diverse_asg.vision.names import Names
@@ -60,7 +61,13 @@ class Scene:
 
     def fractions(self, box: Box) -> Box:
         """Of a box in pixels."""
-        return union(to_fractions(box, self.width, self.height))
+        return union(fractions_of(self.photo, box))
+
+    def pixels(self, box: ArrayLike) -> Box:
+        """Of a box in fractions."""
+        left, top, right, bottom = self.photo.box
+        x1, y1, x2, y2 = to_pixels(box, right - left, bottom - top)
+        return round(left + x1, 2), round(top + y1, 2), round(left + x2, 2), round(top + y2, 2)
 
     @property
     def name(self) -> str:
@@ -128,6 +135,13 @@ class Vision:
         """Without the detector, at a quarter of the cost: `boxes` are the proposals, and no region has labels."""
         nothing = Detections(boxes[:0], np.zeros((0, self.nouns), np.float32))
         return Scene(photo, nothing, self.encoder.encode([photo])[0], self.encoder, self.names, boxes)
+
+
+def fractions_of(photo: Photo, boxes: ArrayLike, size: tuple[float, float] | None = None) -> Array:
+    """From pixels of the whole picture, or of a copy of this `size`, to fractions of what the models see."""
+    scale = np.tile(np.divide(size, (photo.width, photo.height)), 2) if size else 1
+    left, top, right, bottom = np.multiply(photo.box, scale)
+    return to_fractions(as_boxes(boxes) - np.array([left, top, left, top]), right - left, bottom - top)
 
 
 def matching(recorded: BackboneId, name: str | None, option: str, also: tuple[str, ...] = ()) -> Backbone:

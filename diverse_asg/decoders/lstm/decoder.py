@@ -14,9 +14,9 @@ from diverse_asg.decoders.order import nodes_of
 from diverse_asg.decoders.protocol import Limits, Outcome, Search, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.vision.boxes import Box, to_fractions, union
+from diverse_asg.vision.boxes import Box, union
 from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.scene import Scene, fractions_of
 
 GRAPHS_AT_ONCE, RATED_AT_ONCE = 64, 32
 
@@ -73,7 +73,7 @@ class LstmSpeaker:
                 ends = [graph.objects[at].box for at in node.objects] or [(0, 0, scene.width, scene.height)]
                 places.append(rows.setdefault(union(ends) if len(ends) > 1 else ends[0], len(rows)))
             laid_out.append((lay_out([entry.attributes for entry in graph.objects], graph.links), places))
-        regions = scene.describe(to_fractions(list(rows), scene.width, scene.height))
+        regions = scene.describe(fractions_of(scene.photo, list(rows)))
         return GraphBatch.pad([(nodes, regions[places]) for nodes, places in laid_out])
 
 
