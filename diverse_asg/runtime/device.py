@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import os
 import platform
 import sys
@@ -13,6 +14,8 @@ import torch
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.int8 import kernel_works
 from diverse_asg.runtime.private import has_avx2, has_avx512_bf16
+
+log = logging.getLogger(__name__)
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
@@ -28,7 +31,7 @@ class Runtime:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto", in_floats: bool = False) -> Runtime:
-        """`auto` takes a CUDA GPU if there is one, int8 where that runs, and else bf16 where the hardware has it.
+        """`auto` takes a CUDA GPU if one works, int8 where that runs, and else bf16 where the hardware has it.
 
         `in_floats` is for training that has no frozen layers, and so gains nothing from int8.
         """
@@ -76,13 +79,32 @@ def tune_process() -> None:
 def _device(name: str) -> torch.device:
     if name not in DEVICES:
         raise InputError(f"unknown device {name!r}; choose from {', '.join(DEVICES)}")
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not getattr(torch, name).is_available():
-        raise InputError(f"device {name}: PyTorch finds no such device on this machine; use --device cpu")
-    if name == "cuda":
-        return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-    return torch.device(name)
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    kind = "cuda" if name == "auto" else name
+    if not getattr(torch, kind).is_available():
+        raise InputError(f"device {kind}: PyTorch finds no such device on this machine; use --device cpu")
+    gpu = torch.device(kind)
+    if kind == "cuda":
+        gpu = torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    if (fault := _fault_of(gpu)) is None:
+        return gpu
+    message = f"PyTorch {torch.__version__} cannot use the GPU ({fault})"
+    # Under torchrun, one process on the CPU could not work with the others on their GPUs.
+    if name != "auto" or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError(f"device {kind}: {message}; use --device cpu")
+    log.warning("%s, so the CPU is used", message)
+    return torch.device("cpu")
+
+
+def _fault_of(gpu: torch.device) -> str | None:
+    """PyTorch calls a card available even if this build has no kernels for it, so one is tried."""
+    try:
+        ones = torch.ones(2, 2, device=gpu)
+        (ones @ ones).sum().item()
+    except Exception as error:  # starting CUDA also raises AssertionError and DeferredCudaCallError
+        return str(error).strip().partition("\n")[0]
+    return None
 
 
 def _has_int8(device: torch.device) -> bool:
