@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from diverse_asg.errors import InputError
+from diverse_asg.io import permissions
 
 
 def read_text(path: Path) -> str:
@@ -49,24 +50,29 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` on success, so a kill or a rival run never leaves half a file."""
+def replacing(path: Path, copy_of: Path | None = None) -> Iterator[Path]:
+    """Yield an empty scratch file that becomes `path` on success, so a kill or a rival run never leaves half a file.
+
+    A file that is replaced keeps its permissions, and a new one gets the umask's. Either is as private as `copy_of`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        mode = permissions.create(scratch, copy_of, in_place_of=path)
         yield scratch
+        permissions.set_mode(scratch, mode)  # safetensors puts a file of its own there, which only we could read
         os.replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
+def write_bytes(path: Path, content: bytes, copy_of: Path | None = None) -> None:
+    with replacing(path, copy_of) as scratch:
         scratch.write_bytes(content)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode(errors="backslashreplace"))
+def write_text(path: Path, text: str, copy_of: Path | None = None) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"), copy_of)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import errno
+import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,7 +16,10 @@ from filelock import FileLock, Timeout
 
 from diverse_asg.errors import InputError
 
+log = logging.getLogger(__name__)
+
 BUSY = "another run is writing to it"
+NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
 def lock_file_of(output: Path) -> Path:
@@ -23,16 +29,27 @@ def lock_file_of(output: Path) -> Path:
 
 @contextmanager
 def only_writer(lock_file: Path, output: Path) -> Iterator[None]:
+    """On a drive that has no locks, it goes on without one."""
+    lock: AbstractContextManager[object] = nullcontext()
     try:
         lock = FileLock(lock_file, timeout=0).acquire()
     except Timeout:
         raise InputError(f"{output}: {BUSY}") from None
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        _note_no_locks(output)
     try:
         with lock:
             yield
     finally:
         with suppress(OSError):
             lock_file.unlink()
+
+
+@cache
+def _note_no_locks(output: Path) -> None:
+    log.warning("%s: its drive has no locks, so do not let two runs write to it at once", output)
 
 
 def lock_all_names(file: BinaryIO, output: Path) -> None:

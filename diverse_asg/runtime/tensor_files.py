@@ -28,7 +28,8 @@ def kept(name: str, make: Callable[[], Tensors]) -> Tensors:
     if (tensors := load_checked(path)) is not None:
         return tensors
     if os.path.exists(path):
-        log.warning("%s is damaged, so it is converted again", path)
+        fault = "is damaged" if os.access(path, os.R_OK) else "may not be read by this user"
+        log.warning("%s %s, so it is converted again", path, fault)
     tensors = make()
     try:
         save_checked(tensors, path)
@@ -44,6 +45,7 @@ def _note_unwritable(folder: Path, cause: str) -> None:
 
 def save_checked(tensors: Tensors, path: Path) -> None:
     """Raises `OSError` if it cannot."""
+    path.unlink(missing_ok=True)  # or it would pass on permissions that shut other users out
     try:
         with replacing(path) as scratch:
             save_file(tensors, scratch, _checksum(tensors))
