@@ -1,6 +1,6 @@
 """`evaluate` and `score`."""
 
-from functools import cache as once
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,47 +9,64 @@ import typer
 from typer import Argument, Option
 
 from diverse_asg.cli import shared
-from diverse_asg.cli.shared import load_captioner, print_json, print_table
+from diverse_asg.cli.models import Baseline, Models, by_name, load_for_control, loader, plan_experiments
+from diverse_asg.cli.report import FIGURE_SUFFIXES, Columns, Format, Output, Report, check_output
+from diverse_asg.cli.tables import Table
+from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
-from diverse_asg.io.files import write_json
-from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, FAST, Options
+from diverse_asg.options import DEFAULT_SAMPLER, FAST, Options
 
-evaluate = typer.Typer(help="Measure a model on a prepared store.", no_args_is_help=True)
+evaluate = typer.Typer(help="Measure and compare models on a prepared store.", no_args_is_help=True)
 
 Split = Annotated[Literal["train", "val", "test"], Option()]
 Limit = Annotated[int | None, Option(min=1, help="Only the first photos of each source.")]
-Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Also write the report here, as JSON.")]
+Samplers = Annotated[
+    list[str] | None, Option("--sampler", help=f"A name or module:function. Repeatable.  [default: {DEFAULT_SAMPLER}]")
+]
 Levels = Annotated[list[float] | None, Option("--diversity", min=0, max=1, help="Repeatable.")]
 WithoutGraphs = Annotated[bool, Option("--without-graphs", help="Also sample words from the same decoder, to compare.")]
 TopPs = Annotated[list[float] | None, Option("--top-p", min=0.01, max=1, help="[default: 0.5, 0.7, 0.9]")]
-TOP_PS = (0.5, 0.7, 0.9)
 
 SET_COLUMNS = {"captions": ".1f", "length": ".1f", "div1": ".2f", "div2": ".2f", "self_cider": ".3f±", "mbleu4": ".2f"}
-SET_COLUMNS |= {"distinct": ".2f", "novel": ".2f", "cider_first": ".1f±", "cider_mean5": ".1f±", "cider_oracle": ".1f±"}
-SET_COLUMNS |= {"covered": ".1f±", "idle": ".1f±"}
-CONTROL_COLUMNS = {"source": "", "captions": "d", "length": ".1f", "bleu4": ".1f", "meteor": ".1f", "rouge_l": ".1f"}
-CONTROL_COLUMNS |= {"cider": ".1f±", "spice": ".1f", "tuple_f": ".1f"}
+SET_COLUMNS |= {"distinct": ".2f", "idle": ".1f±"}
+ACCURACY_COLUMNS = dict.fromkeys(("covered", "cider_first", "cider_mean5", "cider_oracle"), ".1f±")
+ACCURACY_COLUMNS |= {"bleu4_first": ".1f", "rouge_l_first": ".1f", "chair_s": ".1f±", "chair_i": ".1f"}
+SCORE_COLUMNS = {"name": "", "photos": "d", **SET_COLUMNS, **ACCURACY_COLUMNS}
+DIVERSITY_COLUMNS = {"model": "", "method": "", "source": "", **SET_COLUMNS, "novel": ".2f", **ACCURACY_COLUMNS}
+DIVERSITY_COLUMNS |= {"with_relation": ".2f", "lead": ".2f"}
+SUBJECT_COLUMNS = {"model": "", "method": "", "named_first": ".1f±", "named_five": ".1f±", "misses_doubted": ".1f"}
+SUBJECT_COLUMNS |= SET_COLUMNS
+CONTROL_COLUMNS = {"model": "", "source": "", "captions": "d", "length": ".1f", "bleu4": ".1f", "meteor": ".1f"}
+CONTROL_COLUMNS |= {"rouge_l": ".1f", "cider": ".1f±", "spice": ".1f", "tuple_f": ".1f"}
 CONTROL_COLUMNS |= dict.fromkeys(("nw", "g", "g_o", "g_a", "g_r", "div1", "div2", "self_cider"), ".2f")
-OBEDIENCE_COLUMNS = {"source": "", "photos": "d"}
+OBEDIENCE_COLUMNS = {"model": "", "source": "", "photos": "d"}
 OBEDIENCE_COLUMNS |= dict.fromkeys(("names_both", "subject_first", "longer_with_attributes"), ".1f±")
+RELATION_COLUMNS = {"model": "", "features": "", "source": "", "boxes": "", "pairs": "d", "ap": ".3f±", "chance": ".3f"}
+PARSER_COLUMNS = {"captions": "d", "tuple_f": ".1f", "exact_match": ".1f"}
 
 
 def score(
-    results: Annotated[Path, Argument(help="Our jsonl, json, coco or imagefolder, or a COCO results file.")],
+    results: Annotated[
+        list[Path], Argument(help="Our results, or COCO results files. Each later one is compared with the first.")
+    ],
     references: Annotated[
         Path | None,
         Option(metavar="COCO_JSON|FOLDER", help="Needed for CIDEr-D, BLEU and ROUGE. A folder holds a.txt for a.jpg."),
     ] = None,
-    form: shared.ReportFormat = "table",
+    instances: Annotated[Path | None, Option(metavar="COCO_JSON", help="The photos' labels, for CHAIR.")] = None,
+    synonyms: shared.Synonyms = None,
+    form: Format = "table",
+    columns: Columns = None,
 ) -> None:
-    """Score anyone's captions."""
-    from diverse_asg.evaluation.results_file import score_file
+    """Score anyone's captions, and compare systems."""
+    from diverse_asg.evaluation.scoring import score_files
 
-    report = score_file(results, references)
-    if _wants_table(report, form, None):
-        print_table(
-            report["variants"], [report], {"photos": "d", **SET_COLUMNS, "bleu4_first": ".1f", "rouge_l_first": ".1f"}
-        )
+    if (instances or synonyms) and not (instances and synonyms and references):
+        raise typer.BadParameter("CHAIR needs all of --instances, --synonyms and --references")
+    report = Report(SCORE_COLUMNS, form, columns, None)
+    content = score_files(results, references, instances, synonyms)
+    table = Table(f"{content['photos']} photos", content.get("systems", [content]), SCORE_COLUMNS)
+    report.deliver(content, [table], content["variants"])
 
 
 @evaluate.command()
@@ -58,22 +75,22 @@ def diversity(
     split: Split = "test",
     n: shared.Count = 10,
     seed: shared.Seed = 0,
-    samplers: Annotated[
-        list[str] | None, Option("--sampler", help=f"Repeatable.  [default: {DEFAULT_SAMPLER}]")
-    ] = None,
+    models: Models = None,
+    baseline: Baseline = None,
+    samplers: Samplers = None,
     levels: Levels = None,
-    baseline: Annotated[
-        Path | None, Option(metavar="DIR", help="A decoder trained without graphs, to compare.")
-    ] = None,
     without_graphs: WithoutGraphs = False,
     top_ps: TopPs = None,
     verify: shared.Verify = False,
     synonyms: shared.Synonyms = None,
     limit: Limit = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw accuracy against diversity (.png, .svg).")] = None,
-    form: shared.ReportFormat = "table",
+    save_captions: Annotated[
+        Path | None, Option(metavar="DIR", help="A new folder, for files that `score` reads.")
+    ] = None,
+    form: Format = "table",
+    columns: Columns = None,
     output: Output = None,
-    model: shared.Model = None,
     cache: shared.Cache = None,
     device: shared.Device = "auto",
     precision: shared.Precision = "auto",
@@ -81,44 +98,32 @@ def diversity(
     detector: shared.Detector = None,
     language_model: shared.LanguageModel = None,
 ) -> None:
-    """The photo alone goes in: compare samplers and baselines. CHAIR needs --synonyms."""
+    """The photo alone goes in: compare models, samplers and baselines. CHAIR needs --synonyms."""
+    report = Report(DIVERSITY_COLUMNS, form, columns, output)
+    check_output("--plot", plot, FIGURE_SUFFIXES)
+    if save_captions and save_captions.exists() and (save_captions.is_file() or any(save_captions.iterdir())):
+        raise InputError(f"{save_captions}: is not an empty folder; choose a new --save-captions")
     from diverse_asg.data.store import Store
+    from diverse_asg.evaluation.caption_sets import VARIANTS
     from diverse_asg.evaluation.diversity import evaluate_diversity
-    from diverse_asg.evaluation.methods import Baselines, Comparison, Sampling
-    from diverse_asg.evaluation.plot import plot_diversity
     from diverse_asg.metrics.chair import ClassNames
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise typer.BadParameter("--plot must end in .png, .svg or .pdf")
     prepared, classes = Store(store), ClassNames.load(synonyms) if synonyms else None
-    captioner = load_captioner(
-        model,
-        device=device,
-        precision=precision,
-        encoder=encoder,
-        detector=detector,
-        language_model=language_model,
-        cache=cache,
-    )
-    rivals: list[Sampling | Baselines] = [Sampling(captioner, top_ps or TOP_PS)] if without_graphs else []
-    rivals += [Baselines(baseline, captioner, top_ps or TOP_PS)] if baseline else []
-    options, levels = Options(n, seed, verify=verify), sorted(set(levels or [DEFAULT_DIVERSITY]))
-    comparison = Comparison(options, samplers or [DEFAULT_SAMPLER], levels, rivals)
-    report = evaluate_diversity(captioner, prepared, split, comparison, classes, limit)
-    if _wants_table(report, form, output):
-        columns = {
-            "method": "",
-            **SET_COLUMNS,
-            "chair_s": ".1f±",
-            "chair_i": ".1f",
-            "with_relation": ".2f",
-            "lead": ".2f",
-        }
-        for source, rows in report["sources"].items():
-            print_table(f"{source}: {rows[0]['photos']} {split} photos", rows, columns)
-        typer.echo(f"{report['variants']}. ± is half of the 95% bootstrap interval over photos.")
+    load = loader(device, precision, encoder, detector, language_model, cache)
+    named, options = by_name(models, baseline), Options(n, seed, verify=verify)
+    experiments = plan_experiments(load, named, options, samplers, levels, without_graphs, top_ps)
+    sources = evaluate_diversity(experiments, prepared, prepared.photos(split, limit), classes, save_captions)
+    tables = [
+        Table(
+            f"{source}: {rows[0]['photos']} {split} photos", [r | {"source": source} for r in rows], DIVERSITY_COLUMNS
+        )
+        for source, rows in sources.items()
+    ]
+    report.deliver({"split": split, "n": n, "seed": seed, "variants": VARIANTS, "sources": sources}, tables, VARIANTS)
     if plot:
-        plot_diversity(report, plot)
+        from diverse_asg.evaluation.plot import plot_diversity
+
+        plot_diversity(sources, plot)
 
 
 @evaluate.command()
@@ -127,13 +132,15 @@ def subjects(
     split: Split = "test",
     n: shared.Count = 10,
     seed: shared.Seed = 0,
+    models: Models = None,
+    samplers: Samplers = None,
     levels: Levels = None,
     without_graphs: WithoutGraphs = False,
     top_ps: TopPs = None,
     limit: Limit = None,
-    form: shared.ReportFormat = "table",
+    form: Format = "table",
+    columns: Columns = None,
     output: Output = None,
-    model: shared.Model = None,
     cache: shared.Cache = None,
     device: shared.Device = "auto",
     precision: shared.Precision = "auto",
@@ -142,32 +149,30 @@ def subjects(
     language_model: shared.LanguageModel = None,
 ) -> None:
     """Do captions name each picture's subject, and is a miss doubted? It needs no store."""
-    from diverse_asg.evaluation.methods import Comparison, Sampling
-    from diverse_asg.evaluation.subjects import evaluate_subjects, read_subjects
+    report = Report(SUBJECT_COLUMNS, form, columns, output, reads=table)
+    from diverse_asg.evaluation.subjects import VARIANTS, evaluate_subjects, read_subjects
 
     pictures = read_subjects(table, split)[:limit]
-    backbones = {"encoder": encoder, "detector": detector, "language_model": language_model, "cache": cache}
-    captioner = load_captioner(model, device=device, precision=precision, **backbones)
-    rivals = [Sampling(captioner, top_ps or TOP_PS)] if without_graphs else []
-    comparison = Comparison(Options(n, seed), [DEFAULT_SAMPLER], sorted(set(levels or [DEFAULT_DIVERSITY])), rivals)
-    rows = evaluate_subjects(captioner, pictures, comparison)
-    if _wants_table({"version": 1, "split": split, "subjects": rows}, form, output):
-        columns = {"method": "", "named_first": ".1f±", "named_five": ".1f±", "misses_doubted": ".1f", **SET_COLUMNS}
-        print_table(f"{len(pictures)} {split} pictures", rows, columns)
+    load = loader(device, precision, encoder, detector, language_model, cache)
+    experiments = plan_experiments(load, by_name(models), Options(n, seed), samplers, levels, without_graphs, top_ps)
+    rows = evaluate_subjects(experiments, pictures)
+    tables = [Table(f"{len(pictures)} {split} pictures", rows, SUBJECT_COLUMNS)]
+    report.deliver({"split": split, "variants": VARIANTS, "subjects": rows}, tables, VARIANTS)
 
 
 @evaluate.command()
 def control(
     store: shared.StoreFolder,
     split: Split = "test",
+    models: Models = None,
     beam: Annotated[int, Option(min=1, max=50)] = 5,
     boxes: Annotated[Literal["people", "detector"], Option(help="Whose boxes ground the graphs.")] = "people",
     quick: Annotated[bool, Option("--quick", help="Needs no parser and no Java; with the LSTM, no photos.")] = False,
     synonyms: shared.Synonyms = None,
     limit: Limit = None,
-    form: shared.ReportFormat = "table",
+    form: Format = "table",
+    columns: Columns = None,
     output: Output = None,
-    model: shared.Model = None,
     cache: shared.Cache = None,
     device: shared.Device = "auto",
     precision: shared.Precision = "auto",
@@ -176,94 +181,81 @@ def control(
     language_model: shared.LanguageModel = None,
 ) -> None:
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
+    report = Report(CONTROL_COLUMNS | OBEDIENCE_COLUMNS, form, columns, output)
     from diverse_asg.data.store import Store
-    from diverse_asg.decoders.choice import ADAPTER, choose_model
-    from diverse_asg.decoders.lexicon import Lexicon
-    from diverse_asg.decoders.lstm.search import Searcher
-    from diverse_asg.decoders.lstm.weights import load_lstm
-    from diverse_asg.evaluation.control import VARIANTS, evaluate_control
-    from diverse_asg.evaluation.obedience import evaluate_obedience
-    from diverse_asg.evaluation.references import from_photos, from_store
+    from diverse_asg.evaluation.control import VARIANTS, Measurement, compare_models, score_control
+    from diverse_asg.evaluation.obedience import score_obedience
     from diverse_asg.metrics.chair import ClassNames
     from diverse_asg.runtime.device import Runtime, tune_process
 
     tune_process()
     prepared, classes = Store(store), ClassNames.load(synonyms)
     sources = prepared.photos(split, limit)
-    if quick and not model and not all(Path(str(r.image)).exists() for rs in sources.values() for r in rs):
+    if quick and not models and not all(Path(str(r.image)).exists() for rs in sources.values() for r in rs):
         note("note: the store's photos are not here, so the fast model is measured")
-        model = Path(FAST)
-    choice, follows_graphs = choose_model(model), True
-    prepared.check_fits(lexicon := Lexicon.load(choice.folder))
-    backbones = {"encoder": encoder, "detector": detector, "language_model": language_model, "cache": cache}
-    captioner = once(partial(load_captioner, model or choice.folder, device=device, precision=precision, **backbones))
-    if choice.part == ADAPTER:
-        say = partial(from_photos, captioner(), prepared, beam, boxes == "detector")
-    else:
-        searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, Runtime.choose(device, precision))
-        say, follows_graphs = partial(from_store, searcher, prepared, beam, boxes == "detector"), searcher.config.graph
-    rows = [{"source": name, **evaluate_control(say, prepared, records, quick)} for name, records in sources.items()]
-    obedience = []
-    labelled = {name: records for name, records in sources.items() if any(record.instances for record in records)}
-    if labelled and follows_graphs and not quick:
-        if not synonyms:
-            note("without --synonyms, a class counts as named only by its own name")
-        scores = {name: evaluate_obedience(captioner(), records, classes) for name, records in labelled.items()}
-        obedience = [{"source": name, **found} for name, found in scores.items() if found]
-    report = {"version": 1, "split": split, "variants": VARIANTS, "control": rows, "obedience": obedience}
-    if _wants_table(report, form, output):
-        print_table(f"{split}, beam {beam}: {VARIANTS}", rows, CONTROL_COLUMNS)
-        if obedience:
-            print_table("two labelled boxes, linked both ways (% of graphs)", obedience, OBEDIENCE_COLUMNS)
+        models = [Path(FAST)]
+    load = loader(device, precision, encoder, detector, language_model, cache)
+    runtime = partial(Runtime.choose, device, precision)
+    closeness, obedience = (defaultdict[str, dict[str, Measurement]](dict) for _ in range(2))
+    for name, model in by_name(models, must_fit=prepared).items():
+        decode, captioner = load_for_control(load, model, prepared, runtime, beam, boxes == "detector")
+        for source, records in sources.items():
+            closeness[source][name] = score_control(decode, prepared, records, quick)
+            is_labelled = any(record.instances for record in records)
+            if is_labelled and captioner and not quick and (photos := score_obedience(captioner(), records, classes)):
+                obedience[source][name] = {}, photos
+    if obedience and not synonyms:
+        note("note: without --synonyms, a class counts as named only by its own name")
+
+    content: dict[str, Any] = {"split": split, "variants": VARIANTS, "control": [], "obedience": []}
+    tables = []
+    for key, title, measured, formats in (
+        ("control", f"{split}, beam {beam}", closeness, CONTROL_COLUMNS),
+        ("obedience", "two labelled boxes, linked both ways (% of graphs)", obedience, OBEDIENCE_COLUMNS),
+    ):
+        for source, measurements in measured.items():
+            rows = [{"source": source, **row} for row in compare_models(measurements)]
+            content[key] += rows
+            tables.append(Table(f"{source}: {title}", rows, formats))
+    report.deliver(content, tables, VARIANTS)
 
 
 @evaluate.command()
 def relations(
     store: shared.StoreFolder,
     split: Split = "test",
-    baseline: Annotated[Path | None, Option(metavar="DIR", help="A second classifier, such as geometry-only.")] = None,
-    form: shared.ReportFormat = "table",
+    models: Models = None,
+    baseline: Baseline = None,
+    limit: Limit = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw precision against recall (.png, .svg).")] = None,
+    form: Format = "table",
+    columns: Columns = None,
     output: Output = None,
-    model: shared.Model = None,
 ) -> None:
     """The classifier's average precision on ordered pairs of boxes."""
+    report = Report(RELATION_COLUMNS, form, columns, output)
+    check_output("--plot", plot, FIGURE_SUFFIXES)
     from diverse_asg.data.store import Store
-    from diverse_asg.decoders.choice import choose_model
-    from diverse_asg.decoders.lexicon import Lexicon
-    from diverse_asg.evaluation.relations import evaluate_relations
-    from diverse_asg.pipeline.classifier import load_classifier
+    from diverse_asg.evaluation.relations import VARIANTS, evaluate_relations, load_fitting_classifier
 
-    prepared, rows = Store(store), []
-    for folder in filter(None, (choose_model(model).folder, baseline)):
-        prepared.check_fits(lexicon := Lexicon.load(folder))
-        classifier = load_classifier(folder, lexicon)
-        about = {"features": "regions and geometry" if classifier.config.appearance else "geometry only"}
-        for source, records in prepared.photos(split).items():
-            rows += [{"source": source, **about, **row} for row in evaluate_relations(classifier, prepared, records)]
-    if _wants_table({"version": 1, "split": split, "relations": rows}, form, output):
-        print_table(
-            split, rows, {"source": "", "boxes": "", "features": "", "pairs": "d", "ap": ".3f", "chance": ".3f"}
-        )
+    prepared = Store(store)
+    classifiers = {name: load_fitting_classifier(m, prepared) for name, m in by_name(models, baseline).items()}
+    groups = evaluate_relations(classifiers, prepared, split, limit)
+    tables = [Table(title, [row for row, _ in group], RELATION_COLUMNS) for title, group in groups.items()]
+    report.deliver({"split": split, "relations": [row for table in tables for row in table.rows]}, tables, VARIANTS)
+    if plot:
+        from diverse_asg.evaluation.plot import plot_precision_recall
+
+        plot_precision_recall(groups, plot)
 
 
 @evaluate.command()
 def parser(
-    factual: Annotated[Path, Argument(metavar="FACTUAL_CSV")],
-    form: shared.ReportFormat = "table",
-    output: Output = None,
+    factual: Annotated[Path, Argument(metavar="FACTUAL_CSV")], form: Format = "table", output: Output = None
 ) -> None:
     """The caption parser's tuple F-score against people's scene graphs."""
+    report = Report(PARSER_COLUMNS, form, None, output, reads=factual)
     from diverse_asg.evaluation.parser import evaluate_parser
 
-    report = {"version": 1, **evaluate_parser(factual)}
-    if _wants_table(report, form, output):
-        print_table("exact matching, no synonyms", [report], {"captions": "d", "tuple_f": ".1f", "exact_match": ".1f"})
-
-
-def _wants_table(report: dict[str, Any], form: str, output: Path | None) -> bool:
-    """Delivers the report as JSON wherever that was asked for."""
-    if output:
-        write_json(output, report)
-    if form == "json":
-        print_json(report)
-    return form == "table"
+    scores = evaluate_parser(factual)
+    report.deliver(scores, [Table("exact matching, no synonyms", [scores], PARSER_COLUMNS)])

@@ -1,24 +1,26 @@
-"""Options that several commands take, and printing a report."""
+"""Options that several commands take, and loading what they name."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
-from diverse_asg.io.console import printable
+from diverse_asg.cli.tables import Row, Table, as_text
 from diverse_asg.options import MAX_CAPTIONS
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
+    from samplers import Sampler
 
 Model = Annotated[
     Path | None,
-    Option(metavar="fast|DIR", help="The shipped LSTM, or a folder that `train` wrote.  [default: the language model]"),
+    Option(metavar="shipped|fast|DIR", help="The language model (default), the LSTM, or a folder that `train` wrote."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="auto takes a CUDA GPU if there is one.")]
 Precision = Annotated[
@@ -38,7 +40,6 @@ Seed = Annotated[int, Option(help="Another seed gives other captions.")]
 Verify = Annotated[
     bool, Option("--verify", help="Check each candidate against the picture with SigLIP's text tower (slower).")
 ]
-ReportFormat = Annotated[Literal["table", "json"], Option("--format")]
 
 
 def load_captioner(model: Path | None, **options: Any) -> Captioner:
@@ -49,21 +50,19 @@ def load_captioner(model: Path | None, **options: Any) -> Captioner:
     return Captioner.load(model, **options)
 
 
-def print_json(content: Any) -> None:
-    typer.echo(json.dumps(content, indent=1))
+def find_sampler(name: str) -> str | Sampler:
+    """Imports a `module:function` here. The pipeline never does, since the page's requests reach it too."""
+    import samplers
+
+    try:
+        if ":" not in name:
+            samplers.find(name)
+            return name
+        sys.path.append(os.getcwd())  # an installed command does not look there by itself
+        return samplers.find(name, may_import=True)
+    except LookupError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
-def print_table(title: str, rows: Sequence[dict[str, Any]], columns: dict[str, str]) -> None:
-    """`columns` maps each key to its format. One that ends in `±` also shows half of the row's 95% interval."""
-
-    def cell(row: dict[str, Any], key: str) -> str:
-        if row.get(key) is None:
-            return "-"
-        form, interval = columns[key].removesuffix("±"), row.get("intervals", {}).get(key)
-        margin = f" ±{(interval[1] - interval[0]) / 2:{form}}" if interval and columns[key].endswith("±") else ""
-        return printable(f"{row[key]:{form}}") + margin
-
-    keys = [key for key in columns if any(row.get(key) is not None for row in rows)]
-    lines = [keys, *([cell(row, key) for key in keys] for row in rows)]
-    layout = [f"{'>' if columns[key] else '<'}{max(len(line[at]) for line in lines)}" for at, key in enumerate(keys)]
-    typer.echo("\n".join([printable(title), *("  ".join(map(format, line, layout)).rstrip() for line in lines), ""]))
+def print_table(title: str, rows: Sequence[Row], columns: Mapping[str, str]) -> None:
+    typer.echo(as_text([Table(title, rows, columns)]), nl=False)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
 
-from diverse_asg.evaluation.summary import Scores
+from diverse_asg.evaluation.summary import BleuCounts, Scores
+from diverse_asg.metrics.bleu import bleu_counts
 from diverse_asg.metrics.cider import Frequencies, cider_d
 from diverse_asg.metrics.coverage import covered, idle
 from diverse_asg.metrics.diversity import BEST, measure_diversity
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.metrics.rouge import rouge_l
 
 VARIANTS = (
     "Div-n (over words), Self-CIDEr (Luo's), mBLEU-4 (sentence-level), covered and idle are of each photo's first "
@@ -24,11 +25,11 @@ def score_set(
     training_captions: Collection[str] | None = None,
 ) -> Scores:
     texts = [" ".join(words) for words in captions]
-    scores: dict[str, float | tuple[float, float] | None] = {
+    scores: dict[str, float | tuple[float, float] | BleuCounts | None] = {
         "captions": len(texts),
         "length": (sum(map(len, captions)), len(captions)),
         "distinct": len(set(texts)) / len(texts),
-        **asdict(measure_diversity(captions, frequencies)),
+        **vars(measure_diversity(captions, frequencies)),
         "idle": idle(captions[:BEST]),
     }
     if training_captions is not None:
@@ -37,4 +38,6 @@ def score_set(
         cider = 100 * cider_d(captions, references, frequencies)
         scores |= {"cider_first": cider[0], "cider_mean5": cider[:BEST].mean(), "cider_oracle": cider.max()}
         scores["covered"] = covered(captions[:BEST], references)
+        scores["bleu4_first"] = BleuCounts(bleu_counts(captions[0], references))
+        scores["rouge_l_first"] = 100 * rouge_l(captions[0], references)
     return scores

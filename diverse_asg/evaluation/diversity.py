@@ -2,60 +2,64 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations, compress, islice
+from pathlib import Path
 from typing import Any
 
-from diverse_asg.captioner import Captioner
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
-from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
-from diverse_asg.evaluation.methods import Comparison, Method, Said
-from diverse_asg.evaluation.summary import Scores, summarise
-from diverse_asg.io.console import progress
+from diverse_asg.evaluation.caption_sets import score_set
+from diverse_asg.evaluation.methods import CaptionSet, Experiment, Method, run_experiments
+from diverse_asg.evaluation.saving import save_captions
+from diverse_asg.evaluation.summary import Scores, compare, summarise
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d
 
-PEOPLE = Method("people")
+PEOPLE = Method("people", model="references")
+Row = dict[str, Any]
 
 
 def evaluate_diversity(
-    captioner: Captioner,
+    experiments: Sequence[Callable[[], Experiment]],
     store: Store,
-    split: str,
-    comparison: Comparison,
+    sources: Mapping[str, list[Record]],
     names: ClassNames | None,
-    limit: int | None,
-) -> dict[str, Any]:
+    save_to: Path | None,
+) -> dict[str, list[Row]]:
     """Rows by source, and apart for its photos that are labelled and hold no person. CHAIR needs `names`."""
-    sources = store.photos(split, limit)
     training = {" ".join(caption.words) for record in store.records("train") for caption in record.captions}
-    groups: dict[str, dict[Method, list[Scores]]] = defaultdict(lambda: defaultdict(list))
-    with progress("evaluating", sum(map(len, sources.values())), "photos") as advance:
-        for source, records in sources.items():
-            frequencies = Frequencies.count([caption.words for caption in record.captions] for record in records)
-            labels = {instance.category for record in records for instance in record.instances}
-            classes = names.including(labels) if names and labels else None
-            outcomes = comparison.run_all(captioner, (str(record.image) for record in records))
-            for record, outcome in zip(records, outcomes, strict=True):
-                nobody = "person" in labels and all(instance.category != "person" for instance in record.instances)
-                scored = {said.method: _score(said, record, frequencies, training, classes) for said in outcome}
-                for group in (source, f"{source}, no person") if nobody else (source,):
-                    for method, scores in (scored | {PEOPLE: _score_people(record, frequencies)}).items():
-                        groups[group][method].append(scores)
-                advance(1)
-    settings = {"split": split, "n": comparison.options.n, "seed": comparison.options.seed, "variants": VARIANTS}
-    return {"version": 1, **settings, "sources": {name: _rows(methods) for name, methods in groups.items()}}
+    images = [str(record.image) for records in sources.values() for record in records]
+    remaining = {method: iter(sets) for method, sets in run_experiments(experiments, images).items()}
+    groups = {}
+    for source, records in sources.items():
+        found = {method: list(islice(sets, len(records))) for method, sets in remaining.items()}
+        if save_to:
+            captions = {f"{method.model} {method}": [one.captions for one in sets] for method, sets in found.items()}
+            save_captions(save_to, source, records, captions)
+        frequencies = Frequencies.count([caption.words for caption in record.captions] for record in records)
+        labels = {instance.category for record in records for instance in record.instances}
+        classes = names.including(labels) if names and labels else None
+        scores = {
+            method: [_score(*pair, frequencies, training, classes) for pair in zip(sets, records, strict=True)]
+            for method, sets in found.items()
+        }
+        people = [_score_people(record, frequencies) for record in records]
+        groups[source] = _rows(scores, people)
+        nobody = [all(instance.category != "person" for instance in record.instances) for record in records]
+        if "person" in labels and any(nobody):
+            kept = {method: list(compress(photos, nobody)) for method, photos in scores.items()}
+            groups[f"{source}, no person"] = _rows(kept, list(compress(people, nobody)))
+    return groups
 
 
 def _score(
-    said: Said, record: Record, frequencies: Frequencies, training: set[str], classes: ClassNames | None
+    found: CaptionSet, record: Record, frequencies: Frequencies, training: set[str], classes: ClassNames | None
 ) -> Scores:
     references = [caption.words for caption in record.captions]
-    scores = {**score_set(said.captions, references, frequencies, training), "with_relation": said.with_relation}
+    scores = {**score_set(found.captions, references, frequencies, training), "with_relation": found.with_relation}
     if classes:
-        scores |= chair(said.captions, references, (instance.category for instance in record.instances), classes)
+        scores |= chair(found.captions, references, (instance.category for instance in record.instances), classes)
     return scores
 
 
@@ -67,23 +71,27 @@ def _score_people(record: Record, frequencies: Frequencies) -> Scores:
     return {**score_set(captions, None, frequencies), "cider_mean5": (sum(cider[:5]), len(cider[:5]))}
 
 
-def _rows(methods: dict[Method, list[Scores]]) -> list[dict[str, Any]]:
-    rows = {method: {"method": str(method), **vars(method), **summarise(scores)} for method, scores in methods.items()}
-    rivals = [row for method, row in rows.items() if not method.uses_graphs and method.diversity is not None]
-    for method, row in rows.items():
-        if method.uses_graphs and (rival := best_rival(rivals, row["self_cider"])) and rival["cider_mean5"]:
+def _rows(scores: Mapping[Method, list[Scores]], people: list[Scores]) -> list[Row]:
+    """People get no difference from the first row: each of their captions has one reference fewer."""
+    summaries = zip([*scores, PEOPLE], [*compare(list(scores.values())), summarise(people)], strict=True)
+    rows = [{"method": str(method), **vars(method), **summary} for method, summary in summaries]
+    with_graphs = [row for row in rows if row["uses_graphs"]]
+    for row in with_graphs:
+        other_models = {other["model"] for other in with_graphs} - {row["model"]}
+        sampled = [r for r in rows if not (r["uses_graphs"] or r["diversity"] is None or r["model"] in other_models)]
+        if (rival := best_word_sampling(sampled, row["self_cider"])) and rival["cider_mean5"]:
             row |= {"rival": rival, "lead": row["cider_mean5"] / rival["cider_mean5"]}
-    return list(rows.values())
+    return rows
 
 
-def best_rival(rivals: Sequence[dict[str, Any]], self_cider: float | None) -> dict[str, Any] | None:
+def best_word_sampling(rows: Sequence[Row], self_cider: float | None) -> Row | None:
     """The best `cider_mean5` that word sampling with selection reaches at this Self-CIDEr or above.
 
     Between two settings it interpolates, which is what using each on a share of the photos would score.
     """
     if self_cider is None:
         return None
-    ordered = sorted((row for row in rivals if row["self_cider"] is not None), key=lambda row: row["self_cider"])
+    ordered = sorted((row for row in rows if row["self_cider"] is not None), key=lambda row: row["self_cider"])
     mixes = [(row, row, 1.0) for row in ordered if row["self_cider"] >= self_cider]
     for low, high in combinations(ordered, 2):
         if low["self_cider"] < self_cider < high["self_cider"]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +19,7 @@ from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Search, Sentence, Speaker
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph, GraphObject
+from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import Candidate
@@ -28,6 +30,7 @@ from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import area, intersection
 from diverse_asg.vision.scene import Scene
+from samplers import Sampler
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,26 @@ class Method:
     name: str  # a sampler, `beam`, `nucleus P`, `region` or `people`
     diversity: float | None = None  # of the selection step; None is no selection
     uses_graphs: bool = False
+    model: str = ""  # as the user named it
 
     def __str__(self) -> str:
         return self.name if self.diversity is None else f"{self.name}, diversity {self.diversity:g}"
 
 
 @dataclass(frozen=True)
-class Said:
+class CaptionSet:
+    """One method's captions of one photo, best first."""
+
     method: Method
     captions: list[Words]
     with_relation: float | None = None  # the share whose graph has a relation
     confidence: float | None = None  # of the first caption
 
 
-def by_graphs(captioner: Captioner, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
-    candidates, pool = captioner.candidates(scene, options)
-    for level in levels:
-        yield _selected(Method(str(options.sampler), level, uses_graphs=True), candidates, pool, options.n)
-
-
-def _selected(method: Method, candidates: list[Caption], pool: Pool, n: int) -> Said:
+def _selected(method: Method, candidates: list[Caption], pool: Pool, n: int) -> CaptionSet:
     places = [at for at, _ in pool.select(n, method.diversity or 0)]
     related = fmean(bool(candidates[at].graph.relations) for at in places) if method.uses_graphs else None
-    return Said(method, [candidates[at].words for at in places], related, pool.evidence["confidence"][places[0]])
+    return CaptionSet(method, [candidates[at].words for at in places], related, pool.evidence["confidence"][places[0]])
 
 
 def without_graphs(
@@ -71,13 +71,13 @@ def without_graphs(
     return drawn, captions, judge.rate(speaker, scene, captions, options)
 
 
-class Sampling:
+class WordSampling:
     """The captioner's own decoder without graphs. It gets as many candidates as the graphs give."""
 
     def __init__(self, captioner: Captioner, top_ps: Sequence[float]) -> None:
         self.captioner, self.top_ps = captioner, top_ps
 
-    def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
+    def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
         judge, speaker = self.captioner.judge, self.captioner.look(scene)
         for top_p in self.top_ps:
             search = Search(judge.tuning.candidate_count(options.n), top_p=top_p)
@@ -86,7 +86,7 @@ class Sampling:
                 yield _selected(Method(f"no graphs, nucleus {top_p:g}", level), captions, pool, options.n)
 
 
-class Baselines:
+class BaselineLstm:
     """An LSTM that was trained without graphs. It gets as many candidates as the graphs give, and our selection."""
 
     def __init__(self, folder: Path, captioner: Captioner, top_ps: Sequence[float]) -> None:
@@ -97,7 +97,7 @@ class Baselines:
         self.decoder = LstmDecoder(self.searcher)
         self.judge = Judge(self.decoder.tuning, lexicon, captioner.frequencies, captioner.vision)
 
-    def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[Said]:
+    def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
         speaker, size = self.decoder.look(scene), self.decoder.tuning.candidate_count(options.n)
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
         for name, search in searches.items():
@@ -107,10 +107,10 @@ class Baselines:
                 if search.top_p
                 else speaker.sample(Search(options.n, options.n), limits_for(scene, None, options))
             )
-            yield Said(Method(name), _best_first(plain[: options.n]))
+            yield CaptionSet(Method(name), _best_first(plain[: options.n]))
             for level in levels:
                 yield _selected(Method(name, level), captions, pool, options.n)
-        yield Said(Method("region"), _best_first(self._regions(scene, options.n)))
+        yield CaptionSet(Method("region"), _best_first(self._regions(scene, options.n)))
 
     def _regions(self, scene: Scene, n: int) -> list[Sentence]:
         """After the paper's "Region": each proposal is captioned as if it were the whole picture."""
@@ -129,18 +129,37 @@ def _best_first(sentences: list[Sentence]) -> list[Words]:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Experiment:
+    """The methods to run with one loaded model."""
+
+    captioner: Captioner
+    model: str
     options: Options
-    samplers: Sequence[str]
+    samplers: Mapping[str, str | Sampler]  # by the name that the user gave
     levels: Sequence[float]  # of `--diversity`
-    rivals: Sequence[Sampling | Baselines] = ()
+    baselines: Sequence[tuple[str, WordSampling | BaselineLstm]] = ()  # each with its model's name
 
-    def run_all(self, captioner: Captioner, images: Iterable[str]) -> Iterator[list[Said]]:
-        return captioner.lanes.map(lambda image: list(self.run(captioner, image)), images)
+    def run(self, images: Sequence[str]) -> dict[Method, list[CaptionSet]]:
+        found = defaultdict[Method, list[CaptionSet]](list)
+        with progress("evaluating", len(images), "photos") as advance:
+            for sets in self.captioner.lanes.map(lambda image: list(self._caption(image)), images):
+                for model, caption_set in sets:
+                    found[replace(caption_set.method, model=model)].append(caption_set)
+                advance(1)
+        return found
 
-    def run(self, captioner: Captioner, image: str) -> Iterator[Said]:
-        scene = captioner.see(image)
-        for sampler in self.samplers:
-            yield from by_graphs(captioner, scene, replace(self.options, sampler=sampler), self.levels)
-        for rival in self.rivals:
-            yield from rival(scene, self.options, self.levels)
+    def _caption(self, image: str) -> Iterator[tuple[str, CaptionSet]]:
+        scene = self.captioner.see(image)
+        for name, sampler in self.samplers.items():
+            candidates, pool = self.captioner.candidates(scene, replace(self.options, sampler=sampler))
+            for level in self.levels:
+                yield self.model, _selected(Method(name, level, uses_graphs=True), candidates, pool, self.options.n)
+        for model, baseline in self.baselines:
+            yield from ((model, caption_set) for caption_set in baseline(scene, self.options, self.levels))
+
+
+def run_experiments(
+    loaders: Sequence[Callable[[], Experiment]], images: Sequence[str]
+) -> dict[Method, list[CaptionSet]]:
+    """Each method's captions of each image. Models are loaded in turn, so that they need not fit in memory together."""
+    return {method: sets for load in loaders for method, sets in load().run(images).items()}

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from diverse_asg.captioner import Captioner
 from diverse_asg.data.records import Instance, Record
-from diverse_asg.evaluation.summary import Scores, summarise
+from diverse_asg.evaluation.summary import Scores
 from diverse_asg.graph import Graph, GraphObject, Relation
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.chair import ClassNames
@@ -17,7 +16,7 @@ from diverse_asg.text import tokenize
 MIN_SIDE = 48  # pixels
 
 
-def evaluate_obedience(captioner: Captioner, records: Sequence[Record], classes: ClassNames) -> dict[str, Any] | None:
+def score_obedience(captioner: Captioner, records: Sequence[Record], classes: ClassNames) -> list[Scores]:
     """Percentages of the graphs. A caption starts from the subject if that is the first class of any kind it names."""
     classes = classes.including(instance.category for record in records for instance in record.instances)
     paired = [record for record in records if largest_pair(record.instances)]
@@ -26,7 +25,7 @@ def evaluate_obedience(captioner: Captioner, records: Sequence[Record], classes:
         for scores in captioner.lanes.map(partial(_score, captioner, classes), paired):
             photos.append(scores)
             advance(1)
-    return summarise(photos) if photos else None
+    return photos
 
 
 def _score(captioner: Captioner, classes: ClassNames, record: Record) -> Scores:

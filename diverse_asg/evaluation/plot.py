@@ -1,44 +1,85 @@
-"""Accuracy against diversity, one panel a source."""
+"""The plots of `evaluate`: accuracy against diversity, and precision against recall."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from diverse_asg.errors import require
+from matplotlib.axes import Axes
+
+from diverse_asg.evaluation.figures import figure_in
+from diverse_asg.evaluation.relations import Ranking
+from diverse_asg.io.console import printable
+
+Row = Mapping[str, Any]
+PANEL_WIDTH, PANEL_HEIGHT, LEGEND_LINE = 4.6, 3.8, 0.22  # inches
 
 
-def plot_diversity(report: dict[str, Any], path: Path) -> None:
-    sources = report["sources"]
-    figure = require("matplotlib.figure", extra="train").Figure((4.3 * len(sources), 4.4), layout="constrained")
-    panels = figure.subplots(1, len(sources), squeeze=False)[0]
-    for axes, (source, rows) in zip(panels, sources.items(), strict=True):
-        curves, colours = defaultdict(list), dict[str, str]()
-        for row in rows:
-            if row["self_cider"] is not None and row["cider_mean5"] is not None:
-                curves[row["name"], row["diversity"] is not None].append(row)
-        for (name, selected), points in curves.items():
-            style = {"color": colours.setdefault(name, f"C{len(colours)}"), "marker": "o", "markersize": 4}
-            x, y = ([point[key] for point in points] for key in ("self_cider", "cider_mean5"))
-            if name == "people":
-                style |= {"color": "black", "marker": "*", "markersize": 13, "linestyle": "none"}
-            elif points[0]["uses_graphs"]:
-                low, high = zip(*(point["intervals"]["cider_mean5"] for point in points), strict=True)
-                axes.fill_between(x, low, high, color=style["color"], alpha=0.1, linewidth=0)
-                style |= {"linewidth": 2.4, "zorder": 3}
-            else:
-                style |= (
-                    {"linestyle": "--", "linewidth": 1}
-                    if selected
-                    else {"marker": "x", "markersize": 7, "linestyle": "none"}
-                )
-            label = name + (" (graphs)" if points[0]["uses_graphs"] else " + selection" if selected else "")
-            axes.plot(x, y, label=label, **style)
-        axes.set_title(f"{source} ({rows[0]['photos']} photos)", parse_math=False)
-        axes.set(xlabel="Self-CIDEr (more varied \u2192)", ylabel="CIDEr-D, mean of the first five")
-        axes.grid(alpha=0.25)
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(sources), frameon=False
-    )
-    figure.savefig(path, dpi=110)
+def plot_diversity(sources: Mapping[str, Sequence[Row]], path: Path) -> None:
+    """A panel for each source, and a curve for each method through its levels of `--diversity`."""
+    curves = {source: _curves(rows) for source, rows in sources.items()}
+    legend_lines = math.ceil(max(map(len, curves.values())) / len(sources))
+    with figure_in(
+        path, PANEL_WIDTH * len(sources), PANEL_HEIGHT + LEGEND_LINE * legend_lines, "constrained"
+    ) as figure:
+        colours, handles = dict[tuple[str, str], str](), {}
+        for axes, (source, rows) in zip(
+            figure.subplots(1, len(sources), squeeze=False)[0], sources.items(), strict=True
+        ):
+            for label, points in curves[source].items():
+                colour = colours.setdefault((points[0]["model"], points[0]["name"]), f"C{len(colours)}")
+                handles[label] = _draw_curve(axes, points, colour)
+            axes.set(xlabel="Self-CIDEr (more varied \u2192)", ylabel="CIDEr-D, mean of the first five")
+            axes.set_title(f"{source} ({rows[0]['photos']} photos)")
+            axes.grid(alpha=0.25)
+        if handles:
+            figure.legend(
+                [*handles.values()], [*handles], loc="outside lower center", ncols=len(sources), frameon=False
+            )
+
+
+def _curves(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    curves = defaultdict(list)
+    for row in rows:
+        if row["self_cider"] is not None and row["cider_mean5"] is not None:
+            kind = " (graphs)" if row["uses_graphs"] else "" if row["diversity"] is None else " + selection"
+            curves[printable(f"{row['model']}: {row['name']}{kind}")].append(row)
+    return curves
+
+
+def _draw_curve(axes: Axes, points: Sequence[Row], colour: str) -> Any:
+    x, y = ([point[key] for point in points] for key in ("self_cider", "cider_mean5"))
+    style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 4}
+    if points[0]["uses_graphs"]:
+        low, high = zip(*(point["intervals"]["cider_mean5"] for point in points), strict=True)
+        axes.vlines(x, low, high, color=colour, alpha=0.4, linewidth=1)
+        style |= {"linewidth": 2.4, "zorder": 3}
+    elif points[0]["name"] == "people":
+        style |= {"color": "black", "marker": "*", "markersize": 13, "linestyle": "none"}
+    elif points[0]["diversity"] is None:
+        style |= {"marker": "x", "markersize": 7, "linestyle": "none"}
+    else:
+        style |= {"linestyle": "--", "linewidth": 1}
+    return axes.plot(x, y, **style)[0]
+
+
+def plot_precision_recall(groups: Mapping[str, Sequence[tuple[Row, Ranking]]], path: Path) -> None:
+    """A panel for each source and kind of boxes, and a curve for each classifier."""
+    across = min(len(groups), 2)
+    down = math.ceil(len(groups) / across)
+    with figure_in(path, PANEL_WIDTH * across, PANEL_HEIGHT * down, "constrained") as figure:
+        for number, (title, group) in enumerate(groups.items(), 1):
+            axes, handles = figure.add_subplot(down, across, number), {}
+            for at, (row, ranking) in enumerate(group):
+                if row["ap"] is not None:
+                    precision, recall = ranking.curve()
+                    [line] = axes.step([0, *recall], [precision[0], *precision], color=f"C{at}", where="pre")
+                    handles[f"{printable(row['model'])} (AP {row['ap']:.3f})"] = line
+            chance = group[0][0]["chance"]
+            handles[f"chance ({chance:.3f})"] = axes.axhline(chance, color="grey", linestyle=":")
+            axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02), title=title)
+            axes.grid(alpha=0.25)
+            axes.legend([*handles.values()], [*handles], loc="upper right", fontsize="small")

@@ -5,24 +5,24 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from diverse_asg.captioner import Captioner
 from diverse_asg.data.records import SPLITS
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.caption_sets import score_set
-from diverse_asg.evaluation.methods import Comparison, Method
-from diverse_asg.evaluation.summary import summarise
-from diverse_asg.io.console import progress
+from diverse_asg.evaluation.methods import Experiment, run_experiments
+from diverse_asg.evaluation.summary import Scores, compare
 from diverse_asg.io.files import read_text
+from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import BEST
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import singular, tokenize
 
+VARIANTS = "Self-CIDEr (Luo's) has the shipped document frequencies; it and Div-n are of the first five captions"
 COLUMNS = ("file", "split", "words")
 Subjects = list[tuple[Path, frozenset[str]]]
 
@@ -49,22 +49,19 @@ def read_subjects(table: Path, split: str) -> Subjects:
     return subjects
 
 
-def evaluate_subjects(captioner: Captioner, subjects: Subjects, comparison: Comparison) -> list[dict[str, Any]]:
+def evaluate_subjects(experiments: Sequence[Callable[[], Experiment]], subjects: Subjects) -> list[dict[str, Any]]:
     """Percentages. `misses_doubted` is the share of wrong first captions that are in the least confident third."""
-    scores, firsts = defaultdict[Method, list[Any]](list), defaultdict[Method, list[tuple[float, bool]]](list)
-    with progress("evaluating", len(subjects), "pictures") as advance:
-        outcomes = comparison.run_all(captioner, (str(path) for path, _ in subjects))
-        for (_, words), outcome in zip(subjects, outcomes, strict=True):
-            for said in outcome:
-                named = [names_subject(caption, words) for caption in said.captions[:BEST]]
-                naming = {"named_first": 100 * named[0], "named_five": 100 * fmean(named)}
-                scores[said.method].append({**score_set(said.captions, None, captioner.frequencies), **naming})
-                firsts[said.method].append((said.confidence or 0.0, named[0]))
-            advance(1)
-    return [
-        {"method": str(method), **summarise(photos), "misses_doubted": misses_doubted(firsts[method])}
-        for method, photos in scores.items()
-    ]
+    frequencies, rows, systems = Frequencies.load(SHIPPED_MODEL), [], []
+    for method, sets in run_experiments(experiments, [str(path) for path, _ in subjects]).items():
+        scores, firsts = list[Scores](), []
+        for (_, words), found in zip(subjects, sets, strict=True):
+            named = [names_subject(caption, words) for caption in found.captions[:BEST]]
+            naming = {"named_first": 100 * named[0], "named_five": 100 * fmean(named)}
+            scores.append({**score_set(found.captions, None, frequencies), **naming})
+            firsts.append((found.confidence or 0.0, named[0]))
+        rows.append({"model": method.model, "method": str(method), "misses_doubted": misses_doubted(firsts)})
+        systems.append(scores)
+    return [row | summary for row, summary in zip(rows, compare(systems), strict=True)]
 
 
 def names_subject(caption: Words, words: frozenset[str]) -> bool:
@@ -72,6 +69,6 @@ def names_subject(caption: Words, words: frozenset[str]) -> bool:
 
 
 def misses_doubted(firsts: Sequence[tuple[float, bool]]) -> float | None:
-    """Of each first caption's confidence, and whether it names the subject."""
+    """`firsts` holds each first caption's confidence, and whether it names the subject."""
     missed = [not named for _, named in sorted(firsts, key=lambda first: first[0])]
     return 100 * sum(missed[: round(len(missed) / 3)]) / sum(missed) if any(missed) else None

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from diverse_asg.metrics.ngrams import ORDERS, Words, ngrams
 
 TINY, SMALL = 1e-15, 1e-9
 
 
-def bleu4(captions: Sequence[Words], references: Sequence[Sequence[Words]]) -> float:
-    """Corpus-level; of a single caption, it is sentence BLEU."""
-    matched, said = np.zeros(len(ORDERS)), np.zeros(len(ORDERS))
-    length = wanted = 0
-    for words, others in zip(captions, references, strict=True):
-        for index, n in enumerate(ORDERS):
-            own, allowed = ngrams(words, n), reduce(or_, (ngrams(other, n) for other in others), Counter[str]())
-            matched[index] += (own & allowed).total()
-            said[index] += own.total()
-        length += len(words)
-        wanted += min((abs(len(other) - len(words)), len(other)) for other in others)[1]
-    ratio = (length + TINY) / (wanted + SMALL)
-    return float(((matched + TINY) / (said + SMALL)).prod() ** (1 / len(ORDERS))) * math.exp(min(0, 1 - 1 / ratio))
+def bleu_counts(words: Words, references: Sequence[Words]) -> list[int]:
+    """Matched n-grams of each order, all n-grams of each order, and the closest reference length."""
+    matched = []
+    for n in ORDERS:
+        own, others = ngrams(words, n), [ngrams(other, n) for other in references]
+        shared = own.keys() & set().union(*others)
+        matched.append(sum(own[gram] == 1 or min(own[gram], max(c.get(gram, 0) for c in others)) for gram in shared))
+    closest = min((abs(len(other) - len(words)), len(other)) for other in references)[1]
+    return [*matched, *(max(len(words) - n + 1, 0) for n in ORDERS), closest]
+
+
+def bleu4(counts: ArrayLike) -> NDArray[np.float64]:
+    """Of `bleu_counts` on the last axis. One caption's give sentence BLEU, and their sum gives corpus BLEU."""
+    counts = np.asarray(counts)
+    matched, total, wanted = counts[..., : len(ORDERS)], counts[..., len(ORDERS) : -1], counts[..., -1]
+    brevity = np.exp(np.minimum(0, 1 - (wanted + SMALL) / (total[..., 0] + TINY)))
+    return ((matched + TINY) / (total + SMALL)).prod(-1) ** (1 / len(ORDERS)) * brevity

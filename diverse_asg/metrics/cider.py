@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -57,16 +58,14 @@ class Frequencies:
 
     def vectors(self, captions: Sequence[Words], n: int) -> tuple[Matrix, Matrix]:
         """Counts (captions, n-grams) and each n-gram's idf."""
-        columns: dict[str, int] = {}
-        cells = [
-            (row, columns.setdefault(gram, len(columns)), count)
-            for row, words in enumerate(captions)
-            for gram, count in ngrams(words, n).items()
-        ]
+        found = [ngrams(words, n) for words in captions]
+        grams = list(chain.from_iterable(found))
+        columns = {gram: at for at, gram in enumerate(dict.fromkeys(grams))}
         counts = np.zeros((len(captions), len(columns)))
-        rows, places, values = np.array(cells, int).reshape(-1, 3).T
-        counts[rows, places] = values
-        return counts, math.log(self.photos) - np.log([self.counts.get(gram, 1) for gram in columns])
+        rows = np.arange(len(found)).repeat(list(map(len, found)))
+        places = np.fromiter(map(columns.__getitem__, grams), np.intp)
+        counts[rows, places] = np.fromiter(chain.from_iterable(own.values() for own in found), float)
+        return counts, math.log(self.photos) - np.log(np.fromiter(map(self.counts.get, columns, repeat(1)), float))
 
 
 def cider_d(captions: Sequence[Words], references: Sequence[Words], frequencies: Frequencies) -> Matrix:

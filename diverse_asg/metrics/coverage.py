@@ -24,8 +24,7 @@ _FUNCTION_WORDS = (FUNCTION_WORDS - {"two"}) | frozenset(
 
 def content_words(words: Words) -> set[str]:
     """The stems of a tokenized caption's words, less function words and fillers. Hyphens separate words."""
-    parts = chain.from_iterable(word.split("-") for word in words)
-    return {_stem(part) for part in parts if part not in _FUNCTION_WORDS and singular(part) not in FILLERS}
+    return set(chain.from_iterable(map(_content_stems, words)))
 
 
 def covered(captions: Sequence[Words], references: Sequence[Words]) -> float | None:
@@ -45,6 +44,7 @@ def idle(captions: Sequence[Words]) -> float | None:
 
 
 @lru_cache(1 << 16)
-def _stem(word: str) -> str:
-    """Snowball knows no irregular plurals. A stemmer holds state, so threads cannot share one."""
-    return snowballstemmer.stemmer("english").stemWord(singular(word))
+def _content_stems(word: str) -> tuple[str, ...]:
+    stemmer = snowballstemmer.stemmer("english")  # it holds state, so threads cannot share one
+    forms = (singular(part) for part in word.split("-") if part not in _FUNCTION_WORDS)  # Snowball knows no "men"
+    return tuple(stemmer.stemWord(form) for form in forms if form not in FILLERS)

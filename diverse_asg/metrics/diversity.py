@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 
-from diverse_asg.metrics.bleu import bleu4
+from diverse_asg.metrics.bleu import bleu4, bleu_counts
 from diverse_asg.metrics.cider import Frequencies, Matrix, cider_kernel
 from diverse_asg.metrics.ngrams import Words, ngrams
 from diverse_asg.result import Diversity
@@ -37,4 +36,5 @@ def self_cider(kernel: Matrix) -> float:
 
 def mbleu4(captions: list[Words]) -> float:
     """The mean sentence BLEU-4 of each caption against the others."""
-    return fmean(bleu4([words], [captions[:at] + captions[at + 1 :]]) for at, words in enumerate(captions))
+    counts = [bleu_counts(words, captions[:at] + captions[at + 1 :]) for at, words in enumerate(captions)]
+    return float(bleu4(counts).mean())

@@ -20,7 +20,7 @@ def rouge_l(words: Words, references: Sequence[Words]) -> float:
 
 def _longest_common_subsequence(first: Words, second: Words) -> int:
     row = [0] * (len(second) + 1)
-    for word in first:
+    for word in filter(second.__contains__, first):
         above, row = row, [0]
         for at, other in enumerate(second):
             row.append(above[at] + 1 if word == other else max(above[at + 1], row[at]))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections import Counter
 
 Tuples = set[tuple[str, ...]]  # (object,), (object, attribute) and (subject, relation, object)
 
@@ -14,12 +12,8 @@ def tuple_f_score(found: Tuples, wanted: Tuples) -> float:
     return 2 * len(found & wanted) / (len(found) + len(wanted)) if found or wanted else 1.0
 
 
-def graph_structure(outputs: Sequence[Tuples], references: Sequence[Tuples]) -> dict[str, float]:
-    """G, Go, Ga and Gr: the mean absolute difference in the count of all tuples, and of each kind."""
-
-    def counts(captions: Sequence[Tuples]) -> np.ndarray:
-        return np.array([[sum(len(entry) == size for entry in tuples) for size in (1, 2, 3)] for tuples in captions])
-
-    differences = counts(outputs) - counts(references)
-    kinds = dict(zip(("g_o", "g_a", "g_r"), np.abs(differences).mean(0).tolist(), strict=True))
-    return {"g": float(np.abs(differences.sum(1)).mean()), **kinds}
+def graph_structure(found: Tuples, wanted: Tuples) -> dict[str, int]:
+    """G, Go, Ga and Gr of one caption: the absolute difference in the count of all tuples, and of each kind."""
+    sizes = Counter(map(len, found))
+    sizes.subtract(map(len, wanted))
+    return {"g": abs(sizes.total()), "g_o": abs(sizes[1]), "g_a": abs(sizes[2]), "g_r": abs(sizes[3])}

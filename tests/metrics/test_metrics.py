@@ -10,7 +10,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from diverse_asg.metrics import java
 from diverse_asg.metrics.alignment import needleman_wunsch
-from diverse_asg.metrics.bleu import bleu4
+from diverse_asg.metrics.bleu import bleu4, bleu_counts
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d, cider_kernel
 from diverse_asg.metrics.diversity import measure_diversity
@@ -29,7 +29,8 @@ def test_bleu_rouge_and_cider_agree_with_pycocoevalcap(corpus):
     said = {key: [" ".join(words)] for key, words in enumerate(captions)}
     wanted = {key: [" ".join(words) for words in own] for key, own in enumerate(references)}
     frequencies = Frequencies.count(references)
-    assert bleu4(captions, references) == pytest.approx(Bleu(4).compute_score(wanted, said, verbose=0)[0][3])
+    counts = np.sum([bleu_counts(*pair) for pair in corpus], axis=0)
+    assert bleu4(counts) == pytest.approx(Bleu(4).compute_score(wanted, said, verbose=0)[0][3])
     assert [rouge_l(*pair) for pair in corpus] == pytest.approx(Rouge().compute_score(wanted, said)[1])
     ours = [cider_d([words], own, frequencies)[0] for words, own in corpus]
     assert ours == pytest.approx(Cider().compute_score(wanted, said)[1])
@@ -88,7 +89,7 @@ def test_needleman_wunsch(first, second, expected):
 def test_tuple_scores():
     said, wanted = {("dog",), ("dog", "red")}, {("dog",), ("cat",), ("dog", "near", "cat")}
     assert tuple_f_score(said, wanted) == pytest.approx(0.4)
-    assert graph_structure([said], [wanted]) == {"g": 1, "g_o": 1, "g_a": 1, "g_r": 1}
+    assert graph_structure(said, wanted) == {"g": 1, "g_o": 1, "g_a": 1, "g_r": 1}
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="needs Java")

@@ -1,4 +1,4 @@
-"""Has a decoder say the graphs of reference captions. It gets their boxes and structure, and none of their words."""
+"""Decodes the graphs of reference captions. The decoder gets their boxes and structure, and none of their words."""
 
 from __future__ import annotations
 
@@ -15,12 +15,11 @@ from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.limits import guesses
 from diverse_asg.training.lstm.examples import caption_nodes
-from diverse_asg.vision.boxes import to_pixels
 from diverse_asg.vision.regions import RegionTable
 
 GRAPHS_AT_ONCE = 96
 References = Sequence[tuple[Record, list[ParsedCaption]]]
-Say = Callable[[References], list[Words]]  # one caption for each reference, in order
+Decode = Callable[[References], list[Words]]  # one caption for each reference, in order
 
 
 def from_store(searcher: Searcher, store: Store, beam: int, detector_boxes: bool, photos: References) -> list[Words]:
@@ -52,7 +51,7 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
     def say(photo: tuple[Record, list[ParsedCaption]]) -> list[Words]:
         record, captions = photo
         scene, graphs = captioner.see(str(record.image)), []
-        boxes = [to_pixels(box, scene.width, scene.height) for box in store.regions_of(record)["box"]]
+        boxes = [scene.pixels(box) for box in store.regions_of(record)["box"]]
         for caption in captions:
             objects = tuple(
                 GraphObject(id=str(at), box=boxes[entry.rows[detector_boxes]], attributes=len(entry.attributes))
