@@ -11,23 +11,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import PurePath
 from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 
 from diverse_asg.errors import InputError
-from diverse_asg.imaging import colour, header, levels, margins, raw, salvage
-from diverse_asg.imaging.header import FORMATS as FORMATS
+from diverse_asg.imaging import colour, depth, header, levels, margins, raw, salvage
+from diverse_asg.imaging.formats import SUFFIXES as SUFFIXES
+from diverse_asg.imaging.formats import UNREAD_SUFFIXES as UNREAD_SUFFIXES
 from diverse_asg.imaging.raw import RAW_SUFFIXES as RAW_SUFFIXES
 
 MAX_PIXELS = 200_000_000
 WORKING_SIDE = 768  # the largest input of any backbone
 MAX_HELD_PIXELS = 8 * WORKING_SIDE**2  # of a panorama
 MAX_HELD_SIDE = 32 * WORKING_SIDE
-SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .avif .heic .heif .hif .tif .tiff .gif .bmp .ppm .pgm .pbm .jp2".split()
-)
 # How the decoders' own libraries say it, in errors of other kinds.
 _OUT_OF_MEMORY = re.compile(r"out of memory|cannot allocate|bad_alloc|decoder error -9$", re.IGNORECASE)
 
@@ -87,7 +86,7 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
     try:
         if isinstance(source, Image.Image):
             _check(source, name)
-            return _decode(source, name)
+            return _decode(source, name, whites=depth.stated_whites(source))
         with ExitStack() as stack:
             file = stack.enter_context(open(source, "rb")) if isinstance(source, str | os.PathLike) else source
             if raw.is_named_raw(name):
@@ -97,6 +96,8 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
     except (InputError, MemoryError):
         raise
     except Image.UnidentifiedImageError:
+        if (suffix := PurePath(name).suffix.lower()) in UNREAD_SUFFIXES:
+            raise InputError(f"{name}: {suffix} is a format that we do not read; export it as PNG first") from None
         raise InputError(f"{name}: not a picture, or an empty or damaged one") from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
         if _is_out_of_memory(error):
@@ -150,7 +151,10 @@ def _read(file: BinaryIO, name: str, metadata: salvage.Metadata, draft: bool = T
             photo = _decode(image, name, size)
             # A draft that suits the canvas is too coarse for the photo on it.
             return _read(file, name, metadata, draft=False) if photo.canvas and image.size != size else photo
-        return _decode(levels.with_low_bytes(image, file) if levels.is_deep_colour(image) else image, name)
+        whites = depth.stated_whites(image, file)
+        if levels.is_deep_colour(image):
+            return _decode(levels.with_low_bytes(image, file, whites), name)
+        return _decode(image, name, whites=whites)
 
 
 def _check(image: Image.Image, name: str, head: bytes = b"") -> None:
@@ -163,13 +167,15 @@ def _check(image: Image.Image, name: str, head: bytes = b"") -> None:
         )
 
 
-def _decode(image: Image.Image, name: str, full_size: tuple[int, int] | None = None) -> Photo:
+def _decode(
+    image: Image.Image, name: str, full_size: tuple[int, int] | None = None, whites: tuple[int, ...] = ()
+) -> Photo:
     """Leaves `image` as it is: it may be the caller's."""
     image.load()
     width, height = full_size or image.size
     orientation, profile = header.orientation(image), image.info.get("icc_profile")
     if levels.is_deep_grey(image):
-        image = Image.fromarray(levels.to_eight_bits(np.asarray(image)))
+        image = Image.fromarray(levels.to_eight_bits(np.asarray(image), whites))
     image = colour.opaque(image)
 
     def held(part: Image.Image, size: tuple[int, int]) -> Image.Image:

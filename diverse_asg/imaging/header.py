@@ -12,9 +12,9 @@ from typing import BinaryIO
 import pillow_heif
 from PIL import ExifTags, Image, PngImagePlugin, TiffTags
 
+from diverse_asg.imaging.formats import FORMATS
 from diverse_asg.imaging.margins import PixelBox
 
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
 MAX_METADATA_BYTES = 32_000_000  # of one compressed entry; a larger one is passed over
 TURNS = {  # by EXIF orientation, what makes the picture upright
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -26,6 +26,7 @@ TURNS = {  # by EXIF orientation, what makes the picture upright
     8: Image.Transpose.ROTATE_90,
 }
 SIDEWAYS = (5, 6, 7, 8)
+_ICO_START = b"\0\0\1\0"
 
 pillow_heif.register_heif_opener()
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
@@ -34,8 +35,11 @@ _settings_lock = threading.Lock()
 
 def open_picture(file: BinaryIO) -> Image.Image:
     """Reads only the header, with Pillow's limit lifted, so that our refusal can give the picture's size."""
+    file.seek(0)
+    is_icon = file.read(4) == _ICO_START  # Pillow decodes it as it opens it, so the limit must stay
     with _quietly():
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = limit if is_icon else None
         try:
             Image.init()
             image = Image.open(file, formats=[known for known in FORMATS if known in Image.OPEN])

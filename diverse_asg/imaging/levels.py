@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
+from diverse_asg.imaging.depth import WHITE
 from diverse_asg.imaging.header import open_picture
 
 FULL_SCALES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
@@ -23,9 +24,9 @@ def is_deep_grey(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
 
-def to_eight_bits(levels: NDArray[Any]) -> NDArray[np.uint8]:
-    """A level that is not a number becomes black."""
-    black, white = _scale(levels)
+def to_eight_bits(levels: NDArray[Any], whites: tuple[int, ...] = ()) -> NDArray[np.uint8]:
+    """`whites` are those that the file states. A level that is not a number becomes black."""
+    black, white = _scale(levels, whites)
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = np.subtract(levels, black, dtype=np.float32)
         scaled *= np.float32(255 / (white - black))
@@ -33,17 +34,22 @@ def to_eight_bits(levels: NDArray[Any]) -> NDArray[np.uint8]:
     return scaled.round(out=scaled).astype(np.uint8)
 
 
-def _scale(levels: NDArray[Any]) -> tuple[float, float]:
+def _scale(levels: NDArray[Any], whites: tuple[int, ...]) -> tuple[float, float]:
     rows, columns = (math.ceil(side / SAMPLE_SIDE) for side in levels.shape[:2])
     sample = levels[::rows, ::columns]
     sample = sample[np.isfinite(sample)]
     if not sample.any():
         return 0, 1
     if sample.dtype.kind != "f" and sample.min() >= 0 and sample.max() < 2**16 and not (sample % 257).any():
-        return 0, 2**16 - 1  # eight bits that were widened: dark, if they are, on purpose
+        return 0, WHITE  # eight bits that were widened: dark, if they are, on purpose
     low, high = map(float, np.quantile(sample, [OUTLIERS, 1 - OUTLIERS], method="nearest"))
     if low < 0:  # signed measurements have no usual scale
         return low, high if high > low else 0
+    if sample.dtype.kind != "f":
+        for white in whites:
+            is_moved_up = white < WHITE and not (sample % ((WHITE + 1) // (white + 1))).any()
+            if high <= white and not is_moved_up:
+                return 0, white
     high = high or float(sample.max()) or 1
     full = next((full for full in FULL_SCALES if high <= full), high)
     return 0, full if high > full / 4 else high
@@ -55,7 +61,7 @@ def is_deep_colour(image: Image.Image) -> bool:
     return bool(tiles) and all(_DEEP_COLOUR.fullmatch(_layout(tile.args)) for tile in tiles)
 
 
-def with_low_bytes(image: Image.Image, file: BinaryIO) -> Image.Image:
+def with_low_bytes(image: Image.Image, file: BinaryIO, whites: tuple[int, ...]) -> Image.Image:
     """Pillow keeps only the high byte of 16-bit colour, which is nearly black if fewer bits are in use.
 
     Decoding `file` again as if it had the other byte order gives the low bytes.
@@ -67,7 +73,7 @@ def with_low_bytes(image: Image.Image, file: BinaryIO) -> Image.Image:
         assert isinstance(low, ImageFile.ImageFile)
         low.tile = [tile._replace(args=_in_other_order(tile.args)) for tile in low.tile]
         levels = np.asarray(image).astype(np.uint16) << 8 | np.asarray(low)
-    bands = [to_eight_bits(part) for part in (levels[..., :3], levels[..., 3:]) if part.size]
+    bands = [to_eight_bits(part, whites) for part in (levels[..., :3], levels[..., 3:]) if part.size]
     scaled = Image.fromarray(np.dstack(bands))
     scaled.info = image.info
     return scaled

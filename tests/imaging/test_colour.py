@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageDraw
 
 D50 = (0.9642, 1.0, 0.8249)
 # The red, green and blue of each space in XYZ, adapted to D50.
@@ -92,3 +92,32 @@ def test_cmyk_is_converted(encode, pixels, kind):
 )
 def test_these_profiles_change_nothing(picture, encode, pixels, ignored):
     assert np.array_equal(pixels(encode(picture, "PNG", icc_profile=ignored)), picture)
+
+
+def art(*shapes):
+    """Squares side by side on a clear background, each given as its fill and its outline."""
+    image = Image.new("RGBA", (100 * len(shapes), 100), (255, 255, 255, 0))
+    for at, (fill, outline) in enumerate(shapes):
+        ImageDraw.Draw(image).rectangle((100 * at + 10, 10, 100 * at + 90, 90), fill, outline)
+    return image
+
+
+@pytest.mark.parametrize(
+    ("image", "ground"),
+    [
+        pytest.param(art(("white", None)), 0, id="white"),
+        pytest.param(art(("white", None)).convert("LA"), 0, id="white in grey"),
+        pytest.param(art(("white", None)).quantize(), 0, id="white in a palette"),
+        pytest.param(art(("#ffffff60", None)), 0, id="translucent white"),
+        pytest.param(art(("lightyellow", None)), 0, id="pale"),
+        pytest.param(art(("red", None), ("white", None)), 0, id="a red mark and white letters"),
+        pytest.param(art(("black", None), ("white", None)), 128, id="black and white"),
+        pytest.param(art(("black", None)), 255, id="black"),
+        pytest.param(art(("white", "black")), 255, id="white with a dark outline"),
+        pytest.param(art(("brown", "white")), 255, id="a cut-out with a fringe"),
+        pytest.param(art((0, None)), 255, id="nothing"),
+    ],
+)
+def test_art_is_laid_on_a_ground_that_it_shows_against(encode, pixels, image, ground):
+    expected = Image.alpha_composite(Image.new("RGBA", image.size, (ground,) * 3), image.convert("RGBA"))
+    assert np.abs(pixels(encode(image, "PNG")) - np.asarray(expected)[..., :3]).max() <= 1

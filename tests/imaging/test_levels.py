@@ -8,7 +8,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from PIL import Image
+from PIL import Image, ImageCms
 
 from diverse_asg.imaging.levels import to_eight_bits
 
@@ -19,11 +19,11 @@ def deepened(image, bits):
     return (np.asarray(image) / 255 * (2**bits - 1)).round().astype(np.uint16)
 
 
-def png(levels):
+def png(levels, *extra):
     height, width, bands = levels.shape
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in levels)
-    header = struct.pack(">IIBB3x", width, height, 16, {3: 2, 4: 6}[bands])
-    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND")
+    header = struct.pack(">IIBB3x", width, height, 16, {1: 0, 3: 2, 4: 6}[bands])
+    chunks = (b"IHDR" + header, *extra, b"IDAT" + zlib.compress(rows), b"IEND")
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
@@ -61,6 +61,45 @@ def test_deep_colour_keeps_its_transparency(picture, pixels):
 def test_a_dark_picture_that_was_widened_stays_dark(picture, encode, pixels):
     dark = np.asarray(picture.convert("L")) // 8
     assert np.array_equal(pixels(encode(Image.fromarray(dark.astype(np.uint16) * 257), "PNG"))[..., 0], dark)
+
+
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+def with_maximum(levels, maximum):
+    return tiff(levels.squeeze(), extratags=[(281, "H", levels.shape[2], [maximum] * levels.shape[2])])
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+@pytest.mark.parametrize(
+    ("write", "white"),
+    [
+        pytest.param(lambda levels: png(levels, b"iCCPp\0\0" + zlib.compress(PROFILE)), 65535, id="png profile"),
+        pytest.param(lambda levels: png(levels, b"sRGB\0"), 65535, id="sRGB"),
+        pytest.param(lambda levels: png(levels, b"gAMA" + struct.pack(">I", 45455)), 65535, id="display gamma"),
+        pytest.param(lambda levels: png(levels, b"gAMA" + struct.pack(">I", 100000)), 4095, id="linear gamma"),
+        pytest.param(lambda levels: png(levels, b"sBIT\x10\x10\x10"), 65535, id="16 bits"),
+        pytest.param(lambda levels: png(levels, b"sRGB\0", b"sBIT\x0e\x0e\x0e"), 16383, id="14 bits"),
+        pytest.param(lambda levels: tiff(levels.squeeze(), iccprofile=PROFILE), 65535, id="tiff profile"),
+        pytest.param(lambda levels: with_maximum(levels, 65535), 65535, id="maximum of 16 bits"),
+        pytest.param(lambda levels: with_maximum(levels, 16383), 16383, id="maximum of 14 bits"),
+        pytest.param(lambda levels: with_maximum(levels, 1023), 4095, id="false maximum"),
+        pytest.param(lambda levels: with_maximum(levels, 5000), 4095, id="brightest pixel"),
+    ],
+)
+def test_tags_tell_a_dark_photo_from_twelve_bits(picture, pixels, write, white, bands):
+    levels = deepened(picture, 12)[..., :bands]
+    assert np.abs(pixels(write(levels)) - levels / white * 255).max() <= 1
+
+
+def test_twelve_dark_bits_at_the_top_of_a_png_stay_dark(picture, pixels):
+    levels = np.asarray(picture).astype(np.uint16) << 4
+    assert np.abs(pixels(png(levels, b"sBIT\x0c\x0c\x0c")) - levels / 257).max() <= 1
+
+
+def test_a_dark_pgm_keeps_the_white_of_its_header(picture, pixels):
+    levels = np.asarray(picture.convert("L")).astype(">u2")
+    assert np.abs(pixels(b"P5 96 64 4095\n" + levels.tobytes())[..., 0] - levels / 4095 * 255).max() <= 1
 
 
 @pytest.mark.parametrize("white", [1, 255, 4095])
