@@ -1,11 +1,12 @@
-"""The loop that both models share: seeded, validated each epoch, resumable, on one process or many."""
+"""The loop that all models share: seeded, validated each epoch, resumable, on one process or many."""
 
 from __future__ import annotations
 
 import copy
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -23,11 +24,13 @@ from diverse_asg.io.files import check_version, write_bytes
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.replay import Replay
 from diverse_asg.runtime.world import World
+from diverse_asg.training.log import Row, open_log
 from diverse_asg.training.recipe import Schedule
 from diverse_asg.training.run_folder import Run
 
 VERSION = 1
 WARM_UP = 0.05  # of the steps
+LOG_ROWS = 200  # in a run, besides those of the validations
 
 
 class Task(Protocol):
@@ -70,34 +73,56 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.98), fused=True, capturable=on_cuda)
         self.step = Replay(self._step, device, capture=capture and self.world.size == 1)
 
-    def fit(self, run: Run) -> float:
-        """Goes on from where the run was last saved. Returns the best validation loss."""
-        schedule, world = self.schedule, self.world
+    def fit(self, run: Run, scores: Mapping[str, Callable[[Any], float]] | None = None) -> float:
+        """Goes on from where the run was last saved, and returns the best validation loss.
+
+        `scores` are measured on the model at each validation, for the log.
+        """
+        schedule, world, scores = self.schedule, self.world, scores or {}
         epochs = min(schedule.epochs, schedule.steps)
         ends = [schedule.steps * epoch // epochs for epoch in range(epochs + 1)]
-        done, best = self._resume(run)
-        with progress("training", schedule.steps, "steps", ends[done]) as advance:
+        done, best, rows = self._resume(run)
+        part = run.state.name.partition(".")[0]
+        log = open_log(run.state.parent, part, list(scores), rows) if world.leads else nullcontext(lambda row: None)
+        with log as write, progress("training", schedule.steps, "steps", ends[done]) as advance:
             for epoch in range(done, epochs):
-                steps, total = range(ends[epoch], ends[epoch + 1]), torch.zeros((), device=self.runtime.device)
-                torch.manual_seed(hash((schedule.seed, epoch, world.rank)))
-                random = np.random.default_rng([schedule.seed, epoch])
-                for step, batch in zip(steps, self.task.batches(steps, schedule.batch, random, world), strict=True):
-                    self.set_rates(step)
-                    total += self.step(*batch)[0]
-                    advance(1)
-                with torch.no_grad(), self.runtime.autocast():
-                    loss = self.task.validate(self.average)
-                if not math.isfinite(loss):
+                steps, total = range(ends[epoch], ends[epoch + 1]), 0.0
+                for stretch, loss in self._train_epoch(epoch, steps, advance):
+                    total += loss * len(stretch)
+                    row = {"step": stretch.stop, "epoch": epoch + 1, "learning_rate": float(self.rate)}
+                    row["train_loss"] = loss
+                    if stretch.stop == steps.stop:
+                        with torch.no_grad(), self.runtime.autocast():
+                            row["val_loss"] = self.task.validate(self.average)
+                            row |= {name: score(self.average) for name, score in scores.items()}
+                    write(row)
+                    rows.append(row)
+                if not math.isfinite(loss := rows[-1]["val_loss"]):
                     raise InputError(f"the loss is {loss} after step {steps.stop}; lower train.learning_rate")
                 if world.leads:
                     if loss < best:
                         self.task.save(self.average)
-                    self._save(run.state, {"identity": run.identity, "epochs": epoch + 1, "best": min(best, loss)})
+                    reached = {"identity": run.identity, "epochs": epoch + 1, "best": min(best, loss), "log": rows}
+                    self._save(run.state, reached)
                     kept = " (best, saved)" if loss < best else ""
-                    note(f"epoch {epoch + 1}/{epochs}: train {float(total) / len(steps):.4f}, val {loss:.4f}{kept}")
+                    note(f"epoch {epoch + 1}/{epochs}: train {total / len(steps):.4f}, val {loss:.4f}{kept}")
                 best = min(best, loss)
         world.wait()
         return best
+
+    def _train_epoch(self, epoch: int, steps: range, advance: Callable[[int], None]) -> Iterator[tuple[range, float]]:
+        """Yields stretches of steps with their mean loss. Reading the loss at every step would stall a GPU."""
+        schedule, length = self.schedule, math.ceil(self.schedule.steps / LOG_ROWS)
+        torch.manual_seed(hash((schedule.seed, epoch, self.world.rank)))
+        random = np.random.default_rng([schedule.seed, epoch])
+        first, total = steps.start, torch.zeros((), device=self.runtime.device)
+        for step, batch in zip(steps, self.task.batches(steps, schedule.batch, random, self.world), strict=True):
+            self.set_rates(step)
+            total += self.step(*batch)[0]
+            advance(1)
+            if (step + 1) % length == 0 or step == steps[-1]:
+                yield range(first, step + 1), float(total) / (step + 1 - first)
+                first, total = step + 1, total.zero_()
 
     def set_rates(self, step: int) -> None:
         """A linear warm-up, then half a cosine."""
@@ -126,9 +151,10 @@ class Trainer:
         tensors = {f"{part}/{key}": tensor.cpu() for part, named in parts.items() for key, tensor in named.items()}
         write_bytes(path, save(tensors, {"progress": json.dumps({"version": VERSION, **progress})}))
 
-    def _resume(self, run: Run) -> tuple[int, float]:
+    def _resume(self, run: Run) -> tuple[int, float, list[Row]]:
+        """The epochs done, the best validation loss and the log so far."""
         if not (path := run.state).exists():
-            return 0, math.inf
+            return 0, math.inf, []
         parts: dict[str, dict[str, Tensor]] = {}
         try:
             with safe_open(path, "pt") as file:
@@ -150,4 +176,4 @@ class Trainer:
             group["lr"] = self.rate  # loading made a copy
         if self.world.leads:
             note(f"resuming after epoch {saved['epochs']}")
-        return saved["epochs"], saved["best"]
+        return saved["epochs"], saved["best"], saved.get("log", [])
