@@ -62,11 +62,22 @@ class Chosen(_Frozen):
     """The sentence that was chosen for a graph, among the many that it could give."""
 
     text: str = Field(max_length=2000)
-    of: str = Field(
-        max_length=64
-    )  # a digest of the graph, the photo and the model; after any change, the text no longer holds
+    of: str = Field(max_length=64)  # a digest of the graph, the photo and the model, for which alone the text holds
     nodes: tuple[int, ...] = ()  # each word's
     scores: tuple[float, Probability] = (0, 0)  # the caption's score and confidence
+
+
+class Wording(_Frozen):
+    """The options of `caption` that also hold for a drawn graph. `Options` checks their values."""
+
+    avoid: tuple[str, ...] | str | None = None
+    people: str | None = None
+    subject: str | None = None
+    prefix: str | None = None
+    min_words: int | None = None
+    max_words: int | None = None
+    long: bool | None = None
+    alt_text: bool | None = None
 
 
 class Graph(_Frozen):
@@ -74,6 +85,7 @@ class Graph(_Frozen):
     objects: tuple[GraphObject, ...]
     relations: tuple[Relation, ...] = ()
     chosen: Chosen | None = None
+    options: Wording | None = None  # that it was said with
 
     @field_validator("relations", mode="before")
     @classmethod
@@ -155,10 +167,8 @@ class Graph(_Frozen):
         """One object or relation a line, for editing by hand."""
         content = self.to_dict()
         objects, relations = (",\n  ".join(map(json.dumps, content[key])) for key in ("objects", "relations"))
-        chosen = f',\n "chosen": {json.dumps(content["chosen"])}' if self.chosen else ""
-        return (
-            f'{{"version": {self.version},\n "objects": [\n  {objects}],\n "relations": [\n  {relations}]{chosen}}}\n'
-        )
+        more = "".join(f',\n "{key}": {json.dumps(content[key])}' for key in ("chosen", "options") if key in content)
+        return f'{{"version": {self.version},\n "objects": [\n  {objects}],\n "relations": [\n  {relations}]{more}}}\n'
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Graph:
@@ -187,6 +197,14 @@ def start_index(object_count: int, links: Iterable[tuple[int, int]]) -> int:
     """A caption starts from the first object that is nobody's object or, failing that, from the first."""
     targets = {target for _, target in links}
     return next((index for index in range(object_count) if index not in targets), 0)
+
+
+def wording_of(graphs: Iterable[Graph]) -> dict[str, Any]:
+    """The options that these graphs were saved with."""
+    first, *others = [(graph.options or Wording()).model_dump(exclude_none=True) for graph in graphs] or [{}]
+    if any(other != first for other in others):
+        raise InputError("the graphs have different `options`; say each from a file of its own")
+    return first
 
 
 def read_graphs(path: Path) -> list[Graph]:

@@ -34,7 +34,7 @@ def say(graph, prefix="", link="near"):
     )
 
 
-def suggestions(prefix=""):
+def suggestions(prefix="", subject=None):
     """They say "beside" where a drawn graph gives "near", as another beam would."""
     cup, spoon = ({"id": region["id"], "box": region["box"]} for region in REGIONS[:2])
     graphs = [
@@ -42,7 +42,7 @@ def suggestions(prefix=""):
         {"objects": [spoon, cup], "relations": [{"subject": "r2", "object": "r1"}]},
         {"objects": [cup | {"attributes": 1}, spoon], "relations": [{"subject": "r1", "object": "r2"}]},
     ]
-    return tuple(say(Graph.from_dict(graph), prefix, "beside") for graph in graphs)
+    return tuple(say(Graph.from_dict(graph).with_subject(subject), prefix, "beside") for graph in graphs)
 
 
 class FakeCaptioner:
@@ -50,6 +50,7 @@ class FakeCaptioner:
 
     def __init__(self):
         self.said, self.options, self.loads = [], [], 0
+        self.varies = False  # whether each seed adds captions of its own
         self.busy, self.free = threading.Event(), threading.Event()
         self.free.set()
 
@@ -71,7 +72,10 @@ class FakeCaptioner:
             self.said.append(graph)
             self.busy.set()
             assert self.free.wait(60)
-        captions = (say(graph, prefix),) if graph else suggestions(prefix)
+        subject = options.get("subject")
+        captions = (say(graph.with_subject(subject), prefix),) if graph else suggestions(prefix, subject)
+        if self.varies and not graph:
+            captions += suggestions(f"take {options['seed']}")[:2]
         return Result("upload", 160, 120, captions, Diversity(0.5, 0.75, 0.8, 0.1), ("<i>a guess</i>",))
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from diverse_asg.cli import caption, convert, download, evaluate, graph, learn
+from diverse_asg.cli import caption, check, convert, download, evaluate, graph, learn
 from diverse_asg.cli.memory import memory_shortage
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, printable
@@ -42,6 +42,7 @@ def _options(
 
 for command in (caption.caption, convert.convert, graph.graph, caption.serve, evaluate.score, learn.prepare):
     app.command()(command)
+app.command()(check.check)
 app.command()(download.download)
 app.add_typer(learn.train, name="train")
 app.add_typer(evaluate.evaluate, name="evaluate")

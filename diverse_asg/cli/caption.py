@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import os
-import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -23,6 +21,7 @@ from diverse_asg.cli.shared import (
     Precision,
     Seed,
     Verify,
+    find_sampler,
     load_captioner,
 )
 from diverse_asg.errors import InputError, require
@@ -32,14 +31,20 @@ from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, MAX_CAPTIONS
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
     from diverse_asg.graph import Graph
-    from samplers import Sampler
 
 
 def caption(
+    context: typer.Context,
     images: Annotated[list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are read recursively.")],
     n: Annotated[
         int | None,
-        Option("-n", "--count", min=1, max=MAX_CAPTIONS, help="Captions a photo.  [default: 10; 1 for coco-results]"),
+        Option(
+            "-n",
+            "--count",
+            min=1,
+            max=MAX_CAPTIONS,
+            help="Captions a photo.  [default: 10; 1 for --alt-text or coco-results]",
+        ),
     ] = None,
     seed: Seed = 0,
     diversity: Annotated[float, Option(min=0, max=1, help="From safest to most varied.")] = DEFAULT_DIVERSITY,
@@ -56,13 +61,14 @@ def caption(
     prefix: Annotated[str, Option(metavar="TEXT", help="Goes before each caption, such as a trigger word.")] = "",
     min_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
     max_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
-    long: Annotated[bool, Option("--long", help="Paragraphs of 30 to 80 words, in place of sentences.")] = False,
+    long: Annotated[bool, Option("--long", help="Paragraphs of up to 80 words, in place of sentences.")] = False,
+    alt_text: Annotated[bool, Option("--alt-text", help="One sentence of at most 125 characters.")] = False,
     graph: Annotated[Path | None, Option(metavar="FILE", help="Say each graph in this file; sample none.")] = None,
     verify: Verify = False,
     form: ResultFormat = None,
     ids: Ids = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Written as it goes; a rerun does the rest.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Start --output again, or replace .txt files.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start again; a person's captions are copied.")] = False,
     redo: Annotated[bool, Option("--redo", help="Caption these photos again, and keep all other entries.")] = False,
     model: Model = None,
     device: Device = "auto",
@@ -72,10 +78,10 @@ def caption(
     language_model: LanguageModel = None,
 ) -> None:
     """Caption photos."""
-    from diverse_asg.graph import read_graphs
-    from diverse_asg.output.destination import STANDARD_OUTPUT, Destination
+    from diverse_asg.graph import read_graphs, wording_of
     from diverse_asg.output.job import Job
     from diverse_asg.output.settings import RunSettings
+    from diverse_asg.output.target import STANDARD_OUTPUT, Target
     from diverse_asg.runtime.world import World
     from samplers import SamplerError
 
@@ -86,10 +92,10 @@ def caption(
     if redo and form != "txt" and output in (None, STANDARD_OUTPUT):
         raise typer.BadParameter("--redo needs the --output that holds the earlier results")
     check_ids(form, ids)
-    destination = Destination(form, output, overwrite, redo, ids)
+    target = Target(form, output, overwrite, redo, ids)
     try:
         options = Options(
-            n or destination.usual_count or Options.n,
+            n or (1 if alt_text else target.usual_count) or Options.n,
             seed,
             sampler,
             diversity,
@@ -103,14 +109,18 @@ def caption(
             min_words=min_words,
             max_words=max_words,
             long=long,
+            alt_text=alt_text,
         )
-        draw = _find_sampler(sampler)
+        draw = find_sampler(sampler)
     except (LookupError, InputError) as error:
         raise typer.BadParameter(str(error)) from None
     graphs, world = graph and read_graphs(graph), World.join()
+    if graphs:  # a flag goes before the options that the graph was saved with
+        saved = wording_of(graphs).items()
+        options = replace(options, **{key: value for key, value in saved if not _is_given(context, key)})
     if graphs and n not in (None, len(graphs)) and world.leads:
         note(f"note: a graph gives one caption, so -n {n} has no effect; for more, list several graphs in {graph}")
-    settings = RunSettings(options, _digest(graphs) if graphs else None, model, precision)
+    settings = RunSettings(asdict(options) | {"graph": _digest(graphs) if graphs else None}, model, precision)
     load = partial(
         load_captioner if graphs else partial(_load_whole, verify=verify),
         device=device,
@@ -121,7 +131,7 @@ def caption(
     )
     job = Job(load, asdict(options) | {"sampler": draw, "graph": graphs}, world)
     try:
-        all_done = job.run(images, destination, settings)
+        all_done = job.run(images, target, settings)
     except SamplerError as error:
         raise InputError(f"{sampler}: {error}") from None
     if not all_done:
@@ -156,15 +166,8 @@ def serve(
     run(load, port, browser, results)
 
 
-def _find_sampler(name: str) -> "str | Sampler":
-    """The pipeline imports no module by name, since the page's requests reach it too; so it is given the function."""
-    import samplers
-
-    if ":" not in name:
-        samplers.find(name)
-        return name
-    sys.path.append(os.getcwd())  # an installed command does not look there by itself
-    return samplers.find(name, may_import=True)
+def _is_given(context: typer.Context, name: str) -> bool:
+    return (source := context.get_parameter_source(name)) is not None and source.name != "DEFAULT"
 
 
 def _box(text: str | None) -> Any:

@@ -28,16 +28,20 @@ def convert(
     n: Annotated[
         int | None, Option("-n", "--count", min=1, help="Captions a photo.  [default: all; 1 for coco-results]")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist; a person's are copied.")] = False,
+    reviewed_only: Annotated[bool, Option("--reviewed-only", help="Only photos that a review has marked.")] = False,
 ) -> None:
     """Write results in another format, without loading a model."""
     from diverse_asg.output import convert as conversion
 
     check_ids(form, ids)
-    outcome = conversion.convert(results, output, format=form, ids=ids, n=n, overwrite=overwrite)
+    outcome = conversion.convert(
+        results, output, format=form, ids=ids, n=n, overwrite=overwrite, reviewed_only=reviewed_only
+    )
     for refusal in outcome.refused:
         note(f"error: {refusal}")
     left_out = f", {outcome.without_captions} left out for having no captions" if outcome.without_captions else ""
+    left_out += f", {outcome.unreviewed} left out as not reviewed" if outcome.unreviewed else ""
     note(f"{outcome.written} converted{left_out}, {len(outcome.refused)} failed")
     if outcome.refused or not outcome.written:
         raise typer.Exit(1)

@@ -85,10 +85,10 @@ def as_csv(tables: Sequence[Table]) -> str:
 
 
 def _csv_cells(row: Row, keys: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    from diverse_asg.output.formats import _inert
+    from diverse_asg.output.exports import inert_cell
 
     for key in keys:
-        yield key, _inert(row[key]) if isinstance(row.get(key), str) else row.get(key)
+        yield key, inert_cell(row[key]) if isinstance(row.get(key), str) else row.get(key)
         yield from zip((f"{key}_low", f"{key}_high"), row.get("intervals", {}).get(key, ()), strict=False)
         if estimate := row.get("difference", {}).get(key):
             yield f"{key}_difference", estimate["mean"]

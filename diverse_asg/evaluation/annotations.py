@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from diverse_asg.errors import InputError
-from diverse_asg.evaluation.matching import PhotoIndex, photo_id
+from diverse_asg.evaluation.matching import PhotoIndex
 from diverse_asg.io.files import read_json, read_lines
+from diverse_asg.output.coco_ids import photo_id
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.endings import ByEnding
+from diverse_asg.output.coco_ids import photo_id
 
 _SUFFIX = re.compile(r"\.[a-z][a-z0-9]+$", re.IGNORECASE)  # the id "v1.2" has none
 
@@ -42,12 +43,6 @@ class PhotoIndex:
             return keys
         number = _stem_id(name)
         return [number] if number in self._keys else self._by_number.get(number, [])
-
-
-def photo_id(value: object) -> str:
-    """7, 7.0, "7" and "007" are one id."""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    return (text.lstrip("0") or "0") if text.isdigit() else text
 
 
 def _stem_id(name: str) -> str:

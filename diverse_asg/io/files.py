@@ -50,14 +50,16 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def replacing(path: Path, copy_of: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path, copy_of: Path | None = None, locked: bool = False) -> Iterator[Path]:
     """Yield an empty scratch file that becomes `path` on success, so a kill or a rival run never leaves half a file.
 
     A file that is replaced keeps its permissions, and a new one gets the umask's. Either is as private as `copy_of`.
+    A `locked` file has no rival, so its scratch file has a fixed name, and the one that a kill left is cleared away.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f".{path.name if locked else uuid.uuid4().hex}.part")
     try:
+        scratch.unlink(missing_ok=True)
         mode = permissions.create(scratch, copy_of, in_place_of=path)
         yield scratch
         permissions.set_mode(scratch, mode)  # safetensors puts a file of its own there, which only we could read

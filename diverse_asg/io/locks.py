@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -22,9 +21,12 @@ BUSY = "another run is writing to it"
 NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
-def lock_file_of(output: Path) -> Path:
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """Locks a file under all of its names."""
     real = Path(os.path.realpath(output))
-    return real.with_name(f".{real.name}.lock")
+    with only_writer(real.with_name(f".{real.name}.lock"), output), _lock_content(real, output):
+        yield
 
 
 @contextmanager
@@ -52,14 +54,19 @@ def _note_no_locks(output: Path) -> None:
     log.warning("%s: its drive has no locks, so do not let two runs write to it at once", output)
 
 
-def lock_all_names(file: BinaryIO, output: Path) -> None:
+@contextmanager
+def _lock_content(real: Path, output: Path) -> Iterator[None]:
     """A hard link has a lock file of its own, so the file itself is locked too, where the system can."""
-    if sys.platform != "win32":
-        import fcntl
+    if sys.platform == "win32" or not real.exists():
+        yield
+        return
+    import fcntl
 
+    with real.open("r+b") as file:  # which refuses a read-only file, as a rename would not
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{output}: {BUSY}") from None
         except OSError:  # a network drive without locks
             pass
+        yield

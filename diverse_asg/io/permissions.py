@@ -32,6 +32,11 @@ def create(path: Path, copy_of: Path | None = None, in_place_of: Path | None = N
     return mode
 
 
+def narrow(path: Path, copy_of: Path) -> None:
+    """Make a file that is there already as private as its original."""
+    set_mode(path, stat.S_IMODE(path.stat().st_mode) & (copy_of.stat().st_mode | OWNER))
+
+
 def set_mode(path: Path, mode: int) -> None:
     with suppress(OSError):  # some network and FAT drives have no permissions
         path.chmod(mode)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def likely_paths(folder: Path, image: str, path: str | None) -> tuple[str, str]:
-    """Where the photo of a result in `folder` may be, the likelier first. Release 0.1 wrote no `path`."""
+    """Where the photo of a result in `folder` may be, the likelier first."""
     beside = os.path.join(folder, path or image)
     return (beside, image) if path else (image, beside)
 

@@ -12,17 +12,29 @@ from diverse_asg.io.files import read_json
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?([0-9]+)")
 
 
+def photo_id(value: object) -> str:
+    """7, 7.0, "7" and "007" are one id."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return (text.lstrip("0") or "0") if text.isdigit() else text
+
+
 class CocoIds:
     def __init__(self, annotations: Path | None) -> None:
-        self.annotations = annotations
+        self.annotations, self._owners = annotations, dict[int | str, str]()
         try:
             images = read_json(annotations)["images"] if annotations else []
-            self._by_number = {str(image["id"]): image["id"] for image in images}
+            self._by_number = {photo_id(image["id"]): image["id"] for image in images}
             self._by_name = ByEnding((image["file_name"], image["id"]) for image in images if "file_name" in image)
         except (KeyError, TypeError):
             raise InputError(
                 f"{annotations}: not a COCO annotation file, whose `images` have `id` and `file_name`"
             ) from None
+
+    def claim(self, image: str) -> None:
+        """Refuses a photo that has no id of its own."""
+        if (key := self.of(image)) in self._owners:
+            raise InputError(f"{image}: refused, because it would share the id {key} with {self._owners[key]}")
+        self._owners[key] = image
 
     def of(self, image: str) -> int | str:
         """By the photo's name in the annotations, or else by the number that is its name."""

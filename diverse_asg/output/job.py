@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
-from diverse_asg.io.folders import photos_in
+from diverse_asg.io.folders import Skipped, photos_in
 from diverse_asg.io.places import sha256_of
-from diverse_asg.output.destination import Destination
-from diverse_asg.output.records import Entry
-from diverse_asg.output.settings import RunSettings, Used
-from diverse_asg.output.sinks import Sink
+from diverse_asg.output.destination import open_output
+from diverse_asg.output.entries import Placed, with_checksums
+from diverse_asg.output.settings import LoadedModel, RunSettings
+from diverse_asg.output.target import Target
 from diverse_asg.photo import load_photo
 from diverse_asg.result import Result
 from diverse_asg.runtime.world import World
@@ -26,17 +27,16 @@ from diverse_asg.runtime.world import World
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
 
-Outcome = tuple[Result, Used] | InputError
+Outcome = tuple[Result, LoadedModel] | InputError
 
 
 class Job:
     """`load` is called only once a readable photo needs it, so that bad input and finished runs answer at once."""
 
     def __init__(self, load: Callable[[Path | None], Captioner], options: dict[str, Any], world: World) -> None:
-        self.load, self.options, self.world = load, options, world
-        self.captioned = self.failed = 0
+        self.load, self.options, self.world, self.failed = load, options, world, 0
 
-    def run(self, arguments: Sequence[str], destination: Destination, settings: RunSettings) -> bool:
+    def run(self, arguments: Sequence[str], target: Target, settings: RunSettings) -> bool:
         """Whether every photo was done."""
         started = time.monotonic()
         if not self.world.leads:
@@ -47,29 +47,21 @@ class Job:
         if not images:
             self.world.gather(([], None))
             return False
-        with destination.open(arguments) as sink:
-            settings.resume(sink.earlier, destination.path)
-            remaining = sink.remaining(images)
-            todo = [image for image in remaining if isinstance(image, str)]
-            for refusal in (entry for entry in remaining if isinstance(entry, InputError)):
-                self._fail(refusal)
+        shows_notes = target.path is None and target.format == "table" and sys.stdout.isatty()
+        with open_output(target, arguments, self._fail) as output:
+            todo = output.remaining(images, settings)
             with progress("captioning", len(images), "photos", len(images) - len(todo)) as advance:
-                for outcome in self._results(todo, settings.model):
-                    self._write(sink, outcome, settings, tell_notes=not destination.shows_notes)
-                    advance(1)
-            sink.finish(settings.asked)
-        if (kept := len(images) - len(remaining)) or len(images) > 1:
-            done_before = f", {kept} already done (--redo captions them again)" if kept else ""
-            note(
-                f"{self.captioned} captioned{done_before}, {self.failed} failed, in {time.monotonic() - started:.0f} s"
-            )
+                captioned = output.add(self._entries(todo, settings, advance, tell_notes=not shows_notes))
+        if output.done_before or len(images) > 1:
+            before = f", {output.done_before} already done (--redo captions them again)" * bool(output.done_before)
+            note(f"{captioned} captioned{before}, {self.failed} failed, in {time.monotonic() - started:.0f} s")
         return not self.failed
 
     def _find(self, arguments: Sequence[str]) -> list[str]:
-        images, raw = list[str](), list[Path]()
+        images, skipped = list[str](), Skipped()
         for argument in arguments:
             if os.path.isdir(argument):
-                found = [str(path) for path in photos_in(Path(argument), self._fail, raw.append)]
+                found = [str(path) for path in photos_in(Path(argument), self._fail, skipped)]
                 images += found
                 if not found:
                     self._fail(InputError(f"{argument}: no photos in this folder"))
@@ -77,9 +69,22 @@ class Job:
                 images.append(argument)
             else:
                 self._fail(InputError(f"{argument}: no such file or folder"))
-        if raw:
-            note(f"note: {len(raw)} camera raw files were passed over; export them as JPEG or TIFF to caption them")
+        skipped.report()
         return images
+
+    def _entries(
+        self, todo: list[str], settings: RunSettings, advance: Callable[[int], None], tell_notes: bool
+    ) -> Iterator[Placed]:
+        for outcome in self._results(todo, settings.model):
+            if isinstance(outcome, InputError):
+                self._fail(outcome)
+            else:
+                result, loaded = outcome
+                entry = result.to_dict() | {"settings": settings.of_result(loaded)}
+                yield with_checksums(entry, from_model=True), result.image
+                for text in result.notes if tell_notes else ():
+                    note(f"note: {result.image}: {text}")
+            advance(1)
 
     def _results(self, todo: list[str], model: Path | None) -> Iterator[Outcome]:
         """In the order of `todo`. All processes follow the arguments of the first, which has read the output."""
@@ -105,23 +110,10 @@ class Job:
                 yield error
                 continue
             captioner = self.load(model)
-            used = Used(captioner.choice.digest, captioner.vision.runtime.precision)
+            loaded = LoadedModel.of(captioner)
             for outcome in captioner.caption_many(chain([photo], coming), **self.options):
                 sha256 = digests.popleft()
-                yield outcome if isinstance(outcome, InputError) else (replace(outcome, sha256=sha256), used)
-
-    def _write(self, sink: Sink, outcome: Outcome, settings: RunSettings, tell_notes: bool) -> None:
-        if isinstance(outcome, InputError):
-            return self._fail(outcome)
-        result, used = outcome
-        recorded = settings.record(used, sink.precisions)
-        try:
-            sink.write(Entry(result, recorded, result.image))
-        except InputError as error:
-            return self._fail(error)
-        self.captioned += 1
-        for text in result.notes if tell_notes else ():
-            note(f"note: {result.image}: {text}")
+                yield outcome if isinstance(outcome, InputError) else (replace(outcome, sha256=sha256), loaded)
 
     def _fail(self, error: InputError) -> None:
         self.failed += 1

@@ -43,25 +43,29 @@ def describe_confidence(caption: Caption) -> str:
     return "" if caption.confidence is None else f"{caption.confidence:.0%}"
 
 
-def section(result: Result) -> str:
+def section(result: Result, thumbnail: str) -> str:
     captions = "".join(f'<li tabindex="0">{_words(c)}{_remarks(c)}{_drawing(c, result)}</li>' for c in result.captions)
     summary = describe_diversity(result.diversity) if result.captions else "This photo has no captions."
     notes = "".join(f"<p>{escape(note)}</p>" for note in (summary, *result.notes))
     return (
-        f'<section><h2>{escape(printable(result.image))}</h2><div class="photo">{_thumbnail(result)}'
+        f'<section><h2>{escape(printable(result.image))}</h2><div class="photo">{_picture(result, thumbnail)}'
         f"<div>{captions and f'<ol>{captions}</ol>'}{notes}</div></div></section>\n"
     )
 
 
-def _thumbnail(result: Result) -> str:
+def thumbnail_of(image: str) -> str:
+    """A JPEG in base64, or nothing for a photo that is gone."""
     try:
-        thumbnail = base64.b64encode(load_photo(result.image).preview(THUMBNAIL)).decode()
-    except InputError:  # moved since it was captioned
-        thumbnail = ""
+        return base64.b64encode(load_photo(image).preview(THUMBNAIL)).decode()
+    except InputError:
+        return ""
+
+
+def _picture(result: Result, thumbnail: str) -> str:
     description = result.captions[0].text if result.captions else printable(result.image)
     return (
         f'<img loading="lazy" width="{result.width}" height="{result.height}" alt="{escape(description)}" '
-        f'src="data:image/jpeg;base64,{thumbnail}">'
+        f'src="data:image/jpeg;base64,{escape(thumbnail)}">'
     )
 
 

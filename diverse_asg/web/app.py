@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import printable
 from diverse_asg.web.caption_routes import caption_routes
-from diverse_asg.web.results_file import Conflict, ResultsFile
+from diverse_asg.web.review import Conflict, Review
 from diverse_asg.web.review_routes import review_routes
 from diverse_asg.web.studio import Studio
 
@@ -40,7 +40,7 @@ def create_review_app(results: Path, load: Callable[[], Captioner]) -> FastAPI:
     """`load` is called when the first caption is asked for, which a review may never do."""
     studio = Studio(cache(load))
     app = _app(studio, reviews=True)
-    app.include_router(review_routes(ResultsFile(results), studio))
+    app.include_router(review_routes(Review(results), studio))
     return app
 
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 from fastapi import APIRouter, Request, Response
 
 from diverse_asg.errors import InputError
-from diverse_asg.graph import Graph
+from diverse_asg.graph import Graph, Wording, wording_of
 from diverse_asg.options import DEFAULT_SAMPLER, Options
 from diverse_asg.photo import load_photo
 from diverse_asg.web.bodies import Body, chunks, json_body
@@ -17,31 +17,24 @@ from diverse_asg.web.studio import Studio
 MAX_PHOTO_BYTES = 50_000_000
 
 
-class Wording(Body):
-    """The options that also hold for a drawn graph."""
-
-    avoid: list[str] | str = ""
-    people: str = Options.people
-    subject: str | None = None
-    prefix: str = ""
-    min_words: int | None = None
-    max_words: int | None = None
-    long: bool = False
-
-    def options(self) -> dict[str, Any]:
-        """Checked here, so that a mistake does not wait for the model."""
-        given = self.model_dump(exclude_unset=True)
-        Options(**given)
-        return given
+class SayRequest(Wording, Body):
+    """Beside the graph."""
 
 
-class CaptionRequest(Wording):
+class CaptionRequest(Wording, Body):
     n: int = Options.n
     seed: int = Options.seed
     sampler: str = DEFAULT_SAMPLER
     diversity: float = Options.diversity
     detail: str = Options.detail
     focus: tuple[float, float, float, float] | None = None
+
+
+def _checked(request: Wording) -> dict[str, Any]:
+    """Here, so that a mistake does not wait for the model."""
+    given = request.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    Options(**given)
+    return given
 
 
 def caption_routes(studio: Studio) -> APIRouter:
@@ -64,7 +57,7 @@ def caption_routes(studio: Studio) -> APIRouter:
     @routes.post("/photos/{photo}/captions")
     async def captions(photo: str, request: Request) -> dict[str, Any]:
         """The body may give options. Answers with a result."""
-        options = CaptionRequest.of(await json_body(request)).options()
+        options = _checked(CaptionRequest.of(await json_body(request)))
         return (await studio.caption(request, photo, **options)).to_dict()
 
     @routes.post("/photos/{photo}/say")
@@ -74,7 +67,8 @@ def caption_routes(studio: Studio) -> APIRouter:
         if not (isinstance(content, dict) and "graph" in content):
             content = {"graph": content}
         graph = Graph.from_dict(content.pop("graph"))
-        result = await studio.caption(request, photo, graph=graph, **Wording.of(content).options())
+        options = _checked(SayRequest.of(wording_of([graph]) | content))
+        result = await studio.caption(request, photo, graph=graph, **options)
         return result.captions[0].to_dict()
 
     @routes.post("/graphs")

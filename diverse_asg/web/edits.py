@@ -12,10 +12,11 @@ from pydantic import Field, model_validator
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.diversity import BEST, div_n
+from diverse_asg.output.entries import Entry, retyped, whole_picture, with_captions, with_checksums
 from diverse_asg.result import Caption
 from diverse_asg.text import tokenize
 from diverse_asg.web.bodies import Body
-from diverse_asg.web.lines import Entry, Line
+from diverse_asg.web.review import Line
 
 _GAP = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
@@ -50,8 +51,8 @@ class Search(Body):
         before, after = (self.whole_words and bool(re.match(r"\w", end)) for end in (text[0], text[-1]))
         return re.compile(r"\b" * before + re.escape(text) + r"\b" * after, 0 if self.match_case else re.IGNORECASE)
 
-    def matches(self, lines: dict[int, Line]) -> dict[int, int]:
-        """The number of captions that match, for each line that has any."""
+    def matches(self, lines: dict[str, Line]) -> dict[str, int]:
+        """The number of captions that match, for each photo that has any."""
         search = self.pattern.search
         return {n: count for n, line in lines.items() if (count := sum(bool(search(text)) for text in line.texts))}
 
@@ -68,7 +69,7 @@ class Replacement(Search):
             elif one_line(new):
                 slots.append(Slot(was=position, text=new))
         changes = len(slots) < len(line.texts) or any(slot.text for slot in slots)
-        return rearranged(line, slots) if changes else None
+        return rearranged(line.entry, line.confidence, slots) if changes else None
 
 
 def one_line(text: str) -> str:
@@ -76,16 +77,14 @@ def one_line(text: str) -> str:
 
 
 def typed(text: str, entry: Entry) -> Caption:
-    """Every caption has a graph; that of typed words is the whole picture."""
-    scene = {"id": "scene", "box": [0, 0, entry["width"], entry["height"]]}
-    return Caption(text, 0.0, Graph.from_dict({"objects": [scene]}), edited=True)
+    return Caption(text, 0.0, Graph.from_dict(whole_picture(entry)), edited=True)
 
 
-def rearranged(line: Line, slots: Sequence[Slot]) -> Entry:
-    entry = line.entry
-    old, entry["captions"] = entry["captions"], [_filled(slot, entry) for slot in slots]
-    if entry["captions"] != old and line.confidence is not None:
-        entry["model_confidence"] = line.confidence  # keeps the photo's place in the order of the review
+def rearranged(entry: Entry, confidence: float | None, slots: Sequence[Slot]) -> Entry:
+    old = entry["captions"]
+    entry = with_checksums(with_captions(entry, [_filled(slot, entry) for slot in slots]), from_model=False)
+    if entry["captions"] != old and confidence is not None:
+        entry["model_confidence"] = confidence  # keeps the photo's place in the order of the review
     before, after = (sorted(caption["text"] for caption in listed[:BEST]) for listed in (old, entry["captions"]))
     if before != after and isinstance(entry.get("diversity"), dict):
         entry["diversity"] |= _diversity(after)
@@ -96,16 +95,11 @@ def _filled(slot: Slot, entry: Entry) -> dict[str, Any]:
     if slot.was is not None and slot.was >= len(entry["captions"]):
         raise InputError(f"was is {slot.was}, but the photo has {len(entry['captions'])} captions, counted from 0")
     old = {} if slot.was is None else entry["captions"][slot.was]
-    unrated = {key: value for key, value in old.items() if key != "confidence"}
     if slot.caption:
-        return unrated | slot.caption.to_dict() | ({"edited": True} if old else {})
+        return (retyped(old, "") if old else {}) | slot.caption.to_dict()
     if slot.text is None or (text := one_line(slot.text)) == old.get("text"):
         return old
-    if not old:
-        return typed(text, entry).to_dict()
-    if isinstance(graph := old.get("graph"), dict):
-        unrated["graph"] = {key: value for key, value in graph.items() if key != "chosen"}
-    return unrated | {"text": text, "alignment": [], "edited": True}
+    return retyped(old, text) if old else typed(text, entry).to_dict()
 
 
 def _diversity(texts: Sequence[str]) -> dict[str, float | None]:

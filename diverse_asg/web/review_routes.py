@@ -1,4 +1,4 @@
-"""The routes of a review. A photo goes by the number of its line, so no request names a path."""
+"""The routes of a review. A photo goes by its id, so no request names a path."""
 
 from __future__ import annotations
 
@@ -6,24 +6,26 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
 from pydantic import Field, TypeAdapter, ValidationError
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_GRAPHS
 from diverse_asg.io.console import printable
 from diverse_asg.io.places import likely_paths, sha256_of
+from diverse_asg.output.entries import Entry
 from diverse_asg.photo import Photo, load_photo
 from diverse_asg.result import Caption
 from diverse_asg.web.bodies import Body, json_body
 from diverse_asg.web.edits import Replacement, Search, Slot, rearranged, typed
-from diverse_asg.web.lines import Entry, Line
-from diverse_asg.web.results_file import Conflict, ResultsFile
+from diverse_asg.web.history import Direction
+from diverse_asg.web.review import Conflict, Line, Review
 from diverse_asg.web.studio import PREVIEW_SIDE, Studio
 
 Json = Annotated[Any, Depends(json_body)]
+Tab = Annotated[str, Header(alias="X-Tab", max_length=64)]  # each has an undo history of its own
 _CAPTION = TypeAdapter(Caption)
 
 
@@ -33,33 +35,33 @@ class Change(Body):
     reviewed: bool = True
 
 
-def review_routes(results: ResultsFile, studio: Studio) -> APIRouter:
-    routes, folder = APIRouter(prefix="/api/review"), results.real.parent
+def review_routes(review: Review, studio: Studio) -> APIRouter:
+    routes, folder = APIRouter(prefix="/api/review"), review.store.real.parent
 
-    def line_at(number: int) -> Line:
-        if number not in results.lines:
-            raise HTTPException(404, f"{printable(str(results.path))} has no result on line {number}")
-        return results.lines[number]
+    def line_of(key: str) -> Line:
+        if key not in review.lines:
+            raise HTTPException(404, f"this photo is no longer in {printable(str(review.path))}")
+        return review.lines[key]
 
-    def answer(**content: Any) -> Response:
+    def answer(tab: str, **content: Any) -> Response:
         """In ASCII, since a file's name may hold bytes that are no UTF-8."""
-        history = {"can_undo": bool(results.past), "can_redo": bool(results.future)}
+        history = {f"can_{way}": bool(review.history.last(way, tab)) for way in get_args(Direction)}
         return Response(json.dumps(content | history), media_type="application/json")
 
     @routes.get("")
-    def photos() -> Response:
+    def photos(tab: Tab = "") -> Response:
         """Reads the file again, and lists its photos, the least certain first."""
-        results.read()
-        ranked = sorted(results.lines.items(), key=lambda item: (item[1].confidence is None, item[1].confidence))
-        return answer(file=printable(results.path.name), photos=[_listed(*item) for item in ranked])
+        review.read()
+        ranked = sorted(review.lines.items(), key=lambda item: (item[1].confidence is None, item[1].confidence))
+        return answer(tab, file=printable(review.path.name), photos=[_listed(*item) for item in ranked])
 
-    @routes.get("/photos/{number}")
-    def photo(number: int) -> Response:
-        line = line_at(number)
-        entry = line.entry
-        _, doubt = _whereabouts(entry, folder)
+    @routes.get("/photos/{key}")
+    def photo(key: str, tab: Tab = "") -> Response:
+        line = line_of(key)
+        entry, doubt = _sized(line.entry, folder), _whereabouts(line.entry, folder)[1]
         return answer(
-            **_listed(number, line),
+            tab,
+            **_listed(key, line),
             revision=line.revision,
             width=entry["width"],
             height=entry["height"],
@@ -68,65 +70,73 @@ def review_routes(results: ResultsFile, studio: Studio) -> APIRouter:
             settings=entry.get("settings"),
         )
 
-    @routes.get("/photos/{number}/preview")
-    def preview(number: int) -> Response:
-        return Response(_load(line_at(number).entry, folder).preview(PREVIEW_SIDE), media_type="image/jpeg")
+    @routes.get("/photos/{key}/preview")
+    def preview(key: str) -> Response:
+        return Response(_load(line_of(key).entry, folder).preview(PREVIEW_SIDE), media_type="image/jpeg")
 
-    @routes.post("/photos/{number}/see")
-    async def see(number: int, request: Request, _: Json) -> dict[str, Any]:
+    @routes.post("/photos/{key}/see")
+    async def see(key: str, request: Request, _: Json) -> dict[str, Any]:
         """Answers as an upload of this photo would."""
-        entry = line_at(number).entry
+        entry = line_of(key).entry
         return await studio.see(request, lambda: _load(entry, folder))
 
-    @routes.post("/photos/{number}")
-    def change(number: int, content: Json) -> Response:
+    @routes.post("/photos/{key}")
+    def change(key: str, content: Json, tab: Tab = "") -> Response:
         asked = Change.of(content)
 
-        def edit(lines: dict[int, Line]) -> Iterator[tuple[int, Entry]]:
-            if number not in lines or lines[number].revision != asked.revision:
-                raise Conflict(f"{results.path}: line {number} has changed since the page read it")
-            yield number, rearranged(lines[number], asked.captions) | {"reviewed": asked.reviewed}
+        def edit(lines: dict[str, Line]) -> Iterator[tuple[str, Entry]]:
+            if key not in lines:
+                raise Conflict(f"this photo is no longer in {review.path}")
+            if lines[key].revision != asked.revision:
+                raise Conflict(f"the captions of {lines[key].image} have been changed elsewhere")
+            entry = _sized(lines[key].entry, folder)
+            yield key, rearranged(entry, lines[key].confidence, asked.captions) | {"reviewed": asked.reviewed}
 
-        written = results.change(edit)
-        return answer(revision=written[number].revision if written else asked.revision)
+        written = review.change(edit, tab)
+        return answer(tab, revision=written[key].revision if written else asked.revision)
 
     @routes.post("/search")
-    def search(content: Json) -> Response:
-        matches = Search.of(content).matches(results.lines)
-        return answer(lines=list(matches), captions=sum(matches.values()))
+    def search(content: Json, tab: Tab = "") -> Response:
+        matches = Search.of(content).matches(review.lines)
+        return answer(tab, ids=list(matches), captions=sum(matches.values()))
 
     @routes.post("/replace")
-    def replace(content: Json) -> Response:
+    def replace(content: Json, tab: Tab = "") -> Response:
         asked = Replacement.of(content)
 
-        def edit(lines: dict[int, Line]) -> Iterator[tuple[int, Entry]]:
-            return ((number, entry) for number in asked.matches(lines) if (entry := asked.applied(lines[number])))
+        def edit(lines: dict[str, Line]) -> Iterator[tuple[str, Entry]]:
+            return ((key, entry) for key in asked.matches(lines) if (entry := asked.applied(lines[key])))
 
-        return answer(lines=list(results.change(edit)))
+        return answer(tab, ids=list(review.change(edit, tab)))
 
     @routes.post("/undo")
-    def undo() -> Response:
-        return answer(lines=results.undo())
+    def undo(tab: Tab = "") -> Response:
+        return answer(tab, ids=review.travel("undo", tab))
 
     @routes.post("/redo")
-    def redo() -> Response:
-        return answer(lines=results.redo())
+    def redo(tab: Tab = "") -> Response:
+        return answer(tab, ids=review.travel("redo", tab))
 
     return routes
 
 
-def _listed(number: int, line: Line) -> dict[str, Any]:
-    return {"line": number, "name": printable(line.image), "confidence": line.confidence, "reviewed": line.reviewed}
+def _listed(key: str, line: Line) -> dict[str, Any]:
+    return {"id": key, "name": printable(line.image), "confidence": line.confidence, "reviewed": line.reviewed}
+
+
+def _sized(entry: Entry, folder: Path) -> Entry:
+    """A line that was written by hand may lack the photo's size."""
+    if entry.get("width") and entry.get("height"):
+        return entry
+    return entry | {"width": (photo := _load(entry, folder)).width, "height": photo.height}
 
 
 def _shown(caption: dict[str, Any], entry: Entry) -> dict[str, Any]:
-    """Someone who edits the file by hand leaves out the graph, or leaves the alignment of the old words."""
+    """A caption that was written by hand lacks a graph."""
     try:
-        whole = _CAPTION.validate_python(caption).to_dict()
+        return _CAPTION.validate_python(caption).to_dict()
     except ValidationError:
         return typed(caption["text"], entry).to_dict()
-    aligned = "".join(word["word"] for word in whole["alignment"])
-    return whole if aligned.replace(" ", "") == whole["text"].replace(" ", "") else whole | {"alignment": []}
 
 
 def _whereabouts(entry: Entry, folder: Path) -> tuple[str | None, str | None]:

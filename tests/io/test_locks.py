@@ -5,7 +5,7 @@ import os
 import pytest
 
 from diverse_asg import InputError
-from diverse_asg.io.locks import lock_file_of, only_writer
+from diverse_asg.io.locks import locked
 
 fcntl = pytest.importorskip("fcntl")
 
@@ -18,17 +18,17 @@ def fail_locks(monkeypatch, number):
 
 
 def test_a_second_writer_is_refused(tmp_path):
-    lock_file = lock_file_of(output := tmp_path / "out.jsonl")
-    with only_writer(lock_file, output), pytest.raises(InputError, match="another run"), only_writer(lock_file, output):
+    output = tmp_path / "out.jsonl"
+    with locked(output), pytest.raises(InputError, match="another run"), locked(output):
         pass
     assert not list(tmp_path.iterdir())
 
 
 def test_the_lock_file_gets_the_umask(tmp_path):
-    lock_file, before = lock_file_of(output := tmp_path / "out.jsonl"), os.umask(0o002)
+    output, before = tmp_path / "out.jsonl", os.umask(0o002)
     try:
-        with only_writer(lock_file, output):
-            assert lock_file.stat().st_mode & 0o777 == 0o664
+        with locked(output):
+            assert (tmp_path / ".out.jsonl.lock").stat().st_mode & 0o777 == 0o664
     finally:
         os.umask(before)
 
@@ -39,10 +39,10 @@ def test_results_are_written_on_a_drive_without_locks(caption, photo, tmp_path, 
     fail_locks(monkeypatch, number)
     caption(photo, "--output", output := tmp_path / "out.jsonl")
     assert json.loads(output.read_text())["captions"]
-    assert not lock_file_of(output).exists()
+    assert not (tmp_path / ".out.jsonl.lock").exists()
 
 
 def test_another_fault_of_the_drive_is_not_hidden(tmp_path, monkeypatch):
     fail_locks(monkeypatch, errno.EIO)
-    with pytest.raises(OSError, match="Input/output"), only_writer(tmp_path / "lock", tmp_path):
+    with pytest.raises(OSError, match="Input/output"), locked(tmp_path / "out.jsonl"):
         pass

@@ -1,5 +1,6 @@
 """`caption` with a stand-in for the model, so that many runs over the real writers stay quick."""
 
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,7 +32,13 @@ class Machine:
         runtime = SimpleNamespace(precision=self.precision if precision == "auto" else precision)
         choice = self.choose(FAST if self.offline else model)
         vision = SimpleNamespace(runtime=runtime)
-        return SimpleNamespace(choice=choice, vision=vision, classifier=None, caption_many=self.caption_many)
+        parts = {"classifier": None, "caption_many": self.caption_many, "check": self.check}
+        return SimpleNamespace(choice=choice, vision=vision, **parts)
+
+    def check(self, photo, texts):
+        """Believes a caption that names the photo's colour."""
+        self.seen.append(photo.name)
+        return [0.9 if str(photo.image.getpixel((0, 0))[0]) in text.split() else len(text) / 100 for text in texts]
 
     def caption_many(self, images, **options):
         self.options = options
@@ -63,8 +70,15 @@ def paint():
 def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr("diverse_asg.cli.caption.load_captioner", machine.load)
+    monkeypatch.setattr("diverse_asg.cli.check.load_captioner", machine.load)
     monkeypatch.setattr(settings, "choose_model", machine.choose)
     return machine
+
+
+@pytest.fixture
+def release(run):
+    """Copies in what that release wrote with `caption photos -n 2`. A full disk stopped the `killed` in c.png."""
+    return lambda name: shutil.copytree(Path(__file__).parent / "releases" / name, ".", dirs_exist_ok=True)
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
-import csv
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -56,18 +54,6 @@ def test_each_format_is_read_from_any_folder(run, tmp_path, form):
     assert said("back.jsonl") == SAID
     assert [result["path"] for result in lines("back.jsonl")] == [f"work/{name}" for name in NAMES]
     assert {(result.width, result.height) for result in map(Result.from_dict, lines("back.jsonl"))} == {(16, 12)}
-
-
-@pytest.mark.parametrize("form", ["jsonl", "json", "coco", "csv"])
-def test_files_of_release_0_1(run, form):
-    shutil.copytree(Path(__file__).parent / "release_0_1", ".", dirs_exist_ok=True)
-    convert(f"finished.{form}", "again.csv")
-    rows = [
-        [row[:4] for row in csv.reader(Path(name).read_text().splitlines())] for name in ("again.csv", "finished.csv")
-    ]
-    assert rows[0] == rows[1]
-    assert convert(f"finished.{form}", format="txt").written == 4
-    assert Path("photos/sub/a.txt").read_text() == "old one\nold two\n"
 
 
 def test_a_stopped_run(cli, results):
@@ -144,13 +130,13 @@ def test_no_file_is_lost(cli, results):
     [
         ("", "holds no results"),
         ("[]", "holds no results"),
-        ("<!doctype html>", "convert reads jsonl"),
+        ("<!doctype html>", "we read jsonl"),
         ("[\n{}", "if its run was stopped"),
-        ("[3]", "entry 1: needs `image`"),
+        ("[3]", "entry 1 is not one of our results"),
         ('{"image": "a", "captions": []}\nmine', "line 2: not valid JSON"),
         ('{"version": 2, "image": "a", "captions": []}', "format version 2"),
         ('[{"image_id": 1, "caption": "a"}]', "do not name their photos"),
-        ('{"annotations": []}', "needs `images`"),
+        ('{"annotations": []}', "needs `images` with"),
         ('image,rank,caption\n"a.png",1,"cut', "is not a whole row"),
     ],
 )

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from diverse_asg.output.destination import Destination
+from diverse_asg.output.destination import open_output
+from diverse_asg.output.target import Target
 
 FORMATS = ["jsonl", "json", "coco", "csv", "html", "table", "txt"]
 
@@ -35,7 +36,8 @@ def test_overwriting_leaves_only_the_new(run, form):
     ("form", "link"), [("jsonl", os.symlink), ("csv", os.symlink), ("txt", os.symlink), ("csv", os.link)]
 )
 def test_a_second_run_through_a_link_is_refused(run, form, link):
-    with Destination(form, Path("out"), overwrite=False).open(["photos"]):
+    run("photos/sub", form, "out")
+    with open_output(Target(form, Path("out")), ["photos"], pytest.fail):
         link("out", "link")
         assert run("photos", form, "link").err == "error: link: another run is writing to it\n"
 

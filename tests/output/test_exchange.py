@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
+import pillow_heif
 import pytest
+from PIL import Image
 from pycocotools.coco import COCO
 
 from diverse_asg.output.convert import convert
@@ -19,8 +22,8 @@ def load(tmp_path, monkeypatch):
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)  # or it reports each load to its makers
 
-    def load(folder):
-        rows = datasets.load_dataset("imagefolder", data_dir=folder, cache_dir=str(tmp_path / "cache"))["train"]
+    def load(folder=None, split="train", **files):
+        rows = datasets.load_dataset("imagefolder", data_dir=folder, cache_dir=str(tmp_path / "cache"), **files)[split]
         return sorted((row["image"].getpixel((0, 0))[0], row["text"], row["captions"]) for row in rows)
 
     return load
@@ -44,6 +47,33 @@ def test_datasets_loads_a_copy_of_the_photos_without_the_dropped_one(run, load):
     shutil.copytree("photos", "set")
     convert("out/results.jsonl", "set/metadata.jsonl")
     assert load("set") == expected(40, 80, 120)
+
+
+@pytest.mark.parametrize("name", ["steam train.png", "test/d.png", "my-val-2/d.png", "train/test/d.png"])
+def test_where_datasets_would_see_splits_the_printed_call_gets_every_caption(run, load, paint, name):
+    paint(f"photos/{name}", 7)
+    os.rename("photos", "set [1]")
+    [call] = re.findall(
+        r'load_dataset\("imagefolder", data_files=\'(.*)\'\)', run("set [1]", "imagefolder", "set [1]").err
+    )
+    assert load(data_files=call) == expected(0, 7, 40, 80, 120)
+
+
+def test_each_splits_folder_gets_its_own_metadata(run, load, paint):
+    for red, name in enumerate(("train/a.png", "train/sub/a test.png", "test/c.png")):
+        paint(f"set/{name}", red)
+    assert "note" not in run("set", "imagefolder", "set").err
+    assert (load("set"), load("set", "test")) == (expected(0, 1), expected(2))
+    Path("set/test/metadata.jsonl").write_text("mine")
+    paint("set/test/d.png", 3)
+    assert "test/metadata.jsonl: is not as we wrote it" in run("set", "imagefolder", "set").err
+    run("set", "imagefolder", "set", "--overwrite")
+    assert (load("set", "test"), Path("set/test/metadata.jsonl.replaced").read_text()) == (expected(2, 3), "mine")
+
+
+def test_a_photo_that_datasets_cannot_open_is_named(run):
+    pillow_heif.from_pillow(Image.new("RGB", (16, 16))).save("photos/d.heic")
+    assert "d.heic: `datasets` cannot open HEIC" in run("photos", "imagefolder", "photos").err
 
 
 def test_photos_outside_the_folder_get_one_note(run):

@@ -18,10 +18,19 @@ def test_the_users_words_reach_the_captioner_and_bind_a_rerun(run, machine):
     assert "subject was Rex, now None" in run("photos", "jsonl", "out").err
 
 
-@pytest.mark.parametrize("options", [("--avoid", "@moods"), ("--min-words", 9, "--max-words", 3), ("--ids", "a.json")])
+@pytest.mark.parametrize(
+    "options",
+    [("--avoid", "@moods"), ("--min-words", 9, "--max-words", 3), ("--ids", "a.json"), ("--long", "--alt-text")],
+)
 def test_wrong_usage(run, options):
     outcome = run("photos", "jsonl", None, *options)
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+
+
+def test_alt_text_is_one_caption_and_binds_a_rerun(run, cli, machine):
+    cli("caption", "photos", "--alt-text", "-o", "out.jsonl")
+    assert (machine.options["alt_text"], machine.options["n"]) == (True, 1)
+    assert "alt_text was True, now False" in cli("caption", "photos", "-n", 1, "-o", "out.jsonl").err
 
 
 def test_a_sampler_is_imported_from_the_working_folder_and_recorded_by_name(run, machine, monkeypatch):

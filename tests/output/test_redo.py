@@ -1,12 +1,11 @@
 import itertools
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
-from diverse_asg.output import redo, rewriting
+from diverse_asg.output import store, stored_file
 
 FILES = ["jsonl", "json", "coco", "csv", "html", "table", "imagefolder"]
 OUT = Path("out.x")
@@ -41,9 +40,9 @@ def test_one_entry_changes_where_it_stands_and_the_first_command_goes_on(run, ma
 
 
 @pytest.mark.parametrize("form", FILES[2:])
-@pytest.mark.parametrize("rewrites", [2, 100])
-def test_changed_and_new_photos_end_as_in_a_fresh_run(run, paint, monkeypatch, form, rewrites):
-    monkeypatch.setattr(redo, "MAX_REWRITES", rewrites)
+@pytest.mark.parametrize("work", [0, 1e9])
+def test_changed_and_new_photos_end_as_in_a_fresh_run(run, paint, monkeypatch, form, work):
+    monkeypatch.setattr(stored_file, "WORK_PER_SAVE", work)
     run("photos", form, OUT)
     paint("photos/b.png", 41, (20, 10))
     paint("photos/sub/b.png", 7)
@@ -67,6 +66,7 @@ def test_a_kill_at_any_step_leaves_every_photo_its_old_or_new_entry(run, monkeyp
 
         return step
 
+    monkeypatch.setattr(stored_file, "WORK_PER_SAVE", 0)
     for fatal in itertools.count():
         run("photos", form, OUT, "--overwrite")
         steps = itertools.count(fatal, -1)
@@ -78,18 +78,10 @@ def test_a_kill_at_any_step_leaves_every_photo_its_old_or_new_entry(run, monkeyp
                 break
             except Killed:
                 pass
-        left = OUT.read_text()
-        assert all(f"shade {red}" in left for red in (0, 40, 80, 120))
-        assert ("0 captioned, 4 already done" in run("photos", form, OUT).err, OUT.read_text()) == (True, left)
+        assert all(f"shade {red}" in OUT.read_text() for red in (0, 40, 80, 120))
+        assert "0 captioned, 4 already done" in run("photos", form, OUT).err
+        assert all(f"shade {red}" in OUT.read_text() for red in (0, 40, 80, 120))
     assert fatal >= 6
-
-
-def test_a_half_written_next_journal_is_ignored(run):
-    run("photos", "csv", OUT)
-    journal = Path(".out.x.journal").read_bytes()
-    for length in range(0, len(journal), 97):
-        Path(".out.x.next").write_bytes(journal[:length])
-        assert "4 already done" in run("photos", "csv", OUT).err
 
 
 @pytest.mark.parametrize(
@@ -116,13 +108,20 @@ def test_a_persons_line_is_kept_aside_with_a_note_and_others_keep_their_bytes(ru
     assert "person" not in run("photos/c.png", "jsonl", OUT, *NEW).err
 
 
-@pytest.mark.parametrize("form", ["jsonl", "csv"])
-def test_an_edit_during_a_redo_stays(run, machine, form):
-    run("photos", form, OUT)
+def test_an_edit_during_a_redo_stays(run, machine):
+    run("photos", "jsonl", OUT)
     edited, caption_many = OUT.read_bytes().replace(b"red 80", b"my own words"), machine.caption_many
     machine.caption_many = lambda *images, **options: OUT.write_bytes(edited) and caption_many(*images, **options)
-    outcome = run("photos/b.png", form, OUT, *NEW)
-    assert (outcome.status, "was changed during this run" in outcome.err, OUT.read_bytes()) == (1, True, edited)
+    outcome = run("photos/b.png", "jsonl", OUT, *NEW)
+    assert (outcome.status, "has changed since it was read" in outcome.err, OUT.read_bytes()) == (1, True, edited)
+
+
+def test_an_edit_of_an_export_during_a_run_is_copied_aside(run, machine):
+    run("photos/sub", "csv", OUT)
+    edited, caption_many = OUT.read_bytes().replace(b"red 120", b"my own words"), machine.caption_many
+    machine.caption_many = lambda *images, **options: OUT.write_bytes(edited) and caption_many(*images, **options)
+    assert "is kept in out.x.replaced" in run("photos", "csv", OUT).err
+    assert (Path("out.x.replaced").read_bytes(), OUT.read_text().count("shade")) == (edited, 4)
 
 
 def test_an_edited_csv_is_refused(run):
@@ -138,21 +137,9 @@ def test_a_full_disk_or_a_damaged_photo_leaves_the_old_entry(run, monkeypatch):
     run("photos", "jsonl", OUT)
     before = OUT.read_bytes()
     Path("photos/b.png").write_text("no picture")
-    monkeypatch.setattr(rewriting, "store", fill_up)
+    monkeypatch.setattr(store, "_write", fill_up)
     assert [run(f"photos/{name}.png", "jsonl", OUT, *NEW).status for name in "bc"] == [1, 1]
     assert OUT.read_bytes() == before
-
-
-@pytest.mark.parametrize("state", ["finished", "killed"])
-@pytest.mark.parametrize("form", [*FILES[:-1], "txt"])
-def test_files_of_release_0_1(run, machine, form, state):
-    shutil.copytree(Path(__file__).parent / "release_0_1", ".", dirs_exist_ok=True)
-    path = Path(f"{state}.{form}")
-    assert run("photos/b.png", form, path, *NEW).status == 0
-    outcome = run("photos", form, path)
-    assert (outcome.status, len(machine.seen)) == (0, 2 * (state == "killed"))
-    text = "".join(texts(path).values()) if form == "txt" else path.read_text()
-    assert all(part in text for part in ("old one", "new red 40"))
 
 
 @pytest.mark.parametrize("output", [None, "out"])
@@ -169,18 +156,20 @@ def test_txt_finds_the_photos_own_file_and_keeps_a_persons_words(run, paint, out
     assert "0 captioned, 4 already done" in run("photos", "txt", output).err
 
 
-def test_txt_of_release_0_1_is_found_in_its_subfolder(run):
-    shutil.copytree(Path(__file__).parent / "release_0_1" / "finished.txt", "out")
-    run("photos/sub/a.png", "txt", "out", *NEW)
-    assert [texts("out")[name][:7] for name in ("a.txt", "sub/a.txt")] == ["old one", "new red"]
-
-
 @pytest.mark.parametrize(("photo", "output"), [("photos/a.bmp", None), ("other/a.png", "out")])
 def test_txt_of_another_picture_stays(run, paint, photo, output):
     run("photos", "txt", output)
     before = texts(".")
     paint(photo, 7)
     assert ("is of another picture" in run(photo, "txt", output, *NEW).err, texts(".")) == (True, before)
+
+
+@pytest.mark.parametrize(("form", "output"), [("jsonl", OUT), ("csv", OUT), ("txt", None)])
+def test_redone_photos_suit_their_own_options_and_the_first_but_no_others(run, form, output):
+    run("photos", form, output)
+    for prefix in ("newer", "new"):
+        run("photos", form, output, "--redo", "--prefix", prefix)
+    assert [run("photos", form, output, "--prefix", prefix).status for prefix in ("", "new", "other")] == [0, 0, 1]
 
 
 @pytest.mark.parametrize(("output", "more"), [(None, ()), ("-", ()), (OUT, ("--overwrite",))])

@@ -25,14 +25,14 @@ def test_a_read_only_folder_is_skipped_before_it_is_captioned(run, machine, monk
 
 @pytest.mark.parametrize(("code", "goes_on"), [(errno.EACCES, True), (errno.EROFS, True), (errno.ENOSPC, False)])
 def test_only_a_full_disk_stops_the_run(run, monkeypatch, code, goes_on):
-    write = text_files.write_text
+    write = text_files.write_bytes
 
-    def refuse(path, text):
+    def refuse(path, *content):
         if path.name == "b.txt":
             raise OSError(code, os.strerror(code))
-        write(path, text)
+        write(path, *content)
 
-    monkeypatch.setattr(text_files, "write_text", refuse)
+    monkeypatch.setattr(text_files, "write_bytes", refuse)
     outcome = run("photos", "txt", None)
     assert (outcome.status, os.strerror(code) in outcome.err) == (1, True)
     assert (Path("photos/c.txt").exists(), "photos/b.png: skipped" in outcome.err) == (goes_on, goes_on)

@@ -96,8 +96,8 @@ def browser(request):
 @pytest.fixture
 def tab(browser):
     """An empty one. It fails the test on a script's error, or on a request to another machine."""
-    with browser.new_page(viewport={"width": 1400, "height": 900}) as page:
-        faults = []
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
         yield page

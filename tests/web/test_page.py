@@ -1,5 +1,6 @@
 """The page for drawing, in real browsers."""
 
+import json
 import re
 
 import pytest
@@ -166,7 +167,7 @@ def test_options_steer_suggestions_and_the_drawn_graph(page, fake):
     page.get_by_label("Prefix").fill("oh wx,")
     page.keyboard.press("Tab")
     for caption in (page.locator("#spoken"), page.locator("#captions p").first):
-        expect(caption).to_have_text("oh wx, a cup")
+        expect(caption).to_have_text("oh wx, a Rex")
     words = {
         "avoid": "red",
         "people": "neutral",
@@ -185,7 +186,7 @@ def test_options_steer_suggestions_and_the_drawn_graph(page, fake):
 
 def test_an_error_loses_nothing_and_clears_and_waiting_shows(page, fake, photo):
     page.set_input_files("#file", {"name": "<b>x.jpg", "mimeType": "image/jpeg", "buffer": b"no"})
-    expect(page.locator("#error")).to_contain_text("<b>x.jpg: not a picture")
+    expect(page.locator("#error")).to_contain_text("<b>x.jpg: Not a picture")
     expect(page.locator("#photos li")).to_have_count(1)
     page.locator("#captions p").nth(1).click()
     expect(page.locator("#error")).to_be_empty()
@@ -244,3 +245,112 @@ def test_axe_finds_nothing(page, violations):
     page.locator("#captions p").nth(2).click()
     page.get_by_label("Link to… from box 1").click()
     assert violations() == []
+
+
+def set_option(page, name, value):
+    if not page.get_by_label(name, exact=True).is_visible():
+        page.get_by_text("Options").click()
+    page.get_by_label(name, exact=True).fill(value)
+    page.keyboard.press("Tab")
+
+
+def test_captions_that_two_tabs_keep_all_stay(page, fake):
+    other = page.context.new_page()
+    other.goto(fake.address)
+    page.get_by_label("Keep suggestion 1").click()
+    other.get_by_label("Keep suggestion 2").click()
+    page.get_by_label("Keep suggestion 3").click()
+    expect(other.locator("#kept p")).to_have_count(3)
+    other.click("#undo-captions")
+    other.click("#clear")
+    page.reload()
+    expect(page.locator("#kept p")).to_have_text(["a cup", "a big cup beside a spoon"])
+
+
+def test_new_options_apply_to_an_earlier_photo_and_after_undo(page, photo):
+    def expect_first(text):
+        for caption in (page.locator("#spoken"), page.locator("#captions p").first):
+            expect(caption).to_have_text(text)
+
+    set_option(page, "Subject", "Rex")
+    expect_first("a Rex")
+    page.locator("#captions p").first.click()
+    page.get_by_label("Add an attribute to box 1").click()
+    expect(page.locator("#spoken")).to_have_text("a big Rex")
+    page.set_input_files("#file", photo)
+    expect(page.locator("#photos .name")).to_have_text(["photo.png", "photo.png (2)"])
+    expect_first("a cup")
+    set_option(page, "Prefix", "sks")
+    set_option(page, "Subject", "Tom")
+    page.click("#previous")
+    expect(page.locator("#spoken")).to_have_text("sks a big Tom")
+    page.click("#undo")
+    expect_first("sks a Tom")
+
+
+def test_a_saved_graph_gives_the_same_caption_on_the_command_line(tab, address, photo, cli, model, tmp_path):
+    tab.goto(address)
+    tab.set_input_files("#file", photo)
+    expect(tab.locator("#spoken")).not_to_be_empty()
+    tab.get_by_label("Add an attribute to box 1").click()
+    expect(tab.locator("#spoken .object").first).to_be_visible()
+    barred = tab.locator("#spoken .object").last.inner_text()
+    set_option(tab, "Avoid", barred)
+    set_option(tab, "Prefix", "sks")
+    expect(tab.locator("#spoken")).to_contain_text("sks")
+    text, command = tab.locator("#spoken").inner_text(), ("caption", photo, "--model", model, "--format", "json")
+    command += ("--graph", downloaded(tab, "#save"))
+    said = [json.loads(cli(*command, *more).out)["captions"][0]["text"] for more in ((), ("--prefix", ""))]
+    assert (said, barred in text.split()) == ([text, text.removeprefix("sks ")], False)
+
+
+@pytest.mark.parametrize("undo", [lambda page: page.click("#undo"), lambda page: page.keyboard.press("Control+z")])
+def test_undo_brings_a_drawing_back_after_a_look_at_other_captions(page, undo):
+    page.get_by_label("Keep suggestion 3").click()
+    page.get_by_label("Add an attribute to box 1").dblclick()
+    expect(page.locator("#spoken")).to_have_text("a big big cup")
+    page.locator("#captions p").nth(1).click()
+    page.locator("#kept p").first.click()
+    undo(page)
+    expect(page.locator("#spoken")).to_have_text("a big big cup")
+    page.click("#undo-captions")
+    expect(page.locator("#kept p")).to_have_count(0)
+    page.click("#undo")
+    expect(page.locator("#spoken")).to_have_text("a big cup")
+
+
+def test_errors_are_in_the_pages_own_words(page):
+    error = page.locator("#error")
+    page.get_by_label("Label of box 1").fill("?!")
+    page.keyboard.press("Enter")
+    expect(error).to_contain_text("Box 1, label: a label must hold a word")
+    page.click("#undo")
+    page.set_input_files("#graph-file", {"name": "g.json", "mimeType": "application/json", "buffer": b"{"})
+    expect(error).to_have_text("g.json: This is not a graph file")
+    page.route(re.compile("/captions$"), lambda route: route.fulfill(status=500, body="Traceback"), times=1)
+    page.click("#again")
+    expect(error).to_have_text("The server could not do that. Its terminal may say why.")
+    set_option(page, "Captions", "0")
+    expect(error).to_contain_text("“Captions” is 0")
+    set_option(page, "Fewest words", "2.5")
+    expect(error).to_have_text("“Fewest words”: it must be a whole number")
+
+
+def test_a_slow_caption_that_the_browser_gives_up_on_arrives_without_a_message(page, fake):
+    fake.free.clear()
+    page.route(re.compile("/say$"), lambda route: route.abort("timedout"), times=1)
+    page.get_by_label("Add an attribute to box 1").click()
+    expect(page.locator("#status.waiting")).to_be_visible()
+    with page.expect_response(re.compile("/say$")):
+        fake.free.set()
+    expect(page.locator("#spoken")).to_have_text("a big cup")
+    expect(page.locator("#error")).to_be_empty()
+
+
+def test_alt_text_and_paragraphs_exclude_each_other(page, fake):
+    page.get_by_text("Options").click()
+    for name in ("Paragraphs", "Alt text"):
+        page.get_by_label(name).check()
+    expect(page.get_by_label("Paragraphs")).not_to_be_checked()
+    expect(page.locator("#status.waiting")).to_have_count(0)
+    assert (fake.options[-1]["alt_text"], "long" in fake.options[-1]) == (True, False)

@@ -13,8 +13,11 @@ def test_the_report_fits_a_phone_and_shows_reviewed_results(tab, photo, violatio
     first, second, third = suggestions()
     captions = (first, second, replace(third, text="<b>typed</b>", alignment=(), confidence=None, edited=True))
     result = Result(str(photo), 160, 120, captions, Diversity(0.5, 0.75, 0.8, 0.1))
+    picture = report.thumbnail_of(result.image)
     tab.set_viewport_size({"width": 360, "height": 700})
-    tab.set_content(report.opening() + report.section(result) + report.section(replace(result, captions=())))
+    tab.set_content(
+        report.opening() + "".join(report.section(shown, picture) for shown in (result, replace(result, captions=())))
+    )
     expect(tab.locator("li").last).to_have_text("<b>typed</b> (edited)")
     expect(tab.locator("section").last).to_contain_text("This photo has no captions.")
     expect(tab.locator("dt")).to_have_text(["Div-1", "Div-2", "Self-CIDEr", "mBLEU-4"])

@@ -1,6 +1,7 @@
 """A review, in real browsers."""
 
 import json
+import re
 
 import pytest
 from fake_web import entries, texts
@@ -32,7 +33,7 @@ def settled(page):
 
 def test_a_review_by_keyboard_alone_needs_no_model(page, results, fake_review):
     expect(page.locator("#photos li")).to_have_text(["2.png20%", "3.png50%", "1.png90%"])
-    press(page, "Delete", "Alt+ArrowDown", "Enter", *" <b>k", "Enter", "a", *"ok", "Enter", "f", "k")
+    press(page, "Delete", "Alt+ArrowDown", "Enter", *" <b>k", "Enter", "a", *"ok", "Enter", "Escape", "f", "k")
     shows(page, 3)
     press(page, "Enter", *"xx", "Escape", "ArrowDown", "o", "ArrowRight")
     shows(page, 1)
@@ -95,7 +96,7 @@ def test_search_replace_and_undo(page, results):
 def test_a_file_that_changed_is_not_overwritten_and_the_change_waits(page, results, violations):
     results.write_text(theirs := results.read_text().replace('"text": "a cup"', '"text": "theirs"', 1))
     press(page, "Delete")
-    expect(page.locator("#unsaved")).to_contain_text("has changed since the page read it")
+    expect(page.locator("#unsaved")).to_contain_text("has changed since it was read")
     assert (results.read_text(), violations()) == (theirs, [])
     page.click("#retry")
     expect(page.locator("#unsaved")).to_be_hidden()
@@ -106,7 +107,7 @@ def test_a_file_that_changed_is_not_overwritten_and_the_change_waits(page, resul
     results.write_text(theirs := results.read_text().replace(f'"text": "{SPOON}"', '"text": "theirs too"'))
     press(page, "o")
     page.click("#retry")
-    expect(page.locator("#unsaved")).to_contain_text("line 2 has changed")
+    expect(page.locator("#unsaved")).to_contain_text("photos/2.png have been changed elsewhere")
     page.click("#discard")
     expect(page.locator("#kept p")).to_have_text(["theirs too", BIG])
     assert results.read_text() == theirs
@@ -123,3 +124,137 @@ def test_a_long_list_is_drawn_a_page_at_a_time_and_fits_a_phone(page, results):
     expect(page.locator("#photo-notes")).to_contain_text("the photo is not at")
     expect(page.locator("#photos li")).to_have_count(100)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_undo_takes_back_this_tabs_change_even_in_a_duplicated_tab(page, results):
+    press(page, "o")
+    settled(page)
+    with page.expect_popup() as popup:
+        page.evaluate("open(location.href)")  # which copies the session's storage
+    other = popup.value
+    shows(other, 2)
+    other.click("#next")
+    shows(other, 3)
+    other.get_by_label("Drop caption 1").click()
+    expect(other.locator("#status")).to_have_text("Saved.")
+    page.click("#undo-captions")
+    expect(page.locator("#status")).to_have_text("Undid a change to 1 photo.")
+    expect(page.locator("#undo-captions")).to_be_disabled()
+    assert texts(results)[1:] == [[CUP, SPOON, BIG], [SPOON, BIG]]
+
+
+def test_letters_after_a_new_caption_are_text_and_escape_gives_them_up(page, results):
+    press(page, "a", *"one", "Enter", *"ok fork", "Enter", *"not this", "Escape", "k")
+    shows(page, 3)
+    settled(page)
+    assert texts(results)[1] == [CUP, SPOON, BIG, "one", "ok fork"]
+
+
+def test_a_change_stays_with_its_photo_when_a_line_is_deleted(page, results):
+    results.write_text("".join(results.read_text().splitlines(keepends=True)[1:]))
+    press(page, "o")
+    page.click("#retry")
+    expect(page.locator("#photos .name")).to_have_text(["2.png", "3.png"])
+    expect(page.locator("#unsaved")).to_be_hidden()
+    assert texts(results) == [[CUP], [CUP, SPOON, BIG]]
+
+
+def test_a_double_click_or_a_held_key_is_one_action(page, results):
+    page.get_by_label("Drop caption 1").dblclick()
+    page.locator("#approve").dblclick(delay=150)
+    shows(page, 3)
+    for _ in range(3):
+        page.keyboard.down("Delete")
+    settled(page)
+    assert texts(results) == [[CUP, SPOON, BIG], [SPOON, BIG], [SPOON, BIG]]
+    assert "reviewed" not in entries(results)[0]
+
+
+@pytest.mark.parametrize(("button", "left"), [("Drop caption 2", [BIG]), ("Keep only caption 2", [SPOON])])
+def test_a_button_acts_on_its_own_caption_after_another_was_emptied(page, results, button, left):
+    page.get_by_label("Edit caption 1").click()
+    page.get_by_label("Text of caption 1").fill("")
+    page.get_by_label(button).click()
+    expect(page.locator("#kept p")).to_have_text(left)
+    settled(page)
+    assert texts(results)[1] == left
+
+
+def test_the_page_asks_before_it_leaves_a_graphs_caption_behind(page, results):
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    press(page, "g", "l", *"mug", "Enter")
+    expect(page.locator("#spoken")).to_have_text("a mug")
+    for button in ("#next", "#approve"):
+        page.click(button)
+    assert (["“a mug”" in message for message in asked], "reviewed" in entries(results)[1]) == ([True, True], False)
+    page.click("#replace-spoken")
+    page.click("#next")
+    shows(page, 3)
+    settled(page)
+    assert (len(asked), texts(results)[1]) == (2, ["a mug", SPOON, BIG])
+
+
+@pytest.mark.parametrize("width", [1400, 1000, 700, 360])
+def test_the_photo_stays_in_view_beside_the_chosen_caption(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    press(page, "a", *[key for letter in "bcdefghijklm" for key in (letter, "Enter")], "Escape")
+    for keys in ((), ["ArrowUp"] * 14):
+        press(page, *keys)
+        for part in ("#picture", "#kept [aria-current]"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+            box = page.locator(part).bounding_box()
+            on_top = "([x, y, part]) => Boolean(document.elementFromPoint(x, y).closest(part))"
+            assert page.evaluate(on_top, [box["x"] + box["width"] / 2, box["y"] + 4, part])
+
+
+def test_each_request_for_suggestions_gives_new_ones(page, fake_review):
+    fake_review.varies = True
+    shown = [CUP, SPOON, BIG]
+    for seed in (1, 2):
+        page.click("#again")
+        expect(page.locator("#captions p").first).to_contain_text(f"take {seed}")
+        shown += page.locator("#captions li:not(:has([aria-disabled])) p").all_inner_texts()
+        press(page, "ArrowRight")
+        shows(page, 3)
+        press(page, "ArrowLeft")
+        shows(page, 2)
+    assert (len(shown), len(set(shown))) == (7, 7)
+
+
+def test_waiting_changes_are_counted_retried_and_discarded(page, results):
+    def refuse(route):
+        route.fulfill(status=409, json={"detail": "full"}) if route.request.method == "POST" else route.fallback()
+
+    page.route(saving := re.compile("/review/photos/[^/]*$"), refuse)
+    press(page, "Delete")
+    expect(page.locator("#unsaved")).to_contain_text("Waiting: 1 change.")
+    press(page, "Delete")
+    expect(page.locator("#unsaved")).to_contain_text("Waiting: 2 changes.")
+    page.unroute(saving)
+    page.click("#retry")
+    expect(page.locator("#unsaved")).to_be_hidden()
+    settled(page)
+    expect(page.locator("#progress")).to_have_text("1 reviewed")
+    assert texts(results)[1] == [BIG]
+
+    results.write_text("no longer results")
+    page.get_by_label("Drop caption 1").click()
+    page.locator("#discard").dblclick()
+    expect(page.locator("#unsaved")).to_be_hidden()
+    expect(page.locator("#error")).to_contain_text("line 1 is not one of our results")
+
+
+def test_the_list_tells_photos_of_one_name_apart(page, results):
+    results.write_text(results.read_text().replace("photos/2.png", "set/b/1.png").replace("photos/1", "set/a/1"))
+    page.reload()
+    expect(page.locator("#photos .name")).to_have_text(["b/1.png", "3.png", "a/1.png"])
+
+
+def test_the_reviewed_half_is_exported(page, results, cli):
+    press(page, "k")
+    shows(page, 3)
+    settled(page)
+    outcome = cli("convert", results, "--format", "csv", "--reviewed-only")
+    assert {row.split(",")[0] for row in outcome.out.splitlines()[1:]} == {'"photos/2.png"'}
+    assert "1 converted, 2 left out as not reviewed" in outcome.err

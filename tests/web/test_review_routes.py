@@ -10,24 +10,35 @@ from fake_web import entries, texts
 from fastapi.testclient import TestClient
 
 from diverse_asg.errors import InputError
-from diverse_asg.output.destination import Destination
+from diverse_asg.io.console import printable
+from diverse_asg.io.locks import locked
+from diverse_asg.output.imports import read_source
 from diverse_asg.result import Result
-from diverse_asg.web import results_file
 from diverse_asg.web.app import create_review_app
 
 CUP, SPOON, BIG = "a cup", "a spoon beside a cup", "a big cup beside a spoon"
 
 
 class Review(TestClient):
+    """Its tests name a photo by its place in the file when the review began, from 1."""
+
     def __init__(self, results):
         super().__init__(create_review_app(results, pytest.fail), "http://localhost/api/review")
+        ids = {photo["name"]: photo["id"] for photo in self.listing()}
+        self.ids = dict(enumerate((ids[printable(entry["image"])] for entry in read_source(results).entries), 1))
 
     def listing(self):
         return self.get("http://localhost/api/review").json()["photos"]
 
-    def change(self, line, *slots):
-        revision = self.get(f"/photos/{line}").json()["revision"]
-        return self.post(f"/photos/{line}", json={"revision": revision, "captions": slots})
+    def photo(self, number, route=""):
+        return self.get(f"/photos/{self.ids.get(number, number)}{route}")
+
+    def change(self, number, *slots, tab=""):
+        change = {"revision": self.photo(number).json()["revision"], "captions": slots}
+        return self.post(f"/photos/{self.ids[number]}", json=change, headers={"X-Tab": tab})
+
+    def travel(self, direction, tab):
+        return self.post(f"/{direction}", headers={"X-Tab": tab}).json()
 
 
 @pytest.fixture
@@ -60,29 +71,35 @@ def test_a_change_marks_its_captions_and_keeps_all_else(review, results):
     }
     assert results.read_bytes().splitlines()[::2] == lines[::2]
     assert [caption.edited for caption in Result.from_dict(after).captions] == [False, True, True]
-    assert [(photo["line"], photo["reviewed"]) for photo in Review(results).listing()] == [
-        (2, True),
-        (3, False),
-        (1, False),
-    ]
+    listed = [(photo["id"], photo["reviewed"]) for photo in Review(results).listing()]
+    assert listed == [(review.ids[2], True), (review.ids[3], False), (review.ids[1], False)]
 
 
-def test_a_second_run_keeps_the_edits_and_redoes_nothing(review, results):
-    review.change(1)
-    review.change(2, {"text": "mine"})
-    tiny.draw(9)[0].save(new := results.parent / "photos" / "new.png")
-    images = [str(path) for path in sorted(new.parent.iterdir())]
-    with Destination(None, results, False).open(images) as sink:
-        assert sink.remaining(images) == [str(new)]
+@pytest.mark.parametrize("name", ["results.jsonl", "hard link"])
+def test_nothing_is_written_while_a_run_is(review, results, name):
+    os.link(results, results.with_name("hard link"))
+    with locked(results.with_name(name)):
         refusal = review.change(3)
     assert (refusal.status_code, "another run is writing" in refusal.json()["detail"]) == (409, True)
-    assert texts(results) == [[], ["mine"], [CUP, SPOON, BIG]]
 
 
-def test_a_run_through_a_hard_link_is_seen_too(review, results):
-    os.link(results, other := results.with_name("other.jsonl"))
-    with Destination(None, other, False).open([]):
-        assert review.change(3).status_code == 409
+def test_each_tab_undoes_its_own_steps_and_those_of_an_earlier_server(review, results):
+    review.change(1, {"text": "first"}, tab="a")
+    review.change(1, {"text": "second"}, tab="a")
+    review.change(2, {"text": "other"}, tab="b")
+    assert [review.travel("undo", tab)["ids"] for tab in "ac"] == [[review.ids[1]], []]
+    os.rename(results.parent / "photos", results.parent / "moved")
+    results.write_text("".join(results.read_text().splitlines(keepends=True)[1::-1]))
+    later = Review(results)
+    assert later.travel("redo", "c")["ids"] == [review.ids[1]]
+    assert texts(results) == [["other"], ["second"]]
+    assert [later.travel("undo", "c")["can_undo"] for _ in range(3)] == [True, True, False]
+    assert texts(results) == [[CUP, SPOON, BIG]] * 2
+
+
+def test_null_counts_as_missing(results):
+    results.write_text(json.dumps(entries(results)[0] | {"reviewed": None, "notes": None, "width": 160.0}))
+    assert Review(results).change(1, {"was": 0}).status_code == 200
 
 
 def test_a_change_of_the_same_size_and_time_is_not_overwritten(review, results):
@@ -93,7 +110,7 @@ def test_a_change_of_the_same_size_and_time_is_not_overwritten(review, results):
     attempts = [review.change(1), review.post("/replace", json={"find": "a", "replace": "b"}), review.post("/undo")]
     review.listing()
     assert [answer.status_code for answer in (*attempts, review.post("/undo"))] == [409] * 4
-    assert (results.read_bytes(), sorted(os.listdir(results.parent))) == (theirs, ["photos", "results.jsonl"])
+    assert (results.read_bytes(), list(results.parent.glob("*.part"))) == (theirs, [])
 
 
 def test_a_full_disk_leaves_the_file_whole(review, results, monkeypatch):
@@ -102,7 +119,7 @@ def test_a_full_disk_leaves_the_file_whole(review, results, monkeypatch):
 
     before = results.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(results_file.os, "fsync", full)
+        patch.setattr(os, "fsync", full)
         assert "No space left" in review.change(1).json()["detail"]
     assert (results.read_bytes(), review.change(1).status_code) == (before, 200)
 
@@ -114,8 +131,8 @@ def test_any_changes_are_undone_and_redone_to_the_byte(results):
     (link := results.with_name("link.jsonl")).symlink_to(results)
     review, chance, states = Review(link), random.Random(0), [results.read_bytes()]
     for step in range(12):
-        line = chance.choice([1, 3, 4])
-        count = len(review.get(f"/photos/{line}").json()["captions"])
+        line = chance.choice([1, 2, 3])
+        count = len(review.photo(line).json()["captions"])
         slots = [{"was": was} for was in chance.sample(range(count), chance.randint(0, count))]
         review.change(line, *slots, {"text": f"step {step}"})
         states.append(results.read_bytes())
@@ -156,26 +173,21 @@ def test_only_the_pictures_that_the_results_name_are_served(results):
     results.write_text(results.read_text().replace("photos/3.png", "results.jsonl"))
     tiny.draw(9)[0].save(results.parent / "photos" / "2.png")
     review = Review(results)
-    assert [review.get(f"/photos/{n}/preview").status_code for n in (1, 2, 3, 4, -1, "1.png")] == [
-        200,
-        200,
-        422,
-        404,
-        404,
-        422,
-    ]
-    assert [review.get(f"/photos/{n}").json()["notes"] for n in (1, 2)] == [
+    assert [review.photo(n, "/preview").status_code for n in (1, 2, 3, 4, "1.png")] == [200, 200, 422, 404, 404]
+    assert [review.photo(n).json()["notes"] for n in (1, 2)] == [
         [],
         ["the photo's file has changed since it was captioned"],
     ]
 
 
 def test_a_file_of_release_0_1(results):
-    shutil.copy(Path(__file__).parents[1] / "output" / "release_0_1" / "finished.jsonl", results)
+    shutil.copy(Path(__file__).parents[1] / "output" / "releases" / "0.1" / "finished.jsonl", results)
     tiny.draw(1)[0].save(results.parent / "photos" / "b.png")
     review = Review(results)
-    assert [(photo["line"], photo["confidence"]) for photo in review.listing()] == [(n, None) for n in (1, 2, 3, 4)]
-    assert review.get("/photos/2/preview").headers["content-type"] == "image/jpeg"
+    assert [(photo["id"], photo["confidence"]) for photo in review.listing()] == [
+        (n, None) for n in review.ids.values()
+    ]
+    assert review.photo(2, "/preview").headers["content-type"] == "image/jpeg"
     review.change(2, {"was": 1, "text": "new"})
     assert texts(results)[:2] == [["old one", "old two"], ["new"]]
 
@@ -184,8 +196,9 @@ def test_captions_edited_by_hand_and_odd_names_are_shown(results):
     [entry, *_] = entries(results)
     entry["captions"][0]["text"], entry["captions"][1] = "other words", {"text": "bare"}
     results.write_text(json.dumps(entry | {"image": "caf\udce9.png"}))
-    photo = Review(results).get("/photos/1").json()
+    photo = Review(results).photo(1).json()
     assert [(c["text"], len(c["alignment"])) for c in photo["captions"]] == [("other words", 0), ("bare", 0), (BIG, 6)]
+    assert [caption.get("confidence") for caption in photo["captions"]] == [None, None, 0.9]
     assert photo["name"] == "caf\\udce9.png"
 
 
@@ -193,8 +206,8 @@ def test_captions_edited_by_hand_and_odd_names_are_shown(results):
     ("content", "cause"),
     [
         (b"", "holds no results"),
-        (b"[\n{}\n]\n", "line 1 is not a whole JSON object; a review takes the jsonl format"),
-        (b'\n{"image": "a"}\n', r"line 2 is not one of our results \(width"),
+        (b"[\n{}\n]\n", "line 1 is not one of our results .*; a review takes the jsonl format"),
+        (b'\n{"image": "a"}\n', r"line 2 is not one of our results \(captions"),
         (b"[1]\n", "line 1 is not one of our results"),
         (b'{"image": "caf\xe9"}\n', "line 1 is not UTF-8"),
         (b'{"version": 2, "image": "a", "width": 1, "height": 1, "captions": []}', "format version 2"),

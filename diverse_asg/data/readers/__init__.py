@@ -41,9 +41,8 @@ class Source:
 
     def notes(self) -> Iterator[str]:
         """What `samples` passes over that the user may have meant to be read."""
-        if self.kind == "folder" and (count := len(own.raw_files(self.path))):
-            files = "1 camera raw file was" if count == 1 else f"{count} camera raw files were"
-            yield f"{self.path}: {files} passed over; export raw files as JPEG or TIFF to use them"
+        if self.kind == "folder":
+            yield from (f"{self.path}: {text}" for text in own.skipped_pictures(self.path).notes())
 
     def samples(self) -> Iterator[Sample]:
         try:

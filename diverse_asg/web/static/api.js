@@ -1,12 +1,41 @@
 // The talk with the server.
 
+import { plain } from "./messages.js";
+
+const ATTEMPTS = 3;
+const REPEATABLE = /^(?!review\/(undo|redo|replace))/;
+const tab = tabId();
+
+// Each tab has an undo history of its own. Its id outlasts a reload; a duplicated tab finds the id locked.
+async function tabId() {
+  const hold = (id) =>
+    new Promise((resolve) => {
+      const forever = () => new Promise(() => resolve(id));
+      navigator.locks.request(id, { signal: AbortSignal.timeout(1000) }, forever).catch(() => resolve(null));
+    });
+  const id = (sessionStorage.tab && (await hold(sessionStorage.tab))) || crypto.randomUUID();
+  if (id !== sessionStorage.tab) await hold(id);
+  return (sessionStorage.tab = id);
+}
+
+// A browser gives up on a request that takes long, or when any network changes, although the server is well.
+async function send(path, request, attempts = ATTEMPTS) {
+  try {
+    return await fetch(`/api/${path}`, { ...request, headers: { "X-Tab": await tab } });
+  } catch (error) {
+    if (request.signal?.aborted) throw error;
+    if (!(await fetch("/api/mode").catch(() => null))) throw new Error("The server does not answer. Is diverse-asg serve still running?");
+    if (attempts > 1 && REPEATABLE.test(path)) return send(path, request, attempts - 1);
+    throw new Error("The connection was interrupted. Please try again.");
+  }
+}
+
 async function call(path, request) {
-  const response = await fetch(`/api/${path}`, request).catch(() => {
-    throw new Error("The server does not answer. Is diverse-asg serve still running?");
-  });
+  const response = await send(path, request);
   if (response.ok) return response.json();
-  const { detail } = await response.json().catch(() => ({ detail: `The server failed with status ${response.status}.` }));
-  throw Object.assign(new Error(detail), { status: response.status });
+  const { detail } = await response.json().catch(() => ({}));
+  const message = typeof detail === "string" ? plain(detail) : "The server could not do that. Its terminal may say why.";
+  throw Object.assign(new Error(message), { status: response.status });
 }
 
 export const get = (path, signal) => call(path, { signal });
@@ -27,11 +56,11 @@ export async function see(library, photo) {
 
 // The server forgets old photos, and all of them when it restarts; the work on them must outlive that.
 export async function ask(library, photo, route, content, signal) {
-  const send = () => post(`photos/${photo.id}/${route}`, content, signal);
+  const request = () => post(`photos/${photo.id}/${route}`, content, signal);
   if (!photo.id) await see(library, photo);
-  return send().catch(async (error) => {
+  return request().catch(async (error) => {
     if (error.status !== 404) throw error;
     await see(library, photo);
-    return send();
+    return request();
   });
 }

@@ -34,13 +34,20 @@ export function onClicks(actions) {
   for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", () => action());
 }
 
+// The second click of a double click would act on whatever has taken the first one's place. Steppers want both.
+export function ignoreSecondClicks() {
+  const isSecond = ({ detail, target }) => detail > 1 && target.closest("button:not([data-steps])");
+  document.addEventListener("click", (event) => isSecond(event) && event.stopPropagation(), true);
+  document.addEventListener("mousedown", (event) => isSecond(event) && event.preventDefault()); // nor may it take the focus
+}
+
 // Runs the action that `keys` has for this event, as "Enter" or "Alt+ArrowUp". Cmd counts as Ctrl.
 export function onKey(event, keys) {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   const action = keys[`${event.ctrlKey || event.metaKey ? "Ctrl+" : ""}${event.altKey ? "Alt+" : ""}${key}`];
   if (!action || event.isComposing || event.defaultPrevented) return;
   event.preventDefault();
-  action(event);
+  if (!event.repeat || /^(Arrow|[-+=zy]$)/.test(key)) action(event); // a key that is held drops or keeps only once
 }
 
 export function focusKey(parent, key) {

@@ -23,14 +23,23 @@ export async function startDrawing() {
     const { index } = list;
     kept.settle();
     if (photo.captions.length && !confirm(`Close ${photo.name}, and forget the captions that you kept?`)) return;
-    goOn();
-    ["say", "captions"].forEach(cancel);
     library.close(photo);
-    workspace.photo = null;
-    workspace.show();
-    list.goTo(index);
+    leave(index);
   }
 
+  function leave(index) {
+    goOn();
+    ["say", "captions"].forEach(cancel);
+    workspace.photo = null;
+    workspace.show();
+    workspace.list.goTo(index);
+  }
+
+  library.listen(() => {
+    if (!library.photos.includes(workspace.photo)) return workspace.isBusy || leave(0);
+    workspace.list.show();
+    return workspace.showCaptions();
+  });
   onClicks({ choose: () => byId("file").click(), welcome: () => byId("file").click(), close });
   onFiles(byId("file"), (files) => {
     goOn();

@@ -5,14 +5,18 @@ import { confidence, copy, words } from "./caption.js";
 import { byId, download, focusKey, onClicks, render } from "./dom.js";
 import * as edit from "./graph.js";
 import { nodeRows } from "./nodes.js";
+import { isSame, wording } from "./options.js";
 import { Picture } from "./picture.js";
 import { Pointer } from "./pointer.js";
 import { cancel, complain, goOn, newest } from "./status.js";
 
 const MAX_NODES = 64;
+const MAX_HISTORY = 100;
 const BLANK = { graph: edit.EMPTY, caption: null };
 
-// A photo's `drawing` is { graph, caption }; the caption is null until the graph has been said.
+// A photo's `drawing` is { graph, caption, wording, isOwn, isSettled }, and its `past` and `future` list others.
+// The caption is null until the graph has been said with that wording. An own drawing is one that a person has edited,
+// and it is settled once its caption has been kept or given up.
 export class Editor {
   // `say` turns a graph into a caption. The other two are told of a new drawing, and of a graph shown in its place.
   constructor({ say, onDrawing, onPreview }) {
@@ -24,7 +28,7 @@ export class Editor {
       undo: () => this.travel("undo"),
       redo: () => this.travel("redo"),
       clear: () => this.change(edit.EMPTY),
-      save: () => download(this.photo.name, ".graph.json", JSON.stringify(this.caption?.graph ?? this.graph, null, 1)),
+      save: () => download(this.photo.name, ".graph.json", JSON.stringify(this.saved, null, 1)),
       "copy-spoken": () => copy(this.caption),
     });
   }
@@ -37,9 +41,22 @@ export class Editor {
     return this.photo.drawing.caption;
   }
 
+  get saved() {
+    return { ...(this.caption?.graph ?? this.graph), options: this.caption?.wording ?? wording() };
+  }
+
+  // The last drawing of a person's, if its caption would be lost with the photo.
+  get unsettled() {
+    const drawing = [...this.photo.past, this.photo.drawing].findLast(({ isOwn }) => isOwn);
+    return drawing?.graph.objects.length && !drawing.isSettled ? drawing : null;
+  }
+
   open(photo, href) {
-    photo.drawing ??= photo.captions.length ? { graph: photo.captions[0].graph, caption: photo.captions[0] } : BLANK;
-    Object.assign(this, { photo, past: [], future: [], selected: photo.drawing.graph.objects[0]?.id, previewed: null, addsInside: false });
+    const [first] = photo.captions;
+    photo.drawing ??= first ? { graph: first.graph, caption: first, wording: wording() } : BLANK;
+    photo.past ??= [];
+    photo.future ??= [];
+    Object.assign(this, { photo, selected: photo.drawing.graph.objects[0]?.id, previewed: null, addsInside: false, hidesOwn: false });
     this.picture.open(photo, href);
     this.setDrawing(photo.drawing);
   }
@@ -55,7 +72,7 @@ export class Editor {
     byId("editor").classList.toggle("previewing", Boolean(this.previewed));
     byId("inside").setAttribute("aria-pressed", this.addsInside);
     const boxes = graph.objects.length;
-    const enabled = { undo: this.past.length, redo: this.future.length, clear: boxes, save: boxes, "copy-spoken": caption };
+    const enabled = { undo: photo.past.length, redo: photo.future.length, clear: boxes, save: boxes, "copy-spoken": caption };
     for (const [id, isOn] of Object.entries(enabled)) byId(id).disabled = !isOn;
   }
 
@@ -64,18 +81,21 @@ export class Editor {
     return this.failed ? "This graph has no caption." : "Finding the words…";
   }
 
-  async setDrawing(drawing) {
-    const { photo } = this;
+  // A drawing from before the options changed is said afresh.
+  async setDrawing(wanted) {
+    const [{ photo }, now] = [this, wording()];
+    const afresh = () => ({ ...wanted, graph: edit.unworded(wanted.graph, wanted.wording), caption: null, wording: now });
+    const drawing = isSame(wanted.wording ?? now, now) ? { ...wanted, wording: now } : afresh();
     photo.drawing = drawing;
     cancel("say");
     this.show({ linking: null, failed: false });
     this.onDrawing();
     if (drawing.caption || !drawing.graph.objects.length) return;
-    const caption = await newest("say", "Finding the words…", (signal) => this.say(photo, drawing.graph, signal));
+    const caption = await newest("say", "Finding the words…", (signal) => this.say(photo, { graph: drawing.graph, ...now }, signal));
     if (this.photo.drawing !== drawing) return;
     if (!caption) return this.show({ failed: true });
     // The graph is the same, so whatever a person has opened meanwhile stays open.
-    photo.drawing = { graph: drawing.graph, caption: { ...caption, edited: true } };
+    photo.drawing = { ...drawing, caption: { ...caption, edited: true, wording: now } };
     this.show({ failed: false });
     this.onDrawing();
   }
@@ -84,16 +104,20 @@ export class Editor {
     goOn();
     if (edit.nodeCount(graph) > MAX_NODES) return complain(`A graph can have at most ${MAX_NODES} boxes, attributes and arrows.`);
     Object.assign(this, { selected, previewed: null });
-    if (JSON.stringify(graph) === JSON.stringify(this.graph) && (caption ?? this.caption)) {
-      return this.setDrawing({ graph, caption: caption ?? this.caption });
-    }
-    Object.assign(this, { past: [...this.past, this.photo.drawing], future: [] });
-    return this.setDrawing({ graph, caption });
+    const { photo } = this;
+    if (isSame(graph, this.graph) && (!caption || caption.text === this.caption?.text)) return this.applyOptions();
+    // However many captions a person looks at, one Undo leads back to their own drawing.
+    if (!caption || photo.drawing.isOwn || !photo.past.at(-1)?.isOwn) photo.past = [...photo.past, photo.drawing].slice(-MAX_HISTORY);
+    photo.future = [];
+    this.hidesOwn = Boolean(caption && photo.past.at(-1).isOwn);
+    return this.setDrawing({ graph, caption, isOwn: !caption });
   }
 
   travel(direction) {
-    const [from, to] = direction === "undo" ? [this.past, this.future] : [this.future, this.past];
+    const { past, future } = this.photo;
+    const [from, to] = direction === "undo" ? [past, future] : [future, past];
     if (!from.length) return;
+    this.hidesOwn = false;
     goOn();
     to.push(this.photo.drawing);
     this.setDrawing(from.pop());
@@ -101,7 +125,7 @@ export class Editor {
 
   // The caption itself is shown: the model might say its graph another way.
   adopt = (caption) => this.change(caption.graph, caption.graph.objects[0].id, caption);
-  sayAfresh = () => this.setDrawing({ graph: { ...this.graph, chosen: undefined }, caption: null });
+  applyOptions = () => this.setDrawing(this.photo.drawing);
   focus = () => this.picture.focusBox(this.selected) ?? this.picture.focusBox(this.graph.objects[0]?.id) ?? byId("add").focus();
 
   preview(caption) {

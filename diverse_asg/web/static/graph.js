@@ -45,6 +45,13 @@ export function addAttributes(graph, id, count) {
 }
 
 export const setLabel = (graph, id, text) => changeObject(graph, id, () => ({ label: text.trim() || undefined }));
+// Without what the last saying left in it: its sentence, and the label that its subject gave.
+export function unworded(graph, { subject } = {}) {
+  const given = subject?.normalize().trim().replace(/\s+/g, " ");
+  const objects = graph.objects.map((entry) => (entry.label === given ? { ...entry, label: undefined } : entry));
+  return { ...graph, objects, chosen: undefined };
+}
+
 export const setBox = (graph, id, box) => changeObject(graph, id, () => ({ box, name: undefined }));
 
 const joins = (relation, a, b) =>

@@ -22,14 +22,24 @@ export class Kept {
     Object.assign(this, { library, editor, onChange, list: byId("kept"), field: byId("new-caption") });
     onClicks({
       "keep-spoken": () => this.add(editor.caption),
-      "replace-spoken": () => this.change(this.slots().with(this.current, { was: this.current, caption: { ...editor.caption, edited: true } })),
+      "replace-spoken": () => this.afterTyping(this.current, (index) => this.replace(index, editor.caption)),
       download: () => download(this.photo.name, ".txt", this.photo.captions.map(({ text }) => `${text}\n`).join("")),
     });
     byId("new").addEventListener("submit", (event) => {
       event.preventDefault();
-      if (this.addTyped()) this.focus(this.photo.captions.length - 1);
+      // The focus stays, since the next letters may be another caption's, and must not run as shortcuts.
+      if (this.addTyped()) this.current = this.photo.captions.length - 1;
+      this.show();
+      this.field.focus();
     });
-    this.field.addEventListener("keydown", (event) => onKey(event, { Escape: () => this.focus() }));
+    const giveUp = () => {
+      this.field.value = "";
+      this.focus();
+    };
+    this.field.addEventListener("keydown", (event) => onKey(event, { Escape: giveUp }));
+    // Finishing an edit may move the rows, so it waits until a press on a button has become a click.
+    document.addEventListener("mousedown", (event) => this.typing && event.target.closest("button") && event.preventDefault());
+    document.addEventListener("click", ({ target }) => target.closest("button:not(#kept *, #replace-spoken)") && this.finishTyping(), true);
   }
 
   open(photo) {
@@ -43,6 +53,7 @@ export class Kept {
   slots = () => this.photo.captions.map((_, was) => ({ was }));
   holds = (caption) => this.photo.captions.some(({ text }) => text === caption.text);
   add = (caption) => this.holds(caption) || this.change([...this.slots(), { caption }]);
+  replace = (was, caption) => this.change(this.slots().with(was, { was, caption: { ...caption, edited: true } }));
 
   change(slots, reviewed) {
     goOn();
@@ -53,6 +64,8 @@ export class Kept {
     this.current = clamp(this.current, 0, Math.max(captions.length - 1, 0));
     const successor = captions[slots.findIndex(({ was }) => was === shown)] ?? captions[this.current];
     if (shown >= 0 && successor) editor.adopt(successor);
+    if (editor.caption && this.holds(editor.caption)) photo.drawing.isSettled = true;
+    editor.hidesOwn = false;
     this.onChange();
   }
 
@@ -75,6 +88,13 @@ export class Kept {
     this.typing = null;
     if (text === this.photo.captions[index].text) this.show();
     else this.change(this.slots().toSpliced(index, 1, ...(text ? [{ was: index, text }] : [])));
+  }
+
+  // Acts on the caption that stood at this index before an emptied one went.
+  afterTyping(index, action) {
+    const emptied = this.typing && !oneLine(this.typing.text) ? this.typing.index : Infinity;
+    this.finishTyping();
+    if (index !== emptied) action(index > emptied ? index - 1 : index);
   }
 
   startTyping(index) {
@@ -120,7 +140,7 @@ export class Kept {
 
   row(caption, index) {
     const [name, isTyping, isCurrent] = [`caption ${index + 1}`, this.typing?.index === index, index === this.current];
-    const tool = (text, title, action, more) => button(text, title, `${text} ${index}`, action, more);
+    const tool = (text, title, action, more) => button(text, title, `${text} ${index}`, () => this.afterTyping(index, action), more);
     const onkeydown = (event) => event.target === event.currentTarget && onKey(event, this.keys(caption, index));
     const onfocusin = () => {
       if (this.current === index) return;
@@ -136,12 +156,12 @@ export class Kept {
         "div",
         { class: "tools" },
         html("span", { class: "remarks" }, confidence(caption), caption.edited && html("span", { class: "mark" }, "edited")),
-        tool("Edit", `Edit ${name}`, () => this.startTyping(index)),
+        tool("Edit", `Edit ${name}`, (at) => this.startTyping(at)),
         copyButton(caption, name, index),
-        tool("↑", `Move ${name} up`, () => this.move(index, index - 1), { disabled: index === 0 }),
-        tool("↓", `Move ${name} down`, () => this.move(index, index + 1), { disabled: index === this.photo.captions.length - 1 }),
-        tool("Only", `Keep only ${name}`, () => this.keepOnly(index)),
-        tool("Drop", `Drop ${name}`, () => this.drop(index)),
+        tool("↑", `Move ${name} up`, (at) => this.move(at, at - 1), { disabled: index === 0 }),
+        tool("↓", `Move ${name} down`, (at) => this.move(at, at + 1), { disabled: index === this.photo.captions.length - 1 }),
+        tool("Only", `Keep only ${name}`, this.keepOnly),
+        tool("Drop", `Drop ${name}`, this.drop),
       ),
     );
   }

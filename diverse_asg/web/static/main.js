@@ -1,9 +1,10 @@
 // Starts the page in the server's mode, and takes the files that are dropped or pasted on it.
 
 import { get } from "./api.js";
+import { ignoreSecondClicks } from "./dom.js";
 import { startDrawing } from "./drawing.js";
 import { startReview } from "./review.js";
-import { complain, goOn } from "./status.js";
+import { goOn, report } from "./status.js";
 
 async function start() {
   const { review } = await get("mode");
@@ -29,4 +30,5 @@ async function start() {
   }
 }
 
-start().catch((error) => complain(error.message));
+ignoreSecondClicks();
+start().catch(report);

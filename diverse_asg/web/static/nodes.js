@@ -4,6 +4,7 @@ import { button, classes, html, onKey } from "./dom.js";
 import { colour, nameOf, number, position, withName } from "./graph.js";
 
 const MAX_LABEL = 60;
+const STEPS = { "data-steps": "" };
 
 export function nodeRows({ graph, selected, unsaid, linking }, regions, actions) {
   const title = (id) => withName(`Box ${number(graph, id)}`, nameOf(regions, graph.objects[position(graph, id)]));
@@ -19,6 +20,10 @@ export function nodeRows({ graph, selected, unsaid, linking }, regions, actions)
   const objects = graph.objects.map(({ id, attributes, label }) => {
     const [name, others] = [`box ${number(graph, id)}`, graph.objects.filter((other) => other.id !== id)];
     const field = { placeholder: "Call it…", "aria-label": `Label of ${name}`, "data-key": `label ${id}`, maxlength: MAX_LABEL, value: label ?? "" };
+    const giveUp = ({ target }) => {
+      target.value = field.value;
+      actions.focus();
+    };
     return html(
       "li",
       { class: classes(id === selected && "selected") },
@@ -29,9 +34,9 @@ export function nodeRows({ graph, selected, unsaid, linking }, regions, actions)
         ` with ${attributes || "no"} attribute${attributes === 1 ? "" : "s"} `,
         unsaid.includes(id) && html("span", { class: "mark", title: "Link it to another box, or give it a label" }, "not said"),
       ),
-      html("input", { ...field, onchange: ({ target }) => actions.label(id, target.value) }),
-      button("−", `Remove an attribute from ${name}`, `less ${id}`, () => actions.addAttributes(id, -1)),
-      button("+", `Add an attribute to ${name}`, `more ${id}`, () => actions.addAttributes(id, 1)),
+      html("input", { ...field, onchange: ({ target }) => actions.label(id, target.value), onkeydown: (event) => onKey(event, { Escape: giveUp }) }),
+      button("−", `Remove an attribute from ${name}`, `less ${id}`, () => actions.addAttributes(id, -1), STEPS),
+      button("+", `Add an attribute to ${name}`, `more ${id}`, () => actions.addAttributes(id, 1), STEPS),
       button("Link to…", `Link to… from ${name}`, `link ${id}`, () => actions.askLink(id), { disabled: !others.length, "aria-expanded": String(linking === id) }),
       button("×", `Remove ${name}`, `remove ${id}`, () => actions.remove(id)),
       linking === id && targets(id, others),

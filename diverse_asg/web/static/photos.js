@@ -7,6 +7,21 @@ import { byId, html, onClicks, render } from "./dom.js";
 const PAGE = 100;
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+const labels = new WeakMap(); // by list of photos
+
+// The shortest end of each path that tells it from the others. Photos of one name are numbered.
+function labelsOf(photos) {
+  if (labels.has(photos)) return labels.get(photos);
+  const ends = (name) => name.split(/[\\/]/).map((_, at, parts) => parts.slice(-at - 1).join("/"));
+  const [counts, seen] = [new Map(), new Map()];
+  for (const end of [...new Set(photos.map(({ name }) => name))].flatMap(ends)) counts.set(end, (counts.get(end) ?? 0) + 1);
+  const label = ({ name }) => {
+    seen.set(name, (seen.get(name) ?? 0) + 1);
+    return (ends(name).find((end) => counts.get(end) === 1) ?? name) + (seen.get(name) > 1 ? ` (${seen.get(name)})` : "");
+  };
+  return labels.set(photos, new Map(photos.map((photo) => [photo.key, label(photo)]))).get(photos);
+}
+
 export class PhotoList {
   key = null; // of the photo that is open, or opening
   matches = null; // the keys that a search has found
@@ -54,7 +69,7 @@ export class PhotoList {
       html(
         "button",
         properties,
-        html("span", { class: "name" }, name.replace(/^.*[\\/]/, "")),
+        html("span", { class: "name" }, labelsOf(this.library.photos).get(key)),
         reviewed && html("span", { class: "done", role: "img", "aria-label": "reviewed" }, "✓"),
         typeof confidence === "number" && html("span", { class: "confidence" }, percent(confidence)),
       ),

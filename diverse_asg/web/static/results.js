@@ -1,6 +1,8 @@
 // The library of a results file. A change shows at once, and waits in a queue until the server has written it.
 
 import { get, post } from "./api.js";
+import { messageOf } from "./messages.js";
+import { wordingIn } from "./options.js";
 import { waitFor } from "./status.js";
 
 export class Results {
@@ -9,6 +11,7 @@ export class Results {
   failure = null; // why the queue has stopped
   history = { undo: false, redo: false };
   #saving = null;
+  #work = new Map(); // by key: what this tab has drawn and been offered, which outlasts opening a photo anew
 
   constructor(onSaving) {
     this.onSaving = onSaving;
@@ -22,28 +25,31 @@ export class Results {
 
   async read() {
     const { file, photos } = await this.#note(get("review"));
-    Object.assign(this, { name: file, photos: photos.map((photo) => ({ ...photo, key: String(photo.line) })) });
+    const waiting = new Map(this.unsaved.map(({ photo, reviewed }) => [photo.key, reviewed]));
+    Object.assign(this, { name: file, photos: photos.map(({ id, ...photo }) => ({ ...photo, key: id, reviewed: waiting.get(id) ?? photo.reviewed })) });
   }
 
   async open({ key }, signal) {
     const waiting = this.unsaved.find(({ photo }) => photo.key === key);
     if (waiting) return waiting.photo;
-    const result = await get(`review/photos/${key}`, signal);
-    const regions = new Map(result.captions.flatMap(({ graph }) => graph.objects).map((entry) => [String(entry.box), entry]));
-    const drawing = JSON.parse(sessionStorage.getItem(this.#drawingKey(result)));
-    return { ...result, key, regions: [...regions.values()], seed: 0, drawing };
+    const { id, captions, ...result } = await get(`review/photos/${key}`, signal);
+    const regions = new Map(captions.flatMap(({ graph }) => graph.objects).map((entry) => [String(entry.box), entry]));
+    const [drawing, wording] = [JSON.parse(sessionStorage.getItem(this.#drawingKey(result.name))), wordingIn(result.settings)];
+    const work = { seed: result.settings?.seed ?? 0, ...this.#work.get(key), drawing };
+    return { ...result, ...work, key, captions: captions.map((caption) => ({ ...caption, wording })), regions: [...regions.values()] };
   }
 
   see = ({ key }) => post(`review/photos/${key}/see`, {});
   preview = ({ key, name }) => `/api/review/photos/${key}/preview?${new URLSearchParams({ of: name })}`;
-  #drawingKey = ({ name }) => `drawing 1 ${this.name} ${name}`;
+  #drawingKey = (name) => `drawing 1 ${this.name} ${name}`;
 
   // Only a graph that is not among the photo's captions needs keeping.
   remember(photo) {
-    const { drawing, captions } = photo;
-    const isOwn = drawing?.graph.objects.length && !captions.some(({ text }) => text === drawing.caption?.text);
-    if (isOwn) sessionStorage.setItem(this.#drawingKey(photo), JSON.stringify(drawing));
-    else sessionStorage.removeItem(this.#drawingKey(photo));
+    const { drawing, captions, past, future, seed, suggested, offered } = photo;
+    if (past?.length || offered) this.#work.set(photo.key, { past, future, seed, suggested, offered });
+    const isOwn = drawing?.isOwn && drawing.graph.objects.length && !captions.some(({ text }) => text === drawing.caption?.text);
+    if (isOwn) sessionStorage.setItem(this.#drawingKey(photo.name), JSON.stringify(drawing));
+    else sessionStorage.removeItem(this.#drawingKey(photo.name));
   }
 
   change(photo, captions, slots, reviewed = true) {
@@ -51,6 +57,7 @@ export class Results {
     Object.assign(this.photos.find(({ key }) => key === photo.key) ?? {}, { reviewed });
     this.history = { undo: true, redo: false };
     this.unsaved.push({ photo, slots, reviewed });
+    if (this.failure) this.onSaving();
     this.#save();
   }
 
@@ -63,17 +70,17 @@ export class Results {
     try {
       while (this.unsaved.length) {
         const { photo, slots, reviewed } = this.unsaved[0];
-        const change = { revision: photo.revision, captions: slots, reviewed };
+        const change = { revision: photo.revision, captions: slots.map((slot) => ({ ...slot, caption: slot.caption && { ...slot.caption, wording: undefined } })), reviewed };
         photo.revision = (await this.#note(post(`review/photos/${photo.key}`, change))).revision;
         this.unsaved.shift();
       }
     } catch (error) {
-      this.failure = error.message;
+      this.failure = messageOf(error);
     }
     this.#saving = null;
   }
 
-  // Reads the file again. A waiting change then goes through, unless its own photo's line has changed.
+  // Reads the file again. A waiting change then goes through, unless its own photo has been changed.
   async retry() {
     await this.read();
     this.failure = null;
@@ -82,8 +89,9 @@ export class Results {
   }
 
   async discardFirst() {
-    const [{ photo }] = this.unsaved;
-    this.unsaved = this.unsaved.filter((change) => change.photo !== photo);
+    await this.#saving;
+    this.unsaved = this.unsaved.filter(({ photo }) => photo !== this.unsaved[0].photo);
+    if (!this.unsaved.length) this.failure = null;
     await this.retry();
   }
 
@@ -91,7 +99,7 @@ export class Results {
     await this.#saving;
     if (this.failure) throw new Error("Save or discard the waiting changes first.");
     try {
-      return (await this.#note(post(`review/${route}`, content))).lines.map(String);
+      return (await this.#note(post(`review/${route}`, content))).ids;
     } catch (error) {
       if (error.status === 409) error.message += ". Nothing was written.";
       throw error;
@@ -106,7 +114,7 @@ export class Results {
 
   async search(query, signal) {
     await this.#saving;
-    const { lines, captions } = await post("review/search", query, signal);
-    return { keys: new Set(lines.map(String)), captions };
+    const { ids, captions } = await post("review/search", query, signal);
+    return { keys: new Set(ids), captions };
   }
 }

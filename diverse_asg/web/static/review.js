@@ -3,7 +3,7 @@
 import { byId, isTyping, onClicks, onKey } from "./dom.js";
 import { counted } from "./photos.js";
 import { Results } from "./results.js";
-import { cancel, complain, goOn, newest, tell, waitFor } from "./status.js";
+import { cancel, complain, goOn, newest, report, tell, waitFor } from "./status.js";
 import { Workspace } from "./workspace.js";
 
 export async function startReview() {
@@ -16,25 +16,31 @@ export async function startReview() {
   function showSaving() {
     const { failure, unsaved } = library;
     byId("unsaved").hidden = !failure;
+    if (!failure && byId("find").value) library.search(query()).then(showFound, () => {});
     if (!failure) return tell(list.listed.every(({ reviewed }) => reviewed) && !list.matches ? "Saved. Every photo is reviewed." : "Saved.");
-    byId("unsaved-cause").textContent = `Not saved: ${failure}. Waiting: ${counted(unsaved.length, "change")}.`;
+    byId("unsaved-cause").textContent = `Not saved. ${failure.replace(/[^.?]$/, "$&.")} Waiting: ${counted(unsaved.length, "change")}.`;
     byId("discard").textContent = `Discard those to ${unsaved[0].photo.name}`;
     return tell("");
   }
 
   async function recover(how) {
     goOn();
-    await waitFor("Reading the results…", how()).catch((error) => complain(error.message));
+    await waitFor("Reading the results…", how()).catch(report);
     showSaving();
     await workspace.reopen();
   }
 
   function approve() {
-    if (workspace.isBusy) return;
+    if (workspace.isBusy || !workspace.mayLeave()) return;
     kept.settle();
     if (!workspace.photo.reviewed) kept.change(kept.slots());
     if (list.index === list.listed.length - 1) tell("This is the last photo.");
     else list.step(1);
+  }
+
+  function showFound(found) {
+    byId("found").textContent = found ? `${counted(found.captions, "caption")} in ${counted(found.keys.size, "photo")}` : "";
+    byId("replace-all").disabled = !found?.captions;
   }
 
   async function search() {
@@ -42,8 +48,7 @@ export async function startReview() {
     const found = byId("find").value ? await newest("search", "Searching…", (signal) => library.search(query(), signal)) : null;
     if (found === undefined) return;
     list.matches = found?.keys;
-    byId("found").textContent = found ? `${counted(found.captions, "caption")} in ${counted(found.keys.size, "photo")}` : "";
-    byId("replace-all").disabled = !found?.captions;
+    showFound(found);
     list.show();
   }
 

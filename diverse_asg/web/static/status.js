@@ -1,6 +1,7 @@
 // What the page is waiting for, what it has just done, and what went wrong.
 
 import { byId } from "./dom.js";
+import { messageOf } from "./messages.js";
 
 const [waits, latest] = [new Set(), {}];
 let news = "";
@@ -16,6 +17,7 @@ export function tell(message) {
 }
 
 export const complain = (message) => void (byId("error").textContent = message);
+export const report = (error) => complain(messageOf(error));
 
 // Whatever a person does next makes the last message stale.
 export function goOn() {
@@ -45,7 +47,7 @@ export async function newest(kind, message, request) {
   const { signal } = latest[kind];
   const aborted = new Promise((resolve) => signal.addEventListener("abort", resolve));
   const answer = await waitFor(message, Promise.race([request(signal), aborted])).catch(
-    (error) => void (signal.aborted || complain(error.message)),
+    (error) => void (signal.aborted || report(error)),
   );
   return signal.aborted ? undefined : answer;
 }

@@ -9,6 +9,12 @@ const MEASURES = [
   ["self_cider", "Self-CIDEr", "0 if they all say the same, 1 if they share nothing"],
 ];
 
+// Up to `count` captions that have not been offered before, those that are not yet kept first.
+export function fresh(captions, count, offered, kept) {
+  const unseen = captions.filter(({ text }) => !offered.includes(text));
+  return [...unseen.filter((caption) => !kept.holds(caption)), ...unseen.filter(kept.holds)].slice(0, count);
+}
+
 export function showSuggestions({ suggested }, editor, kept) {
   const { captions = [], diversity = {}, notes = [] } = suggested ?? {};
   render(byId("captions"), captions.map((caption, index) => row(caption, index, editor, kept)));

@@ -1,12 +1,22 @@
 // The library of photos that a person has dropped on the page. The browser keeps them, and the work on them.
 
 import { post, see } from "./api.js";
+import { messageOf } from "./messages.js";
 import { complain } from "./status.js";
 
 const STORE_VERSION = 1;
+const MAX_BYTES = 50e6; // the server's limit, past which it drops the connection
 const settled = (request) =>
   new Promise((resolve, reject) => Object.assign(request, { onsuccess: () => resolve(request.result), onerror: () => reject(request.error) }));
-const warn = (error) => complain(`The browser cannot store your work, so a reload will lose it: ${error?.message}`);
+const warn = () => complain("The browser cannot store your work, so a reload will lose it. Is the disk full, or this window private?");
+
+// Takes a step back, and keeps what another tab has added or dropped since.
+function reverted(captions, { before, after }) {
+  const among = (list) => (caption) => list.some(({ text }) => text === caption.text);
+  const not = (test) => (caption) => !test(caption);
+  const dropped = after.filter(not(among(captions)));
+  return [...before.filter(not(among(dropped))), ...captions.filter(not(among([...before, ...after])))];
+}
 
 export class Uploads {
   name = "uploads";
@@ -15,6 +25,18 @@ export class Uploads {
   #past = [];
   #future = [];
   #database;
+  #otherTabs = new BroadcastChannel("uploads");
+
+  // All tabs store into one place, so each must know the others' captions before it writes. `onNews` is told of them.
+  listen(onNews) {
+    this.#otherTabs.onmessage = ({ data: { photo, isClosed } }) => {
+      const known = this.photos.find(({ key }) => key === photo.key);
+      if (isClosed) this.#forget(known);
+      else if (known) known.captions = photo.captions;
+      else this.photos = [...this.photos, photo];
+      onNews();
+    };
+  }
 
   async read() {
     try {
@@ -22,15 +44,15 @@ export class Uploads {
       opening.onupgradeneeded = () => ["photos", "files"].forEach((name) => opening.result.createObjectStore(name));
       this.#database = await settled(opening);
       this.photos = await settled(this.#database.transaction("photos").objectStore("photos").getAll());
-    } catch (error) {
-      warn(error);
+    } catch {
+      warn();
     }
   }
 
   #store(name, change) {
     const transaction = this.#database?.transaction(name, "readwrite");
     if (!transaction) return;
-    transaction.onabort = () => warn(transaction.error);
+    transaction.onabort = warn;
     change(transaction.objectStore(name));
     transaction.commit();
   }
@@ -40,23 +62,30 @@ export class Uploads {
     return files.map((file, index) => {
       const key = `${batch}-${String(index).padStart(6, "0")}`; // the store sorts by key
       const photo = { key, name: file.name, captions: [], notes: [], regions: [], seed: 0 };
-      this.photos.push(photo);
+      this.photos = [...this.photos, photo];
       this.#files.set(key, file);
       this.#store("files", (files) => files.put(file, key));
-      this.remember(photo);
+      this.#keep(photo, []);
       return photo;
     });
   }
 
   close(photo) {
+    this.#forget(photo);
+    for (const name of ["photos", "files"]) this.#store(name, (store) => store.delete(photo.key));
+    this.#otherTabs.postMessage({ photo, isClosed: true });
+  }
+
+  #forget(photo) {
     this.photos = this.photos.filter((other) => other !== photo);
     [this.#past, this.#future] = [this.#past, this.#future].map((steps) => steps.filter((step) => step.photo !== photo));
-    this.#files.delete(photo.key);
-    for (const name of ["photos", "files"]) this.#store(name, (store) => store.delete(photo.key));
+    this.#files.delete(photo?.key);
   }
 
   async see({ key }) {
-    return post("photos", this.#files.get(key) ?? (await settled(this.#database.transaction("files").objectStore("files").get(key))));
+    const file = this.#files.get(key) ?? (await settled(this.#database.transaction("files").objectStore("files").get(key)));
+    if (file.size > MAX_BYTES) throw Object.assign(new Error(`the page takes files of up to ${MAX_BYTES / 1e6} MB`), { status: 413 });
+    return post("photos", file);
   }
 
   async open(photo, signal) {
@@ -64,7 +93,7 @@ export class Uploads {
     if (!isKnown) {
       await see(this, photo).catch((error) => {
         if (!photo.width && [413, 422].includes(error.status)) this.close(photo);
-        throw new Error(`${photo.name}: ${error.message.replace(/^upload: /, "")}`);
+        throw new Error(`${photo.name}: ${messageOf(error)}`);
       });
     }
     return photo;
@@ -76,10 +105,15 @@ export class Uploads {
     if (this.photos.includes(photo)) this.#store("photos", (photos) => photos.put(photo, photo.key));
   }
 
-  change(photo, captions) {
-    this.#past.push({ photo, captions: photo.captions });
-    this.#future = [];
+  #keep(photo, captions) {
     this.remember(Object.assign(photo, { captions }));
+    this.#otherTabs.postMessage({ photo });
+  }
+
+  change(photo, captions) {
+    this.#past.push({ photo, before: photo.captions, after: captions });
+    this.#future = [];
+    this.#keep(photo, captions);
   }
 
   get history() {
@@ -89,9 +123,10 @@ export class Uploads {
   // Resolves to the keys of the photos that it changed.
   async travel(direction) {
     const [from, to] = direction === "undo" ? [this.#past, this.#future] : [this.#future, this.#past];
-    const { photo, captions } = from.pop();
-    to.push({ photo, captions: photo.captions });
-    this.remember(Object.assign(photo, { captions }));
+    const step = from.pop();
+    const [{ photo }, after] = [step, reverted(step.photo.captions, step)];
+    to.push({ photo, before: photo.captions, after });
+    this.#keep(photo, after);
     return [photo.key];
   }
 }

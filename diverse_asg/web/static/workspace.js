@@ -4,10 +4,13 @@ import { ask, post } from "./api.js";
 import { byId, isTyping, onClicks, onKey, render } from "./dom.js";
 import { Editor } from "./editor.js";
 import { Kept } from "./kept.js";
-import { allOptions, fillOptions, watchOptions, wording } from "./options.js";
+import { messageOf } from "./messages.js";
+import { allOptions, isSame, Options, wording } from "./options.js";
 import { counted, PhotoList } from "./photos.js";
-import { cancel, complain, goOn, newest, tell, waitFor } from "./status.js";
-import { noteRows, showSuggestions } from "./suggestions.js";
+import { cancel, complain, goOn, newest, report, tell, waitFor } from "./status.js";
+import { fresh, noteRows, showSuggestions } from "./suggestions.js";
+
+const MAX_CAPTIONS = 200;
 
 export class Workspace {
   photo = null;
@@ -15,11 +18,12 @@ export class Workspace {
 
   constructor(library, reviews) {
     Object.assign(this, { library, reviews });
-    const say = (photo, graph, signal) => ask(library, photo, "say", { graph, ...wording() }, signal);
+    const say = (photo, content, signal) => ask(library, photo, "say", content, signal);
     this.editor = new Editor({ say, onDrawing: () => this.remember(), onPreview: () => this.photo && this.showCaptions() });
     this.kept = new Kept(library, this.editor, () => this.show());
     this.list = new PhotoList(library, (entry) => this.choose(entry));
-    watchOptions(library, (concernsGraph) => this.applyOptions(concernsGraph));
+    const subjectKeys = () => (reviews ? [this.photo] : library.photos).map(({ key }) => key);
+    this.options = new Options(library, subjectKeys, () => this.applyOptions());
     onClicks({
       again: () => this.suggestOthers(),
       "undo-captions": () => this.travel("undo"),
@@ -28,13 +32,14 @@ export class Workspace {
     });
     onFiles(byId("graph-file"), ([file]) => this.openGraph(file));
     document.addEventListener("keydown", (event) => this.photo && onKey(event, this.keys(event)));
-    window.addEventListener("beforeunload", (event) => (this.kept.hasDraft || library.unsaved?.length) && event.preventDefault());
+    const wouldLose = () => this.kept.hasDraft || library.unsaved?.length || (reviews && this.photo && this.editor.unsettled);
+    window.addEventListener("beforeunload", (event) => wouldLose() && event.preventDefault());
   }
 
   keys(event) {
     if (isTyping(event)) return {};
     const isAboutCaptions = this.reviews ? !byId("editor").contains(event.target) : byId("kept-card").contains(event.target);
-    const travel = (direction) => this.isBusy || (isAboutCaptions ? this : this.editor).travel(direction);
+    const travel = (direction) => this.isBusy || (isAboutCaptions && !this.editor.hidesOwn ? this : this.editor).travel(direction);
     const history = { "Ctrl+z": () => travel(event.shiftKey ? "redo" : "undo"), "Ctrl+y": () => travel("redo") };
     if (byId("editor").contains(event.target)) {
       return { ...history, Escape: () => this.kept.focus(), r: () => byId("replace-spoken").click(), a: () => byId("keep-spoken").click() };
@@ -43,12 +48,21 @@ export class Workspace {
       ...history,
       ArrowLeft: () => this.list.step(-1),
       ArrowRight: () => this.list.step(1),
-      a: () => this.kept.field.focus(),
+      a: () => (this.isBusy ? (this.wantsField = true) : this.kept.field.focus()),
       g: () => this.editor.focus(),
     };
   }
 
-  choose(entry) {
+  // In a review, only kept captions are saved.
+  mayLeave() {
+    const drawing = this.reviews && this.photo && !this.isBusy && this.editor.unsettled;
+    if (!drawing) return true;
+    const words = drawing.caption ? `: “${drawing.caption.text}”` : "";
+    return (drawing.isSettled = confirm(`You have not kept the caption of your graph${words}. Go on without it?`));
+  }
+
+  async choose(entry) {
+    if (entry.key !== this.photo?.key && !this.mayLeave()) return this.list.show();
     goOn();
     return this.open(entry);
   }
@@ -67,6 +81,8 @@ export class Workspace {
     if (isLatest) this.setBusy(false);
     this.show();
     if (photo && takesFocus) this.kept.focus();
+    if (photo && this.wantsField) this.kept.field.focus(); // A was pressed early, and a caption's letters will follow
+    if (isLatest) this.wantsField = false;
     return Boolean(photo);
   }
 
@@ -74,10 +90,10 @@ export class Workspace {
     cancel("captions");
     this.photo = photo;
     history.replaceState(null, "", `#${photo.key}`);
-    fillOptions(this.library, photo.settings);
+    this.options.open(photo);
     this.kept.open(photo);
     this.editor.open(photo, this.library.preview(photo));
-    if (!this.reviews && !photo.suggested) this.suggest();
+    this.refreshSuggestions();
   }
 
   setBusy(isBusy) {
@@ -108,34 +124,55 @@ export class Workspace {
     this.showCaptions();
   }
 
-  async suggest() {
-    const { photo, editor } = this;
-    const request = (signal) => ask(this.library, photo, "captions", { ...allOptions(), seed: photo.seed }, signal);
-    const result = await newest("captions", "Writing captions…", request);
+  // With `others`, it asks for as many more as it will leave out.
+  async suggest(others = false) {
+    const [{ photo, editor, kept }, options, words] = [this, allOptions(), wording()];
+    const [count, offered] = [options.n ?? 10, others ? (photo.offered ?? []) : []];
+    const known = others ? new Set([...offered, ...photo.captions.map(({ text }) => text)]).size : 0;
+    const n = count < 1 ? count : Math.max(count, Math.min(count + known, MAX_CAPTIONS));
+    const result = await newest("captions", "Writing captions…", (signal) => ask(this.library, photo, "captions", { ...options, n, seed: photo.seed }, signal));
     if (!result) return;
-    photo.suggested = result;
+    const captions = (others ? fresh(result.captions, count, offered, kept) : result.captions).map((caption) => ({ ...caption, wording: words }));
+    if (others && captions.every(kept.holds)) tell("The model found no other captions. Try more Variety or Detail.");
+    if (!captions.length) return;
+    // The scores and the count in the notes are of all that were asked for.
+    const about = known ? { diversity: {}, notes: result.notes.filter((note) => !/^only \d/.test(note)) } : {};
+    Object.assign(photo, { suggested: { ...result, ...about, captions, options }, offered: [...offered, ...captions.map(({ text }) => text)] });
     editor.preview(null);
-    if (!editor.graph.objects.length && !editor.past.length) editor.adopt(result.captions[0]);
+    if (!editor.graph.objects.length && !photo.past.length) editor.adopt(captions[0]);
     this.remember();
   }
 
   suggestOthers() {
     goOn();
-    if (this.photo.suggested) this.photo.seed += 1;
-    this.suggest();
+    this.photo.seed += 1;
+    this.suggest(true);
   }
 
-  applyOptions(concernsGraph) {
+  // Suggestions from before the options changed go. A review makes none until it is asked to.
+  refreshSuggestions() {
+    const { photo } = this;
+    if (isSame(photo.suggested?.options, allOptions())) return;
+    photo.suggested = null;
+    this.showCaptions();
+    if (!this.reviews || photo.offered) this.suggest();
+  }
+
+  applyOptions() {
     goOn();
-    if (concernsGraph) this.editor.sayAfresh();
-    if (this.photo.suggested || !this.reviews) this.suggest();
+    if (!isSame(this.photo.drawing.wording, wording())) this.editor.applyOptions();
+    this.refreshSuggestions();
   }
 
   async openGraph(file) {
     const { photo } = this;
     if (!photo) return complain(`${file.name}: open the photo of this graph first.`);
-    const graph = await post("graphs", file).catch((error) => complain(`${file.name}: ${error.message}`));
-    return graph && photo === this.photo && this.editor.change(graph, graph.objects[0].id);
+    const saved = await post("graphs", file).catch((error) => complain(`${file.name}: ${messageOf(error)}`));
+    if (!saved || photo !== this.photo) return undefined;
+    const { options, ...graph } = saved;
+    if (options) this.options.take(options);
+    this.editor.change(graph, graph.objects[0].id);
+    return this.refreshSuggestions();
   }
 
   travel(direction) {
@@ -149,7 +186,7 @@ export class Workspace {
     goOn();
     const wasInCaptions = byId("kept-card").contains(document.activeElement);
     this.setBusy(true);
-    const keys = await waitFor("Saving…", work()).catch((error) => complain(error.message));
+    const keys = await waitFor("Saving…", work()).catch(report);
     await this.reopen(keys?.length === 1 ? keys[0] : this.photo.key);
     if (wasInCaptions) this.kept.focus();
     if (keys) tell(`${done} ${counted(keys.length, "photo")}.`);

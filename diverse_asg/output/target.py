@@ -1,0 +1,138 @@
+"""What `--format` and `--output` ask for, and how an entry is written there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO
+
+from diverse_asg.errors import InputError
+from diverse_asg.io.folders import PICTURE_SUFFIXES
+from diverse_asg.io.places import path_from
+from diverse_asg.output import exports, image_folder, report
+from diverse_asg.output.coco_ids import CocoIds
+from diverse_asg.output.entries import FILE_KEYS, Entry, Placed
+from diverse_asg.output.settings import RunSettings
+from diverse_asg.output.store import Record
+
+BY_SUFFIX = {".jsonl": "jsonl", ".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
+FORMATS = (*exports.EXPORTS, "coco-results", "txt")
+TABLE_SUFFIXES = ("", ".txt", ".text", ".log", ".out")
+STANDARD_OUTPUT = Path("-")
+IsStale = Callable[[str, Record], bool]  # whether a photo must be done again, although it has this record
+
+
+@dataclass(frozen=True)
+class Target:
+    asked_format: str | None
+    path: Path | None
+    overwrite: bool = False
+    redo: bool = False
+    annotations: Path | None = None  # that `coco-results` takes its ids from
+    source: Path | None = None  # that the results are read from; what is written is no more readable
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise InputError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
+        if self.annotations and self.format != "coco-results":
+            raise InputError("--ids is only for --format coco-results")
+
+    @property
+    def format(self) -> str:
+        return self.asked_format or BY_SUFFIX.get(self.path.suffix.lower() if self.path else "", "table")
+
+    @property
+    def usual_count(self) -> int | None:
+        """COCO's own scorer refuses more than one caption a photo."""
+        return 1 if self.format == "coco-results" else None
+
+    @cached_property
+    def file(self) -> Path | None:
+        """None for standard output."""
+        if (path := self.path) is None or path == STANDARD_OUTPUT:
+            return None
+        if self.format == "imagefolder" and (path.is_dir() or not (path.suffix or path.exists())):
+            return path / image_folder.METADATA
+        if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
+            raise InputError(f"{path}: names a folder or a picture; only txt and imagefolder take a folder as --output")
+        if not self.asked_format and path.suffix.lower() not in (*BY_SUFFIX, *TABLE_SUFFIXES):
+            raise InputError(f"{path}: we write no {path.suffix} files; take {', '.join(BY_SUFFIX)}, or pass --format")
+        return path
+
+    @cached_property
+    def ids(self) -> CocoIds:
+        return CocoIds(self.annotations)
+
+    def export(self, one_photo: bool, to_file: bool) -> exports.Export:
+        if self.format == "coco-results":
+            return partial(exports.coco_results, ids=self.ids)
+        if self.format == "csv":
+            return partial(exports.csv_table, for_excel=to_file)
+        return exports.json_object if self.format == "json" and one_photo else exports.EXPORTS[self.format]
+
+    def as_written(self, entry: Entry, place: str, folder: Path | None) -> Entry:
+        """With all that its export needs of the photo. `folder` is that of the file."""
+        if folder:
+            entry = entry | {"path": path_from(folder, place)}
+        else:
+            entry = {key: value for key, value in entry.items() if key not in FILE_KEYS}
+        if self.format == "imagefolder":
+            return entry | {"path": image_folder.file_name(folder or Path(os.getcwd()), entry, place)}
+        return entry | {"thumbnail": report.thumbnail_of(place)} if self.format == "html" else entry
+
+
+class Output:
+    """Takes entries, and knows which photos are done. What is there stays until there is something to write."""
+
+    def __init__(self, target: Target, fail: Callable[[InputError], None]) -> None:
+        self.target, self.fail = target, fail
+        self.copies: list[Path] = []  # of text that was replaced
+        self.done_before = 0
+
+    def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
+        return [image for image in images if self.admits(image)]
+
+    def admits(self, image: str) -> bool:
+        try:
+            if self.target.format == "coco-results":
+                self.target.ids.claim(image)
+        except InputError as refusal:
+            self.fail(refusal)
+            return False
+        return True
+
+    def add(self, results: Iterable[Placed]) -> int:
+        """Writes each as it comes, and gives their number."""
+        raise NotImplementedError
+
+    def replace(self, results: Sequence[Placed]) -> int:
+        """Writes a finished set of results."""
+        return self.add(results) if results else 0
+
+
+class Stream(Output):
+    """Standard output, a pipe or a device, which cannot be resumed."""
+
+    def __init__(self, target: Target, fail: Callable[[InputError], None], file: BinaryIO, export: exports.Export):
+        super().__init__(target, fail)
+        self.file, self.export = file, export
+
+    def add(self, results: Iterable[Placed]) -> int:
+        written = 0
+
+        def entries() -> Iterable[Entry]:
+            nonlocal written
+            for entry, place in results:
+                written += 1
+                yield self.target.as_written(entry, place, None)
+
+        coming = iter(entries())
+        first = list(islice(coming, 1))  # before any header, since the model may fail to load
+        for piece in self.export(chain(first, coming)):
+            self.file.write(exports.as_bytes(piece))
+            self.file.flush()
+        return written
