@@ -1,6 +1,6 @@
 """Training the adapter beside `peft` with padded batches: python benchmarks/adapter.py STORE [--steps 6]
 
-They take turns on the same captions, with the same rank, layers and picture tokens, and both train the bridge.
+They take turns on the same captions, with the same rank, layers and picture tokens.
 `peft` runs in fp32, or under bf16 autocast where ours does, and scores only the captions' own tokens.
 """
 
@@ -18,8 +18,6 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.lm.bridge import Bridge
-from diverse_asg.decoders.lm.prompt import END
 from diverse_asg.runtime.device import Runtime, tune_process
 from diverse_asg.training.lm.task import AdapterTask
 from diverse_asg.training.loop import Trainer
@@ -40,9 +38,7 @@ class Padded:
         layers = "|".join(map(str, range(config.first_layer, whole.config.text_config.num_hidden_layers)))
         lora = peft.LoraConfig(r=config.rank, target_modules=rf"layers\.({layers})\.\w+\.\w+_proj")
         self.model = peft.get_peft_model(whole.model.text_model, lora).train()
-        self.bridge = Bridge(config.grid, *task.model.bridge.weight.shape).to(runtime.device)
-        self.bridge.load_state_dict(task.model.bridge.state_dict())
-        trained = [p for p in (*self.model.parameters(), *self.bridge.parameters()) if p.requires_grad]
+        trained = [p for p in self.model.parameters() if p.requires_grad]
         self.optimizer = torch.optim.AdamW(trained, 1e-4, fused=True)
 
     def step(self, photos: list[int]) -> int:
@@ -50,12 +46,14 @@ class Padded:
         task, rows, labels = self.task, [], []
         tensor = partial(torch.tensor, device=self.runtime.device)
         for at in photos:
-            reading, lessons = task.lessons(task.train[at], at)
-            picture = torch.cat([self.embed(tensor(task.prompter.opening)), self.bridge(task.pictures(task.train[at]))])
-            for lesson in lessons:
-                text = [*task.prompter.hint(reading), *lesson.prompt.tokens, *lesson.tokens]
-                rows.append(torch.cat([picture, self.embed(tensor(text))]))
-                after = [*lesson.tokens, *task.prompter.encode(END)]
+            request, examples = task.examples(task.train[at], at)
+            picture, embed_box = task.inputs(task.train[at], task.model)
+            opening = self.embed(tensor(task.prompter.opening))
+            for example in examples:
+                tokens = *request, *example.prompt.tokens, *example.tokens
+                text = [self.embed(tensor(token)) if isinstance(token, int) else embed_box(token) for token in tokens]
+                rows.append(torch.cat([opening, picture, torch.stack(text)]))
+                after = [*example.tokens, task.prompter.end]
                 labels.append(tensor([IGNORED] * (len(rows[-1]) - len(after)) + after))
         wanted = pad_sequence(labels, True, IGNORED)
         with self.runtime.autocast():
@@ -80,11 +78,10 @@ def main() -> None:
     runtime, size = Runtime.choose(arguments.device, arguments.precision), recipe.train.batch
     with tempfile.TemporaryDirectory() as folder:
         task = AdapterTask(store, recipe, Path(folder), runtime, None, Names.load(store.folder, store.lexicon))
-    task.model.bridge.load_state_dict(task.pictures.first_bridge(task.base, task.train[:size]))
-    ours, theirs = Trainer(task, recipe.train, runtime, capture=False), Padded(task, runtime)
+    ours, theirs = Trainer(task, recipe.train, runtime), Padded(task, runtime)
 
     def our_step(photos: list[int]) -> float:
-        return float(ours.step(torch.tensor(photos), torch.tensor(photos))[0])
+        return float(ours.step(torch.tensor(photos), torch.tensor(photos)))
 
     turns = []
     for step in range(1 + arguments.steps):

@@ -4,7 +4,6 @@ It needs a prepared store, and neither the backbones nor the photos.
 """
 
 import argparse
-import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +20,6 @@ from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Search
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.runtime.device import Runtime, tune_process
-from diverse_asg.runtime.replay import SWITCH
 from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.lstm.examples import build_examples, caption_nodes
@@ -32,7 +30,7 @@ TRAINING_BATCH = 128
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """The median of five calls, after the two that a CUDA graph needs to be captured."""
+    """The median of five calls, after a warm-up."""
     work()
     return typical(work, 5)
 
@@ -59,7 +57,7 @@ def time_training(store: Store, model: Path, runtime: Runtime) -> None:
         task = CaptionTask(recipe, examples, examples, *data, Path(folder), runtime)
     trainer = Trainer(task, recipe.train, runtime)
     batches = list(task.batches(range(8), TRAINING_BATCH, np.random.default_rng(0), World()))
-    took = seconds(lambda: float(sum(trainer.step(*batch)[0] for batch in batches))) / len(batches)
+    took = seconds(lambda: float(sum(trainer.step(*batch) for batch in batches))) / len(batches)
     print(f"  a training step of {TRAINING_BATCH}: {1000 * took:.1f} ms, {TRAINING_BATCH / took:.0f} captions a second")
 
 
@@ -73,12 +71,10 @@ def main() -> None:
     tune_process()
     store, runtime = Store(options.store), Runtime.choose(options.device, options.precision)
     on_cuda = runtime.device.type == "cuda"
-    for capture in (False, True) if on_cuda else (False,):
-        device = torch.cuda.get_device_name() if on_cuda else f"{runtime.device}, {torch.get_num_threads()} threads"
-        print(f"{device}, {runtime.precision}{', CUDA graphs' * capture}")
-        os.environ[SWITCH] = str(int(capture))
-        time_decoding(store, options.model, runtime)
-        time_training(store, options.model, runtime)
+    device = torch.cuda.get_device_name() if on_cuda else f"{runtime.device}, {torch.get_num_threads()} threads"
+    print(f"{device}, {runtime.precision}")
+    time_decoding(store, options.model, runtime)
+    time_training(store, options.model, runtime)
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ import transformers
 from PIL import Image
 
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.lm.prompt import BEFORE_PICTURE, END, Prompter
+from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.vision.backbone import LANGUAGE_MODEL, Backbone
 
-QUESTION = f"<fake_token_around_image>Describe this image in one sentence.{END}\nAssistant:"
+QUESTION = "Describe this image in one sentence."
 TILE, PICTURE_TOKENS, SAMPLES, NEW_TOKENS = 512, 64, 10, 25
 
 transformers.logging.set_verbosity_error()
@@ -52,14 +52,15 @@ class Peer:
             base.folder, dtype=torch.float32
         )
         self.model.to(device)
-        self.prefix = torch.tensor([self.prompter.encode(BEFORE_PICTURE + "<image>" * PICTURE_TOKENS + QUESTION)])
+        picture = [self.model.config.image_token_id] * PICTURE_TOKENS
+        self.prefix = torch.tensor([[*self.prompter.opening, *picture, *self.prompter.question(QUESTION)]])
 
     @torch.inference_mode()
     def __call__(self, path: Path) -> list[str]:
         with Image.open(path) as image:
             levels = np.array(image.convert("RGB").resize((TILE, TILE), Image.Resampling.LANCZOS))
         pixels = torch.from_numpy(levels).to(self.device).permute(2, 0, 1)[None, None] / 127.5 - 1
-        prefix, [end] = self.prefix.to(self.device), self.prompter.encode(END)
+        prefix, end = self.prefix.to(self.device), self.prompter.end
         memory = self.model.model(prefix[:, :-1], pixel_values=pixels, use_cache=True).past_key_values
         memory.batch_repeat_interleave(SAMPLES)
         settings = {"do_sample": True, "max_new_tokens": NEW_TOKENS, "eos_token_id": end, "pad_token_id": end}

@@ -23,7 +23,6 @@ from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.io.folders import photos_in
 from diverse_asg.options import Options
 from diverse_asg.photo import load_photo
-from diverse_asg.pipeline.candidates import say_all
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.runtime.onnx_graph import GraphBuilder
@@ -84,7 +83,8 @@ def main() -> None:
     tune_process()
     torch.set_num_threads(1)
     captioner, options = Captioner.load(device="cpu", precision="int8"), Options()
-    assert isinstance(captioner.decoder, LmDecoder)
+    assert isinstance(captioner.decoder, LmDecoder) and captioner.decoder.tower
+    tower = captioner.decoder.tower
     vision: Any = captioner.vision
     captioner.caption(photos[0])
     seconds, operations, work = dict[str, float](), dict[str, Work](), Work()
@@ -94,7 +94,7 @@ def main() -> None:
         work.clear()
         took, result = timed(run, *given)
         seconds[name] = seconds.get(name, 0) + took / len(photos)
-        operations.setdefault(name, Work()).update(known or work)
+        operations.setdefault(name, Work()).update((known or Work()) + work)
         return result
 
     for path in photos:
@@ -102,17 +102,16 @@ def main() -> None:
         stage("the region encoder", vision.encoder.encode, [photo], known=tower_work(vision.encoder.tower))
         stage("the detector", vision.detector.detect, [photo], known=tower_work(vision.detector.tower))
         scene = captioner.see(photo)
-        stage("names and regions", getattr, scene, "survey", known=names_work(scene))
-        graphs = stage("the classifier and the sampler", captioner.sample, scene, options)
-        speaker = stage("the decoder's look", captioner.look, scene)
-        said = stage("saying the graphs", say_all, speaker, scene, graphs, captioner.decoder.tuning, options)
-        stage("the checks and the selection", captioner.judge.rate, speaker, scene, [c.spoken for c in said], options)
+        stage("names and regions", getattr, scene, "named", known=names_work(scene))
+        stage("the decoder's tower, and reading the text", captioner.look, scene, known=tower_work(tower.tower))
+        stage("judging the regions; the classifier and the sampler", captioner.sample, scene, options)
+        stage("saying the graphs and judging the captions", captioner.candidates, scene, options)
     best = rates()
     print(", ".join(f"{form} {rate / 1e9:.0f} billion operations a second" for form, rate in best.items()))
     for name, own in operations.items():
         floor = sum(own[form] / rate for form, rate in best.items()) / len(photos)
         counts = "".join(f"{own[form] / len(photos) / 1e9:7.1f} G {form}" for form in best)
-        print(f"{name:32}{seconds[name]:7.3f} s{counts}   floor {floor:6.3f} s")
+        print(f"{name:52}{seconds[name]:7.3f} s{counts}   floor {floor:6.3f} s")
 
 
 if __name__ == "__main__":

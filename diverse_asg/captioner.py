@@ -11,28 +11,36 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
+
 from diverse_asg.decoders.choice import Choice, choose_model
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.loading import load_decoder
-from diverse_asg.decoders.protocol import Decoder, Speaker
+from diverse_asg.decoders.protocol import Decoder, SceneDecoder
 from diverse_asg.errors import InputError
-from diverse_asg.graph import Graph
+from diverse_asg.graph import Graph, wording_of
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.options import FAST, MAX_WORDS, Options
+from diverse_asg.options import MAX_WORDS, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
-from diverse_asg.pipeline.candidates import fits, sample_graphs, say_all, say_drawn
+from diverse_asg.pipeline.alt_text import as_sentence
+from diverse_asg.pipeline.candidates import caption_of, fits
 from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.classifier import load_classifier
-from diverse_asg.pipeline.evidence import Judge
-from diverse_asg.pipeline.notes import notes_on
+from diverse_asg.pipeline.generation import CandidateGenerator
+from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.judge_weights import JudgeWeights
+from diverse_asg.pipeline.notes import notes_on_count, notes_on_doubt, notes_on_phrases
 from diverse_asg.pipeline.paragraphs import ParagraphWriter
+from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
+from diverse_asg.pipeline.subgraphs import sample_graphs
 from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.lanes import Lanes
 from diverse_asg.vision.backbone import Unavailable
+from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
 from relclassifier import RelationClassifier
@@ -47,8 +55,9 @@ class Captioner:
         self.choice, self.folder = choice, choice.folder
         self.lexicon, self.decoder, self.vision, self.lanes = lexicon, decoder, vision, lanes
         self.frequencies = Frequencies.load(self.folder)
-        self.judge = Judge(decoder.tuning, lexicon, self.frequencies, vision)
-        self._speakers = weakref.WeakKeyDictionary[Scene, Speaker]()
+        self.judge = Judge(JudgeWeights.load(self.folder), decoder.kind)
+        self.ranker = Ranker(self.judge, decoder.tuning, self.frequencies, vision)
+        self._views = weakref.WeakKeyDictionary[Scene, SceneDecoder]()
 
     @classmethod
     def load(
@@ -62,25 +71,26 @@ class Captioner:
         language_model: str | None = None,
         cache: Path | None = None,
     ) -> Captioner:
-        """`model` is "fast", or a folder that `train` wrote. The other three models can be given as folders."""
+        """`model` is "shipped", "fast", or a folder that `train` wrote. The other three can be given as folders."""
         runtime, choice = Runtime.choose(device, precision), choose_model(model)
         # A detector of the caller's may not be safe in threads.
         is_shared = runtime.device.type == "cpu" and isinstance(detector, str | None)
         lanes = Lanes.choose() if is_shared else Lanes.choose(1)
         runtime, lexicon = replace(runtime, threads=lanes.pool), Lexicon.load(choice.folder)
         vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
+        if choice.classifier_folder != choice.folder:
+            own, lacks = (choice.classifier_folder, "decoder") if choice.is_shipped else (choice.folder, "classifier")
+            log.warning("note: %s holds no %s, so the shipped one is used", own, lacks)
         try:
-            decoder = load_decoder(choice, lexicon, runtime, language_model)
-        except Unavailable:
-            if model or language_model:
-                raise
-            log.warning("note: no network to download the default model, so the fast one is used")
-            decoder = load_decoder(choice := choose_model(FAST), lexicon, runtime)
+            decoder = load_decoder(choice, lexicon, runtime, language_model, cache)
+        except Unavailable as error:
+            remedy = "run `diverse-asg download` with a network; or pass --model fast, which knows far fewer things"
+            raise Unavailable(f"{error}; or {remedy}") from None
         return cls(choice, lexicon, decoder, vision, lanes)
 
     @cached_property
     def classifier(self) -> RelationClassifier:
-        return load_classifier(self.folder, self.lexicon)
+        return load_classifier(self.choice.classifier_folder, self.lexicon)
 
     def see(self, image: PhotoSource | Scene) -> Scene:
         """Runs the backbones. Pass the scene in place of the image to caption it again at little cost."""
@@ -90,17 +100,18 @@ class Captioner:
         """The full graph with its scores, cut to the likeliest relations."""
         scene = self.see(image)
         with self.lanes.one():
-            return full_graph.likeliest(full_graph.link(self.classifier, scene))
+            return full_graph.likeliest(self.full_graph(scene))
 
     def caption(
         self, image: PhotoSource | Scene, n: int = 10, seed: int = 0, *, graph: Graphs | None = None, **options: Any
     ) -> Result:
         """`n` captions, best first, or one for each `graph` given, in order. `options` are those of `Options`."""
-        settings, scene = Options(n, seed, **options), self.see(image)
+        given = [graph] if isinstance(graph, Graph | dict) else graph or []
+        graphs = [entry if isinstance(entry, Graph) else Graph.from_dict(entry) for entry in given]
+        settings, scene = Options(n, seed, **wording_of(graphs) | options), self.see(image)
         with self.lanes.one():
             if graph is None:
                 return self._sampled(scene, settings)
-            graphs = [graph] if isinstance(graph, Graph | dict) else graph
             return self._result(scene, [self._say_drawn(scene, entry, settings) for entry in graphs], [], settings)
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
@@ -114,26 +125,35 @@ class Captioner:
             outcomes = iter(self.decoder.together([partial(self._attempt, options, scene) for scene in scenes]))
             yield from (next(outcomes) if isinstance(photo, Photo) else photo for photo in loaded)
 
+    def check(self, image: PhotoSource | Scene, texts: Sequence[str]) -> list[float]:
+        """For each of anyone's captions, the chance that all of it is true of the picture."""
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+            raise InputError("texts must be a list of strings")
+        scene = self.see(image)
+        with self.lanes.one():
+            return self.judge.check(self.look(scene), scene, texts)
+
+    def full_graph(self, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
+        return full_graph.link(self.classifier, scene, focus, self.judge.regions(self.look(scene), scene))
+
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Every different caption that the sampled graphs give, and their rating."""
-        speaker, graphs = self.look(scene), self.sample(scene, options)
-        if not (found := say_all(speaker, scene, graphs, self.decoder.tuning, _for_sentences(options))):
-            raise InputError(f"{scene.name}: no whole caption was found within the limits on its words")
-        pool = self.judge.rate(speaker, scene, [candidate.spoken for candidate in found], options)
-        rated = zip(found, pool.evidence["confidence"].tolist(), strict=True)
-        return [replace(candidate.shown, confidence=confidence) for candidate, confidence in rated], pool
+        full = self.full_graph(scene, options.focus)
+        return self.generator(scene, options).from_graphs(
+            sample_graphs(full, scene, self.decoder.tuning, options), full
+        )
 
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
-        full = full_graph.link(self.classifier, scene, options.focus)
-        if graphs := sample_graphs(full, scene.survey.plainness, self.decoder.tuning, options):
-            return graphs
-        raise InputError(f"{scene.name}: the sampler {options.sampler} gave no graph")
+        return sample_graphs(self.full_graph(scene, options.focus), scene, self.decoder.tuning, options)
 
-    def look(self, scene: Scene) -> Speaker:
+    def generator(self, scene: Scene, options: Options) -> CandidateGenerator:
+        return CandidateGenerator(self.look(scene), self.ranker, scene, _for_sentences(options))
+
+    def look(self, scene: Scene) -> SceneDecoder:
         """The decoder looks at a scene once, and what it saw lives as long as the scene."""
-        if scene not in self._speakers:
-            self._speakers[scene] = self.decoder.look(weakref.proxy(scene))
-        return self._speakers[scene]
+        if scene not in self._views:
+            self._views[scene] = self.decoder.look(weakref.proxy(scene))
+        return self._views[scene]
 
     def _attempt(self, options: dict[str, Any], image: PhotoSource | Scene) -> Result | InputError:
         try:
@@ -143,35 +163,40 @@ class Captioner:
 
     def _sampled(self, scene: Scene, options: Options) -> Result:
         candidates, pool = self.candidates(scene, options)
-        captions = [replace(candidates[at], score=score) for at, score in pool.select(options.n, options.diversity)]
-        notes = notes_on(scene, captions, options)
+        chosen = pool.select(options.n, options.diversity, quote_at=0 if options.alt_text else 1)
+        captions = [replace(candidates[at], score=score) for at, score in chosen]
+        # By the openings: a paragraph's confidence, a product, says little of how well the picture was understood.
+        doubts = notes_on_doubt(scene, captions[0], options)
         if options.long:
             captions = self._paragraphs(scene, captions, options)
+        notes = [*doubts, *notes_on_count(captions, options)]
         return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, options)
 
-    def _say_drawn(self, scene: Scene, given: Graph | dict[str, Any], options: Options) -> Caption:
+    def _say_drawn(self, scene: Scene, graph: Graph, options: Options) -> Caption:
         """One by one, so that a graph's caption never depends on the others in its file."""
-        graph = given if isinstance(given, Graph) else Graph.from_dict(given)
         graph = graph.clipped(scene.width, scene.height, scene.name).with_subject(options.subject)
         if caption := recalled(graph, self._source(scene), options):
             return caption
         graph = graph.model_copy(update={"chosen": None})
-        found = say_drawn(self.look(scene), scene, graph, self.decoder.tuning, _for_sentences(options))
-        [confidence] = self.judge.weigh(self.look(scene), scene, [found.spoken])["confidence"].tolist()
-        caption = replace(found.shown, confidence=confidence)
+        caption = self.generator(scene, options).drawn(graph)
         return self._paragraphs(scene, [caption], options)[0] if options.long else caption
 
     def _source(self, scene: Scene) -> str:
         return scene.digest + self.choice.digest
 
     def _paragraphs(self, scene: Scene, openings: list[Caption], options: Options) -> list[Caption]:
-        full = full_graph.link(self.classifier, scene, options.focus)
-        return ParagraphWriter(self.look(scene), self.judge, scene, full, options).write(openings)
+        full = self.full_graph(scene, options.focus)
+        return ParagraphWriter(self.look(scene), self.ranker, scene, full, options).write(openings)
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str], options: Options) -> Result:
         diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
         if short := sum(not fits(caption, options) for caption in captions):
             notes.append(f"{short} paragraphs have under {options.word_range[0]} words, since no more could be said")
+        notes += notes_on_phrases(scene, options)
+        if options.alt_text:
+            captions = [
+                replace(caption_of(as_sentence(c), c.score, c.graph), confidence=c.confidence) for c in captions
+            ]
         captions = [_prefixed(one, options.prefix) for one in captions]
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))
 

@@ -14,15 +14,16 @@ from diverse_asg.errors import InputError
 from diverse_asg.text import clean_label, tokenize
 
 SHIPPED_MODEL = Path(__file__).parent / "weights"
-FAST = "fast"  # in place of a model's folder: the shipped LSTM
+SHIPPED, FAST = "shipped", "fast"  # in place of a model's folder: the default model, and the shipped LSTM
 MAX_CAPTIONS = 200
+USUAL_COUNT = 10  # fewer captions are the first of so many, so that the first never depends on n
 DEFAULT_DIVERSITY = 0.5
 DEFAULT_SAMPLER = "coverage"
 DETAILS = ("low", "medium", "high")
 PEOPLE = ("as-seen", "neutral")
 COLOURS = "@colours"
 MAX_WORDS = 40  # of a sentence
-PARAGRAPH_WORDS = (30, 80)
+PARAGRAPH_WORDS = 80
 MAX_AVOIDED, MAX_PREFIX = 1000, 200
 
 
@@ -63,11 +64,8 @@ class Options:
 
     @property
     def word_range(self) -> tuple[int, int | None]:
-        """Of one caption. A limit that was not given makes way for one that was."""
-        if not self.long:
-            return self.min_words or 1, self.max_words
-        least, most = PARAGRAPH_WORDS
-        return self.min_words or min(least, (self.max_words or most) // 2), self.max_words or most
+        """Of one caption."""
+        return self.min_words or 1, self.max_words or (PARAGRAPH_WORDS if self.long else None)
 
     def _check_words(self) -> None:
         """Also brings them into one form, so that the same wish typed another way resumes the same run."""
@@ -91,7 +89,7 @@ class Options:
         object.__setattr__(self, "prefix", spaced)
         if len(self.prefix) > MAX_PREFIX or not self.prefix.isprintable():
             raise InputError(f"prefix must be one line of at most {MAX_PREFIX} characters")
-        limit = PARAGRAPH_WORDS[1] if self.long else MAX_WORDS
+        limit = PARAGRAPH_WORDS if self.long else MAX_WORDS
         for name, count in (("min_words", self.min_words), ("max_words", self.max_words)):
             if count is not None and not (isinstance(count, int) and 1 <= count <= limit):
                 raise InputError(f"{name} is {count!r}; it must be a whole number from 1 to {limit}")

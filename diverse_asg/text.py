@@ -10,6 +10,9 @@ from itertools import pairwise
 _TOKEN = re.compile(r"'s\b|\w+(?:-\w+)*|[,.;]")
 MAX_LABEL = 60
 PAUSES = frozenset(",.;")
+QUOTE = '"'  # the word that a decoder says in place of the text that was read in the picture
+MAX_QUOTED_WORDS = 6
+QUOTATION = re.compile(r'["\u201c]([^"\u201c\u201d]*\w[^"\u201c\u201d]*)["\u201d]')
 
 # Words that promise a noun, and words that no English caption ends on.
 DETERMINERS = frozenset("a an the his their its my your our another every each several 's".split())
@@ -66,6 +69,14 @@ def clean_label(label: str) -> str:
     if not (tokenize(cleaned) and cleaned.isprintable() and len(cleaned) <= MAX_LABEL):
         raise ValueError(f"a label must hold a word, and at most {MAX_LABEL} printable characters")
     return cleaned
+
+
+def clean_quotation(text: str) -> str | None:
+    """What was read in a picture, fit to stand between quotes; None if it is not a few whole words."""
+    words = re.sub('["\u201c\u201d]', " ", text).strip().removesuffix(".").split()
+    cleaned = " ".join(words)
+    is_whole = cleaned.isprintable() and "\ufffd" not in cleaned and sum(map(str.isalpha, cleaned)) > 1
+    return cleaned if is_whole and len(words) <= MAX_QUOTED_WORDS else None
 
 
 def singular(word: str) -> str:

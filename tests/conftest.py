@@ -44,12 +44,6 @@ def own_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(autouse=True)
-def cuda_graphs(request, monkeypatch):
-    if request.node.get_closest_marker("cuda"):
-        monkeypatch.setenv("DIVERSE_ASG_CUDA_GRAPHS", "1")
-
-
 @pytest.fixture(scope="session")
 def cpu():
     return Runtime.choose("cpu", "fp32")

@@ -1,7 +1,6 @@
 import json
 import math
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from PIL import Image
 from diverse_asg import Captioner, InputError, Result
 from diverse_asg.decoders.choice import Choice, choose_model
 from diverse_asg.options import SHIPPED_MODEL
+from diverse_asg.pipeline.judge_weights import Linear
 from diverse_asg.vision.detector import Detections
 
 LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 165, 120]}
@@ -75,8 +75,7 @@ def test_too_few_captions_are_not_padded_with_repeats(lstm):
     assert [note.split()[0] for note in result.notes] == ["nothing", "only"]
 
 
-def test_drawn_graphs_are_said_in_order_and_obeyed(lstm, photo, monkeypatch):
-    monkeypatch.setattr("diverse_asg.pipeline.checks._least_share", lambda *_: 0)  # tiny models see no colours
+def test_drawn_graphs_are_said_in_order_and_obeyed(lstm, photo):
     linked = {"objects": [LEFT, RIGHT], "relations": [{"subject": "l", "object": "r"}]}
     graphs = [{"objects": [{**LEFT, "attributes": 1}]}, linked, {"objects": [LEFT, RIGHT]}]
     one, two, _ = lstm.caption(photo, graph=graphs).captions
@@ -127,30 +126,30 @@ def test_another_detector_plugs_in(model, store, photo):
 
 @pytest.mark.parametrize(("bias", "doubted"), [(-1, True), (1, False)])
 def test_a_doubtful_best_caption_gets_a_note(captioner, photo, monkeypatch, bias, doubted):
-    monkeypatch.setattr(captioner.judge, "tuning", replace(captioner.judge.tuning, confidence={"bias": bias}))
+    fit = captioner.judge.plain_fit.model_copy(update={"truth": Linear(bias=bias)})
+    monkeypatch.setattr(captioner.judge, "plain_fit", fit)
     result = captioner.caption(photo, n=2)
     assert result.captions[0].confidence == pytest.approx(1 / (1 + math.exp(-bias)))
     assert any("is a guess" in note for note in result.notes) == doubted
 
 
-def test_without_a_network_the_default_falls_back_to_the_fast_model(model, lm_model, tmp_path, monkeypatch, caplog):
+def test_without_a_network_the_default_stops_and_names_both_ways_on(model, lm_model, tmp_path, monkeypatch):
     shipped = shutil.copytree(model, tmp_path / "shipped")
     about = json.loads((lm_model / "adapter.json").read_text())
     (shipped / "adapter.json").write_text(json.dumps(about | {"base": about["base"] | {"name": "some/model"}}))
     monkeypatch.setattr("diverse_asg.decoders.choice.SHIPPED_MODEL", shipped)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert Captioner.load().choice.part == "captioner"
-    assert "the fast one is used" in caplog.text
-    with pytest.raises(InputError, match="--language-model"):
-        Captioner.load(shipped)
+    with pytest.raises(InputError, match=r"--language-model.*`diverse-asg download`.*--model fast"):
+        Captioner.load()
+    assert Captioner.load("fast").choice.part == "captioner"
 
 
 def test_a_folder_named_fast_wins_over_the_name(lm_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "fast").mkdir()
-    assert choose_model("fast") == Choice(SHIPPED_MODEL, "captioner")
+    assert choose_model("fast") == Choice(SHIPPED_MODEL, "captioner", SHIPPED_MODEL)
     shutil.copytree(lm_model, "fast", dirs_exist_ok=True)
-    assert choose_model("fast") == Choice(Path("fast"), "adapter")
+    assert choose_model("fast") == Choice(Path("fast"), "adapter", Path("fast"))
 
 
 def test_a_pickle_is_never_loaded(model, tmp_path):

@@ -49,7 +49,7 @@ def write_language_model(folder):
     core.decoder = tokenizers.decoders.ByteLevel()
     special = ["<|im_start|>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>", "<image>"]
     trainer = tokenizers.trainers.BpeTrainer(special_tokens=special, initial_alphabet=bytewise.alphabet())
-    core.train_from_iterator([" " + " ".join([*WORDS[:-1], "thing scene ; > & = : ++"])], trainer)
+    core.train_from_iterator([" " + " ".join([*WORDS[:-1], 'thing scene ; > & = : ++ "'])], trainer)
     text = TOWER | {"model_type": "llama", "vocab_size": core.get_vocab_size(), "num_hidden_layers": 3}
     text |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "pad_token_id": 0}
     vision = TOWER | {"image_size": 64, "patch_size": 16}

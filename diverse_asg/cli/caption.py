@@ -180,7 +180,7 @@ def _box(text: str | None) -> Any:
 def _load_whole(model: Path | None, verify: bool = False, **options: Any) -> "Captioner":
     """With the parts that load on first use, or a fault in one would be reported once for every photo."""
     captioner = load_captioner(model, **options)
-    _ = captioner.classifier, verify and captioner.judge.text_tower
+    _ = captioner.classifier, verify and captioner.ranker.text_tower
     return captioner
 
 

@@ -9,6 +9,7 @@ from typer import Option
 from diverse_asg.decoders.choice import ADAPTER, choose_model
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import printable
+from diverse_asg.io.files import read_json
 
 
 def download(
@@ -23,6 +24,7 @@ def download(
     choice = choose_model(model)
     if not (choice.folder / "lexicon.json").is_file():
         raise InputError(f"{model}: no model here; --model takes fast, or a folder that `train` wrote")
-    with_language_model = model is None or choice.part == ADAPTER
-    for name in (hub.ENCODER, hub.DETECTOR, *[hub.LANGUAGE_MODEL] * with_language_model):
+    about = read_json(choice.folder / f"{ADAPTER}.json") if choice.part == ADAPTER else {}
+    bases = [name for name in hub.PINS if name == about.get("base", {}).get("name")]
+    for name in (hub.ENCODER, hub.DETECTOR, *bases):
         typer.echo(printable(f"{name}: {hub.download(name)}"))

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from diverse_asg.cli.shared import Cache, Detector, Device, Encoder, Precision, StoreFolder, Synonyms, print_table
-from diverse_asg.decoders.choice import ADAPTER, Choice, choose_model
+from diverse_asg.decoders.choice import ADAPTER, choose_model
 from diverse_asg.io.console import note
 
 train = typer.Typer(
@@ -53,7 +53,7 @@ def prepare(
     from diverse_asg.runtime.world import World
 
     tune_process()
-    like = like and _model(like).folder
+    like = like and choose_model(like).folder
     options = preparation.PrepareOptions(encoder, detector, like, min_count, synonyms, cache, limit, detect)
     store = preparation.prepare(list(map(Source.parse, sources)), output, options, Runtime.choose(device, precision))
     if World.join().leads:
@@ -73,7 +73,7 @@ def captioner(
     config: Annotated[
         str | None,
         Option(
-            metavar="RECIPE", help="A TOML file or a shipped recipe, such as lm.  [default: captioner, or by --from]"
+            metavar="RECIPE", help="A TOML file or a shipped recipe, such as captioner.  [default: lm, or by --from]"
         ),
     ] = None,
     start: Annotated[
@@ -84,7 +84,7 @@ def captioner(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Train a decoder: the fast LSTM or, with --config lm, the language model's adapter."""
+    """Train a decoder: the language model's adapter or, with --config captioner, the fast LSTM."""
     from diverse_asg.data.store import Store
     from diverse_asg.runtime.device import Runtime, tune_process
     from diverse_asg.training.lm.task import train_adapter
@@ -93,8 +93,8 @@ def captioner(
     from diverse_asg.training.teaching import teach, warn_if_tiny
 
     tune_process()
-    chosen, prepared = _model(start) if start else None, Store(store)
-    default = "captioner" if chosen is None else "teach-lm" if chosen.part == ADAPTER else "teach-captioner"
+    chosen, prepared = choose_model(start) if start else None, Store(store)
+    default = "lm" if chosen is None else "teach-lm" if chosen.part == ADAPTER else "teach-captioner"
     recipe = load_decoder_recipe(config or default, changes)
     runtime = Runtime.choose(device, precision, in_floats=not isinstance(recipe, AdapterRecipe))
     if chosen:
@@ -125,7 +125,3 @@ def relations(
     tune_process()
     recipe, runtime = load_recipe(RelationsRecipe, config, changes), Runtime.choose(device, precision, in_floats=True)
     train_relations(Store(store), recipe, output, runtime)
-
-
-def _model(name: Path) -> Choice:
-    return choose_model(None if name == Path("shipped") else name)

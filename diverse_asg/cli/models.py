@@ -11,7 +11,7 @@ from typer import Option
 
 from diverse_asg.cli.shared import find_sampler, load_captioner
 from diverse_asg.decoders.choice import ADAPTER, LSTM, choose_model
-from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, FAST, Options
+from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
@@ -77,13 +77,12 @@ def plan_experiments(
 
     def experiment(name: str) -> Experiment:
         captioner = load(models[name])
-        label = name if captioner.choice.part == choose_model(models[name]).part else FAST  # the offline fallback
         baselines: list[tuple[str, WordSampling | BaselineLstm]] = []
         if without_graphs:
-            baselines.append((label, WordSampling(captioner, top_ps)))
+            baselines.append((name, WordSampling(captioner, top_ps)))
         if name == first:
             baselines += [(key, BaselineLstm(folder, captioner, top_ps)) for key, folder in graphless.items()]
-        return Experiment(captioner, label, options, found, levels, baselines)
+        return Experiment(captioner, name, options, found, levels, baselines)
 
     return [partial(experiment, name) for name in models if name not in graphless]
 

@@ -32,6 +32,9 @@ class Grounder:
             self._ground_caption(caption, annotation)
         self.record.size, self.record.row_count = self.size, len(self.boxes)
         self.record.proposal_count = len(self.scene.proposals)
+        if self.scene.given is None:
+            rows = sorted({row for caption in self.record.captions for entry in caption.objects for row in entry.rows})
+            self.record.names = {row: self.scene.named.region(self.boxes[row]).text or "" for row in rows}
         return self.scene.describe(as_boxes(self.boxes))
 
     def _ground_caption(self, caption: ParsedCaption, annotation: Annotation) -> None:
@@ -73,6 +76,9 @@ class Grounder:
 
     def _scores(self, entry: ParsedObject) -> Array:
         noun, scores = self.lexicon.find_noun(entry.name), self.scene.detections.scores
+        name = self.scene.names.find(entry.name.split())
+        if self.scene.given is None and name is not None and (noun is None or " " in self.scene.names.words[name]):
+            return self.scene.namer.scores[:, name]
         return np.zeros(len(scores), np.float32) if noun is None else scores[:, noun]
 
     def _nearest_offer(self, box: Box) -> Box:

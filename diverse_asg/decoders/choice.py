@@ -1,4 +1,4 @@
-"""Which decoder `--model` means. Importing this costs nothing, so a finished run answers at once."""
+"""Which parts `--model` means. Importing this costs nothing, so a finished run answers at once."""
 
 from __future__ import annotations
 
@@ -8,26 +8,43 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from diverse_asg.options import FAST, SHIPPED_MODEL
+from diverse_asg.options import FAST, SHIPPED, SHIPPED_MODEL
 
-LSTM, ADAPTER = "captioner", "adapter"  # the names of each decoder's files in a model folder
+LSTM, ADAPTER, CLASSIFIER = "captioner", "adapter", "relations"  # the names of each part's files in a model folder
 
 
 @dataclass(frozen=True)
 class Choice:
-    folder: Path
+    folder: Path  # of the decoder and its lexicon
     part: str  # `LSTM` or `ADAPTER`
+    classifier_folder: Path
+
+    @property
+    def is_shipped(self) -> bool:
+        """Of the decoder."""
+        return self.folder == SHIPPED_MODEL
 
     @cached_property
     def digest(self) -> str:
         """Of the trained weights. Results record it, so that a resumed run does not mix two models."""
-        paths = (self.folder / f"{part}.safetensors" for part in (self.part, "relations"))
+        paths = self.folder / f"{self.part}.safetensors", self.classifier_folder / f"{CLASSIFIER}.safetensors"
         return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()[:12]
 
 
 def choose_model(model: str | os.PathLike[str] | None) -> Choice:
-    """A folder's adapter goes before its LSTM, and a folder named `fast` that holds a model before that name."""
+    """A part that a folder lacks is the shipped one. A folder named `fast` or `shipped` wins if it holds a model."""
     folder = Path(model or SHIPPED_MODEL)
-    if folder == Path(FAST) and not (folder / "lexicon.json").is_file():
-        return Choice(SHIPPED_MODEL, LSTM)
-    return Choice(folder, ADAPTER if (folder / f"{ADAPTER}.json").is_file() else LSTM)
+    if str(folder) in (FAST, SHIPPED) and not (folder / "lexicon.json").is_file():
+        return Choice(SHIPPED_MODEL, LSTM, SHIPPED_MODEL) if str(folder) == FAST else choose_model(None)
+    decoder = next((part for part in (ADAPTER, LSTM) if holds(folder, part)), None)
+    if decoder:
+        return Choice(folder, decoder, folder if holds(folder, CLASSIFIER) else SHIPPED_MODEL)
+    return (
+        Choice(SHIPPED_MODEL, choose_model(None).part, folder)
+        if holds(folder, CLASSIFIER)
+        else Choice(folder, LSTM, folder)
+    )
+
+
+def holds(folder: Path, part: str) -> bool:
+    return (folder / f"{part}.json").is_file()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from diverse_asg.decoders.choice import ADAPTER, Choice
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.decoder import LmDecoder
@@ -14,11 +16,12 @@ from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 
 
-def load_decoder(choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None) -> Decoder:
-    runtime = runtime.decoding
+def load_decoder(
+    choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None, cache: Path | None = None
+) -> Decoder:
     if choice.part == ADAPTER:
-        return LmDecoder(*load_adapter(choice.folder, language_model), runtime)
-    searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime)
+        return LmDecoder(*load_adapter(choice.folder, language_model), runtime, cache)
+    searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime.decoding)
     if not searcher.config.graph:
         raise InputError(f"{choice.folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")
     return LstmDecoder(searcher)

@@ -20,24 +20,28 @@ FEMALE = WOMEN | GIRLS | _words("female females she her herself daughter sister 
 PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
     """person persons people child children kid kids baby babies toddler toddlers adult adults teenager teenagers teen
     teens youth family couple crowd student students worker workers player players individual individuals tourist
-    tourists soldier soldiers athlete athletes dancer dancers singer singers musician musicians skin complexion
-    jockey skier
-    skiers surfer surfers skateboarder skateboarders snowboarder snowboarders runner runners cyclist cyclists biker
-    rider riders motorcyclist hiker hikers swimmer swimmers climber chef bride cowboy officer officers firefighter
+    tourists soldier soldiers athlete athletes dancer dancers singer singers musician musicians skin complexion jockey
+    skier skiers surfer surfers skateboarder skateboarders snowboarder snowboarders runner runners cyclist cyclists
+    biker rider riders motorcyclist hiker hikers swimmer swimmers climber chef bride cowboy officer officers firefighter
     photographer guitarist drummer violinist ballerina gymnast wrestler wrestlers golfer astronaut fisherman vendor
-    farmer doctor nurse teacher performer performers cheerleader cheerleaders referee batter catcher umpire"""
+    farmer doctor nurse teacher performer performers cheerleader cheerleaders referee batter catcher umpire clown diver
+    skater skydiver beekeeper"""
 )
 # Before a person, these would be a guess at ethnicity.
 SKIN_COLOURS = _words("white black brown")
 _COMPLEXION = re.compile(r"\b(?:white|black|brown|yellow|dark|pale) (?:\w+ )?(?:faces?|skin)\b(?! (?:mask|paint))")
+_SHADES = _words("dark darker light lighter pale tan tanned fair colored coloured toned complexioned")
 # What `--people neutral` adds: words that give away a gender or an age.
 TELLING = _words(
     """child children kid kids baby babies infant infants toddler toddlers teen teens teenager teenagers teenage youth
     youths youngster youngsters adult adults elderly senior seniors young younger little aged grandmother grandfather
-    grandma
-    grandpa bride brides bridesmaid bridesmaids cowboy cowboys cowgirl ballerina ballerinas fisherman fishermen
+    grandma grandpa bride brides bridesmaid bridesmaids cowboy cowboys cowgirl ballerina ballerinas fisherman fishermen
     policemen firemen workmen businessmen schoolboys schoolgirls horseman waiter actor king queen prince princess
-    boyfriend girlfriend dude lad lads gal hers mothers fathers"""
+    boyfriend girlfriend dude lad lads gal hers mothers fathers babe babes hottie hunk bloke chap fella dudes gals lads
+    lass damsel maiden mama mum mommy papa daddy moms dads granny aunt uncle niece nephew sons daughters sisters
+    brothers husbands wives widow newborn tot preteen adolescent pensioner lord duke duchess emperor empress maid
+    hostess stewardess heroine spokesman spokeswoman salesman saleswoman serviceman servicemen sportsman horsemen tomboy
+    showgirl housewife grooms groomsmen"""
 )
 AGES = _words("young old older little elderly teenage small")
 ORIGINS = _words(
@@ -49,9 +53,9 @@ ORIGINS = _words(
     italians spanish portuguese greek swedish norwegian danish finnish swiss austrian belgian polish russian russians
     ukrainian turkish israeli palestinian iranian iraqi persian syrian afghan egyptian moroccan nigerian kenyan
     ethiopian somali indian indians pakistani bangladeshi nepalese tibetan mongolian chinese japanese korean koreans
-    taiwanese thai vietnamese cambodian filipino indonesian malaysian australian maori
-    muslim muslims islamic jew jews jewish hasidic christian christians catholic catholics orthodox mormon amish hindu
-    hindus buddhist buddhists sikh sikhs religious monk monks nun nuns priest priests rabbi imam"""
+    taiwanese thai vietnamese cambodian filipino indonesian malaysian australian maori muslim muslims islamic jew jews
+    jewish hasidic christian christians catholic catholics orthodox mormon amish hindu hindus buddhist buddhists sikh
+    sikhs religious monk monks nun nuns priest priests rabbi imam"""
 )
 
 
@@ -62,6 +66,8 @@ def guesses_origin(words: Sequence[str]) -> bool:
         if word in ORIGINS and (not phrase or not PEOPLE.isdisjoint(phrase)):
             return True
         if word in SKIN_COLOURS and is_skin_colour(words[: at + 1], next(iter(without_ages(phrase)), "")):
+            return True
+        if word.rpartition("-")[2] in _SHADES and next(iter(without_ages(phrase)), "") in PEOPLE:
             return True
     return bool(_COMPLEXION.search(" ".join(words))) and any(word in PEOPLE and word != "skin" for word in words)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.scene import Scene
 
 Outcome = TypeVar("Outcome")
@@ -42,6 +43,7 @@ class Limits:
     banned_pairs: frozenset[tuple[str, str]] = frozenset()
     slots: tuple[Slot, ...] = ()
     opening: tuple[str, ...] = ()  # its first words, which are never banned
+    quotes: bool = False  # whether to ask for the word `QUOTE`, which is banned otherwise
 
 
 @dataclass(frozen=True)
@@ -64,20 +66,39 @@ class Tuning:
     searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
     drawn: Search
     expected: Search  # of the samples without a graph that candidates are compared with
-    weights: Mapping[str, float]  # of each kind of evidence
-    novelty: float  # the weight of being unlike the captions already chosen, at a diversity of 1
-    slips: str  # a regular expression for the mistakes that are this decoder's own
-    confidence: Mapping[str, float]  # a `bias`, and each kind of evidence's weight in the log-odds of being true
+    offers_samples: bool = False  # whether those samples are good enough to be candidates too
+    slips: str = ""  # a regular expression for the mistakes that are this decoder's own
 
     def graph_count(self, n: int) -> int:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
 
     def candidate_count(self, n: int) -> int:
-        return self.graph_count(n) * self.searches[0].keep
+        return self.graph_count(n) * self.searches[0].keep + self.expected.beam * self.offers_samples
 
 
-class Speaker(Protocol):
+class Answer(NamedTuple):
+    log_odds: float  # of yes
+    state: Array  # the model's hidden state as it answers
+
+
+class Verifier(Protocol):
+    """A vision-language model that has looked at one picture."""
+
+    revision: str  # of its weights, which decide what its answers mean
+
+    @property
+    def text(self) -> str | None:
+        """The picture's main words, if they are clear."""
+
+    def ask(self, questions: Sequence[str]) -> list[Answer]:
+        """Each is to be answered with yes or no."""
+
+
+class SceneDecoder(Protocol):
     """A decoder that has looked at one scene."""
+
+    @property
+    def verifier(self) -> Verifier | None: ...
 
     def say(
         self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
@@ -93,8 +114,9 @@ class Speaker(Protocol):
 
 class Decoder(Protocol):
     tuning: Tuning
+    kind: str  # "lm" or "lstm": which of the judge's fits suits it
 
-    def look(self, scene: Scene) -> Speaker: ...
+    def look(self, scene: Scene) -> SceneDecoder: ...
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         """Does jobs that each caption one photo, batching their steps where that pays."""

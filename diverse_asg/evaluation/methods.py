@@ -16,16 +16,14 @@ from diverse_asg.decoders.lstm.decoder import LstmDecoder, unlinked
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.weights import load_lstm
-from diverse_asg.decoders.protocol import Search, Sentence, Speaker
+from diverse_asg.decoders.protocol import Search, Sentence
 from diverse_asg.errors import InputError
-from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
-from diverse_asg.pipeline.candidates import Candidate
-from diverse_asg.pipeline.evidence import Judge
-from diverse_asg.pipeline.full_graph import SCENE
-from diverse_asg.pipeline.limits import limits_for
+from diverse_asg.pipeline.generation import CandidateGenerator
+from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import area, intersection
@@ -60,17 +58,6 @@ def _selected(method: Method, candidates: list[Caption], pool: Pool, n: int) -> 
     return CaptionSet(method, [candidates[at].words for at in places], related, pool.evidence["confidence"][places[0]])
 
 
-def without_graphs(
-    judge: Judge, speaker: Speaker, scene: Scene, search: Search, options: Options
-) -> tuple[list[Sentence], list[Caption], Pool]:
-    """What a search of the whole picture gives, and its different captions as candidates for the same selection."""
-    drawn = speaker.sample(search, limits_for(scene, None, options), options.seed)
-    whole = Graph(objects=(GraphObject(id=SCENE, box=(0, 0, scene.width, scene.height)),))
-    different = {sentence.words: replace(sentence, nodes=(0,) * len(sentence.words)) for sentence in drawn}
-    captions = [Candidate.of(sentence, whole).spoken for sentence in different.values()]
-    return drawn, captions, judge.rate(speaker, scene, captions, options)
-
-
 class WordSampling:
     """The captioner's own decoder without graphs. It gets as many candidates as the graphs give."""
 
@@ -78,10 +65,10 @@ class WordSampling:
         self.captioner, self.top_ps = captioner, top_ps
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
-        judge, speaker = self.captioner.judge, self.captioner.look(scene)
+        generator, full = self.captioner.generator(scene, options), self.captioner.full_graph(scene)
         for top_p in self.top_ps:
-            search = Search(judge.tuning.candidate_count(options.n), top_p=top_p)
-            _, captions, pool = without_graphs(judge, speaker, scene, search, options)
+            search = Search(generator.tuning.candidate_count(options.n), top_p=top_p)
+            captions, pool = generator.from_samples(generator.sample(search, options.seed), full)
             for level in levels:
                 yield _selected(Method(f"no graphs, nucleus {top_p:g}", level), captions, pool, options.n)
 
@@ -95,18 +82,17 @@ class BaselineLstm:
             raise InputError(f"{folder}: the baseline has other words or backbones than the model")
         self.searcher, self.top_ps = Searcher(load_lstm(folder, lexicon), lexicon, runtime), top_ps
         self.decoder = LstmDecoder(self.searcher)
-        self.judge = Judge(self.decoder.tuning, lexicon, captioner.frequencies, captioner.vision)
+        self.captioner, judge = captioner, Judge(captioner.judge.weights, self.decoder.kind)
+        self.ranker = Ranker(judge, self.decoder.tuning, captioner.frequencies, captioner.vision)
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
-        speaker, size = self.decoder.look(scene), self.decoder.tuning.candidate_count(options.n)
+        generator = CandidateGenerator(self.decoder.look(scene), self.ranker, scene, options)
+        size, full = self.decoder.tuning.candidate_count(options.n), self.captioner.full_graph(scene)
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
         for name, search in searches.items():
-            drawn, captions, pool = without_graphs(self.judge, speaker, scene, search, options)
-            plain = (
-                drawn
-                if search.top_p
-                else speaker.sample(Search(options.n, options.n), limits_for(scene, None, options))
-            )
+            drawn = generator.sample(search, options.seed)
+            captions, pool = generator.from_samples(drawn, full)
+            plain = drawn if search.top_p else generator.sample(Search(options.n, options.n), 0)
             yield CaptionSet(Method(name), _best_first(plain[: options.n]))
             for level in levels:
                 yield _selected(Method(name, level), captions, pool, options.n)

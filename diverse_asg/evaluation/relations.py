@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.choice import choose_model
-from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.summary import bootstrap
 from diverse_asg.metrics.cider import Matrix
@@ -54,11 +53,7 @@ class Ranking:
 
 def load_fitting_classifier(model: Path | None, store: Store) -> RelationClassifier:
     """The store's words may differ from the model's, since a classifier reads only regions."""
-    folder = choose_model(model).folder
-    if (lexicon := Lexicon.load(folder)).noun_fingerprint != store.lexicon.noun_fingerprint:
-        name = model or "shipped"
-        raise InputError(f"{store.folder}: has other nouns or backbones than {name}; prepare it with --like {name}")
-    return load_classifier(folder, lexicon)
+    return load_classifier(choose_model(model).classifier_folder, store.lexicon)
 
 
 def evaluate_relations(

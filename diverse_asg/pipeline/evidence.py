@@ -1,120 +1,103 @@
-"""What speaks for and against each candidate. A decoder's `Tuning` says how much each kind weighs."""
+"""What speaks for and against a sentence about a picture. It needs no graph, so it serves for anyone's captions."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from statistics import fmean
-from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.protocol import Speaker, Tuning
-from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
-from diverse_asg.metrics.ngrams import Words, ngrams
-from diverse_asg.options import DEFAULT_DIVERSITY, Options
-from diverse_asg.pipeline.candidates import USUAL_COUNT
-from diverse_asg.pipeline.checks import COUNTS, check
-from diverse_asg.pipeline.grammar import slips
-from diverse_asg.pipeline.limits import limits_for
-from diverse_asg.pipeline.selection import Pool
-from diverse_asg.result import Caption
-from diverse_asg.vision.scene import Scene, Vision
-from diverse_asg.vision.text_towers import TextTower
+from diverse_asg.decoders.protocol import SceneDecoder, Verifier
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.pipeline.nouns import NounPhrase, noun_phrases
+from diverse_asg.text import COLOURS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
+from diverse_asg.vision.boxes import WHOLE, union
+from diverse_asg.vision.colours import RANGES
+from diverse_asg.vision.scene import Scene
 
-VERIFIED_PER_CAPTION = 2
-# What a decoder says when it cannot see how two things are related, or what one is like.
-FILLERS = frozenset("next behind front near beside top sitting sits large dark".split())
-# Which way a thing is seen or turned, which is right about one time in three.
-VIEWPOINT = re.compile(r"(?:side|front) view|from (?:above|below|behind)|on its side|upside down|its \w+ open")
-FEWEST_WORDS, SENTENCE_LENGTH, USUAL_LENGTH = 5, 7, 10
-PLAIN_WORD = 0.08  # in log-odds
-_ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
+Evidence = dict[str, NDArray[np.float64]]  # by kind, a row for each sentence
+IS_CORRECT = 'Is this caption of the image correct? "{}" Answer yes or no.'
+IS_PRESENT = "Answer yes or no. Does the image contain {}?"
+_UNQUOTED_TEXT = re.compile(r"\b(?:says?|saying|that reads|titled|the words?) \w")
+NUMBERS = {word: count for count, word in enumerate("two three four five six seven eight nine ten".split(), 2)}
+# Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
+LONGEST, LEAST_LIKELY = 20, -12.0
 
 
-class Judge:
-    def __init__(self, tuning: Tuning, lexicon: Lexicon, frequencies: Frequencies, vision: Vision) -> None:
-        self.tuning, self.lexicon, self.frequencies, self.vision = tuning, lexicon, frequencies, vision
+def decoder_evidence(view: SceneDecoder, scene: Scene, sentences: Sequence[str]) -> Evidence:
+    """From the backbones, and from how likely the decoder finds each word without a graph."""
+    said = list(map(spoken_words, sentences))
+    rows = []
+    for words, chances in zip(said, view.rate(said), strict=True):
+        chances = [max(chance, LEAST_LIKELY) for chance in chances]
+        phrases, named = list(noun_phrases(words, scene.names)), scene.named
+        row = {"likelihood": fmean(chances), "weakest_word": min(chances), "length": min(len(words), LONGEST)}
+        row["weakest_noun"] = min((named.support(phrase.name, WHOLE) for phrase in phrases), default=0.5)
+        row["subject"] = max((named.subject_chance(phrase.name) for phrase in phrases), default=0)
+        row["numbers"] = sum(word in NUMBERS for word in words)
+        row["colours"] = sum(word in COLOURS for word in words)
+        row["wrong_numbers"] = sum(_is_miscounted(scene, words, phrase) for phrase in phrases)
+        row["wrong_colours"] = sum(_wrong_colours(scene, words, phrase) for phrase in phrases)
+        row["photo"] = scene.namer.overview.is_photo
+        rows.append(row)
+    return {kind: np.array([row[kind] for row in rows], float) for kind in rows[0]}
 
-    @cached_property
-    def text_tower(self) -> TextTower:
-        return TextTower(self.vision.encoder_backbone, self.vision.runtime)
 
-    def rate(self, speaker: Speaker, scene: Scene, captions: Sequence[Caption], options: Options) -> Pool:
-        """All the evidence, which includes how each caption stands among the others."""
-        said, count = [caption.words for caption in captions], len(captions)
-        # What people might say of the whole picture.
-        expected = [
-            found.words
-            for found in speaker.sample(self.tuning.expected, limits_for(scene, None, options), options.seed + 1)
-        ]
-        likeness = cider_kernel([*said, *expected], self.frequencies)[:count]
-        lengths = np.array([len(words) for words in said], float)
-        alike_in_length = np.exp(-((lengths[:, None] - [len(words) for words in expected]) ** 2) / (2 * SIGMA**2))
-        short, long = np.percentile(lengths, [25, 75])
-        evidence = self.weigh(speaker, scene, captions) | {
-            # Likeness to the other candidates, and to the samples with CIDEr-D's length penalty.
-            "agreement": (likeness[:, :count].sum(1) - likeness.diagonal()) / max(1, count - 1),
-            "consensus": (likeness[:, count:] * alike_in_length).sum(1) / max(1, len(expected)),
-            # `detail` moves the whole pool, so these two go by its quartiles.
-            "odd_length": abs(lengths - np.clip(USUAL_LENGTH, short, long)),
-            "curt": (min(SENTENCE_LENGTH, short) - lengths).clip(0),
-        }
-        pool = Pool(evidence, likeness[:, :count], self.tuning)
-        return self._verified(pool, scene, said, options.n) if options.verify else pool
+def verifier_evidence(verifier: Verifier, scene: Scene, sentences: Sequence[str]) -> Evidence:
+    """From asking about each sentence and each of its nouns. `state` has a column for each of the model's channels."""
+    names, read = scene.names, set(map(singular, tokenize(verifier.text or "")))
+    nouns = [[names.words[phrase.name] for phrase in noun_phrases(spoken_words(one), names)] for one in sentences]
+    questions = [IS_CORRECT.format(f"{one[:1].upper()}{one[1:].rstrip('.')}.") for one in sentences]
+    verifier.ask([*questions, *(_presence_question(noun) for own in nouns for noun in own)])  # in one pass
+    answers, quoted = verifier.ask(questions), [tokenize(" ".join(QUOTATION.findall(one))) for one in sentences]
+    return {
+        "answer": np.array([answer.log_odds for answer in answers]),
+        "state": np.array([answer.state for answer in answers], float),
+        "presence": np.array([min(presence(verifier, own), default=0.0) for own in nouns]),
+        # A picture of the word "Elephant" makes every model see an elephant.
+        "echo": np.array([any(noun.split()[-1] in read for noun in own) for own in nouns], float),
+        "quotes": np.array([bool(words) for words in quoted], float),
+        "misquotes": np.array([not read.issuperset(map(singular, words)) for words in quoted], float),
+        "unquoted": np.array([bool(_UNQUOTED_TEXT.search(one)) for one in sentences], float),
+    }
 
-    def weigh(self, speaker: Speaker, scene: Scene, captions: Sequence[Caption]) -> dict[str, NDArray[np.float64]]:
-        """The evidence that a caption has by itself, and from it the `confidence` that it is true."""
-        said = [caption.words for caption in captions]
-        rated = zip(captions, speaker.rate(said), self._support(scene, said), strict=True)
-        rows = [self._alone(scene, caption, chances) | {"support": support} for caption, chances, support in rated]
-        evidence = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
-        weights = dict(self.tuning.confidence)
-        odds = np.full(len(rows), weights.pop("bias")) + sum(
-            weight * evidence[name] for name, weight in weights.items()
-        )
-        # Of one plain thing little can be said, so every further word is likelier to be made up.
-        caution = scene.survey.plainness * (odds - PLAIN_WORD * evidence["length"].clip(FEWEST_WORDS))
-        return evidence | {"confidence": 1 / (1 + np.exp(-odds)), "caution": caution}
 
-    def _alone(self, scene: Scene, caption: Caption, chances: list[float]) -> dict[str, float]:
-        """`chances` are the log-probabilities of its words without a graph, where only the picture speaks for them."""
-        words, found = caption.words, check(scene, caption)
-        return {
-            "fluency": caption.score,
-            "likelihood": fmean(chances),
-            "length": len(words),
-            "slips": max(slips(words, self.tuning.slips), found.doubles),
-            # Pairs of words that the training captions lack: "a cup of spoon".
-            "unusual": sum(pair not in self.frequencies.counts for pair in ngrams(words, 2)),
-            "weakest_noun": min(found.supports, default=0.0),
-            "wrong_colours": found.wrong_colours,
-            "counts": sum(word in COUNTS for word in words),
-            "viewpoints": len(VIEWPOINT.findall(caption.text)),
-            "bare": max(0, FEWEST_WORDS - len(words)),
-            "fillers": sum(word in FILLERS for word in words),
-            "wrong_counts": found.wrong_counts,
-            "wrong_kind": found.wrong_kind,
-            "subject": found.subject,
-        }
+def region_evidence(verifier: Verifier, scene: Scene) -> Evidence:
+    """Of the regions after the whole picture."""
+    regions, read = scene.named.regions[1:], set(map(singular, tokenize(verifier.text or "")))
+    nouns = [region.text if region.name is None else scene.names.words[region.name] for region in regions]
+    return {
+        "presence": np.array(presence(verifier, list(map(str, nouns)))),
+        "detection": np.array([region.confidence for region in regions]),
+        "echo": np.array([str(noun).split()[-1] in read for noun in nouns], float),
+        "photo": np.full(len(regions), float(scene.namer.overview.is_photo)),
+    }
 
-    def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Words], n: int) -> Pool:
-        """The text tower is slow, so it reads only the likely choices; the others count as the worst of them."""
-        finalists = [at for at, _ in pool.select(VERIFIED_PER_CAPTION * max(n, USUAL_COUNT), DEFAULT_DIVERSITY)]
-        with _ONE_READER:
-            vectors = self.text_tower.embed([" ".join(captions[at]) for at in finalists])
-        cosines = vectors @ scene.regions["feature"][0].astype(float)
-        match = np.full(len(captions), cosines.min())
-        match[finalists] = cosines
-        return replace(pool, evidence=pool.evidence | {"match": match})
 
-    def _support(self, scene: Scene, captions: Sequence[Words]) -> NDArray[np.float64]:
-        """The mean log of the detector's scores for each caption's nouns."""
-        lexicon = self.lexicon
-        seen = np.log(scene.detections.scores.max(0, initial=0) / lexicon.noun_weights + 0.01)
-        nouns = [[lexicon.noun_ids.get(word) for word in words if word in lexicon.heads] for words in captions]
-        return np.array([fmean([seen[noun] for noun in named if noun is not None] or [-2.0]) for named in nouns])
+def presence(verifier: Verifier, nouns: Sequence[str]) -> list[float]:
+    return [answer.log_odds for answer in verifier.ask(list(map(_presence_question, nouns)))]
+
+
+def spoken_words(sentence: str) -> list[str]:
+    """As a decoder says them: with the word `QUOTE` for each quotation."""
+    pieces = QUOTATION.split(sentence)
+    return [word for at, piece in enumerate(pieces) for word in ([QUOTE] if at % 2 else tokenize(piece))]
+
+
+def _presence_question(noun: str) -> str:
+    is_countable = noun not in MASS_NOUNS and singular(noun) == noun
+    return IS_PRESENT.format(" ".join(agree_articles(["a", noun])) if is_countable else noun)
+
+
+def _is_miscounted(scene: Scene, words: Words, phrase: NounPhrase) -> bool:
+    numbers = [NUMBERS[word] for word in words[phrase.start : phrase.noun] if word in NUMBERS]
+    return any(number != len(scene.namer.instances(phrase.name)) for number in numbers)
+
+
+def _wrong_colours(scene: Scene, words: Words, phrase: NounPhrase) -> int:
+    found = scene.namer.instances(phrase.name)
+    boxes = [union(scene.namer.boxes[at]) for at in found] or [WHOLE]
+    colours = [word for word in words[phrase.start : phrase.noun] if word in RANGES]
+    return sum(max(scene.palette.share(colour, box) for box in boxes) < 0.08 for colour in colours)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import permutations
 
 import networkx as nx
@@ -11,18 +12,15 @@ from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, iou, nesting
+from diverse_asg.pipeline.judge import BELIEVED
+from diverse_asg.vision.box_namer import MOSTLY
+from diverse_asg.vision.boxes import Box, area, as_boxes, intersection, iou, nesting
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
-from diverse_asg.vision.survey import MOSTLY, Region
 from relclassifier import Boxes, RelationClassifier
 
 SCENE, FOCUS = "scene", "focus"
 MIN_SHOWN_SCORE = 0.01
-SUBJECT_PULL = 0.7  # the share of captions that start from a subject of which SigLIP is sure
-UNNAMED_WHOLE = 0.2  # with no name for the whole picture, little can be said of it as a subject
-NAMESAKES = 0.02
-TRUSTED = 0.75  # a confidence
 MIN_FOCUS_OVERLAP = 0.25  # of the smaller box
 
 
@@ -33,12 +31,17 @@ def to_boxes(regions: RegionTable, present: NDArray[np.bool_], proposed: NDArray
 
 
 @torch.inference_mode()
-def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
-    """The graph that samplers take. With a `focus`, it holds that box and the proposals that overlap it."""
-    regions, confidences = scene.regions, scene.confidences.tolist()
-    found = list(scene.survey.regions)
+def link(
+    classifier: RelationClassifier, scene: Scene, focus: Box | None = None, judged: Sequence[float] | None = None
+) -> nx.DiGraph:
+    """The graph that samplers take. With a `focus`, it holds that box and the proposals that overlap it.
+
+    `judged` is the judge's confidence in each proposal. Those that it does not believe are struck out.
+    """
+    regions, confidences = scene.regions, list(judged or scene.confidences.tolist())
+    found = list(scene.named.regions)
     names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
-    unrelated = []
+    struck = [name for name, confidence in zip(names, judged or (), strict=False) if confidence < BELIEVED]
     if focus is not None:
         box = as_boxes(scene.fractions(focus))
         if area(box)[0] <= 0:
@@ -46,49 +49,44 @@ def link(classifier: RelationClassifier, scene: Scene, focus: Box | None = None)
             raise InputError(f"{scene.name}: the focus lies outside the {place}")
         shared = nesting(box, scene.proposals)[0]
         dropped = (shared < MIN_FOCUS_OVERLAP) | (iou(box, scene.proposals)[0] > 0.6)  # apart from it, or the same
-        unrelated = [name for name, drop in zip(names, dropped, strict=True) if drop]
+        struck += [name for name, drop in zip(names, dropped, strict=True) if drop]
         regions, confidences, names = np.append(regions, scene.describe(box)), [*confidences, 1.0], [*names, FOCUS]
-        found.append(scene.survey.region(scene.fractions(focus)))
+        found.append(scene.named.region(scene.fractions(focus)))
 
     logits = classifier(to_boxes(regions[None], np.ones((1, len(regions)), bool), np.ones(1, bool)))
     links = logits.links[0].sigmoid().tolist()
-    starts, counts = _starts(logits.start[0].softmax(-1).tolist(), found), logits.attributes[0].softmax(-1).tolist()
+    is_struck = torch.tensor([name in struck for name in names])
+    starts, counts = (
+        logits.start[0].masked_fill(is_struck, -torch.inf).softmax(-1).tolist(),
+        logits.attributes[0].softmax(-1).tolist(),
+    )
     full = nx.DiGraph()
     for index, name in enumerate(names):
         pixels = scene.pixels(regions["box"][index])
         full.add_node(name, box=pixels, score=confidences[index], start=starts[index], attribute_chances=counts[index])
         full.nodes[name].update({"name": text} if (text := found[index].text) else {})
     for subject, target in permutations(range(len(names)), 2):
-        full.add_edge(
-            names[subject], names[target], score=links[subject][target] * _appeal(scene, found[subject], found[target])
-        )
-    full.remove_nodes_from(unrelated)
+        full.add_edge(names[subject], names[target], score=links[subject][target])
+    full.remove_nodes_from(struck)
     return full
 
 
-def _starts(learned: list[float], regions: list[Region]) -> list[float]:
-    """The classifier learned from photos of people; SigLIP knows better what any other picture is of."""
-    pulls = SUBJECT_PULL * np.array([region.salience**1.5 for region in regions])
-    learned = [chance * _trust(region) for chance, region in zip(learned, regions, strict=True)]
-    learned[0] *= 1 if regions[0].text else UNNAMED_WHOLE
-    starts = np.array(learned) / sum(learned) * max(1 - pulls.sum(), 1 - SUBJECT_PULL) + pulls
-    return (starts / starts.sum()).tolist()
-
-
-def _trust(region: Region) -> float:
-    """On val, captions of regions with a confidence under 0.55 were true a third less often than the others."""
-    return 1.0 if region.box == WHOLE or region.salience else min(1.0, region.confidence / TRUSTED) ** 4
-
-
-def _appeal(scene: Scene, subject: Region, target: Region) -> float:
-    """Less for a doubtful name, and for a link that would say one noun twice or tie a group to its own member."""
-    appeal = _trust(target)
-    if subject.box == WHOLE and subject.text is None:
-        return appeal * UNNAMED_WHOLE
-    if subject.name is None or target.name is None or not scene.names.are_akin(subject.name, target.name):
-        return appeal
-    apart = nesting(as_boxes(subject.box), as_boxes(target.box))[0, 0] < MOSTLY
-    return appeal * (1.0 if apart and subject.text != target.text else NAMESAKES)
+def without_rivals(full: nx.DiGraph, scene: Scene, subject: str) -> nx.DiGraph:
+    """For captions that call one subject by name: without others like it, and without what lies on those."""
+    keys = [key for key in full if key not in (subject, SCENE)]
+    own, *boxes = (scene.fractions(full.nodes[key]["box"]) for key in (subject, *keys))
+    name, *others = (scene.named.region(box).name for box in (own, *boxes))
+    if name is None or not keys:
+        return full
+    is_rival = np.array([other is not None and scene.names.could_be_one(name, other) for other in others])
+    # A group that holds the subject has no things of its own.
+    is_apart = intersection(as_boxes(own), as_boxes(boxes))[0] < MOSTLY * area(as_boxes(own))
+    on = intersection(as_boxes(boxes), as_boxes([own, *boxes])) / area(as_boxes(boxes)).clip(1e-9)[:, None]
+    on_rival = on[:, 1:][:, is_rival & is_apart].max(1, initial=0)
+    dropped = is_rival | ((on_rival > MOSTLY) & (on_rival >= on[:, 0]))
+    kept = full.copy()
+    kept.remove_nodes_from(key for key, drop in zip(keys, dropped, strict=True) if drop)
+    return kept
 
 
 def main_subject(full: nx.DiGraph) -> str:

@@ -12,8 +12,10 @@ from diverse_asg.decoders.protocol import Limits, Search, Slot
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
-from diverse_asg.text import COLOURS, plural, singular, tokenize
+from diverse_asg.text import COLOURS, DETERMINERS, plural, singular, tokenize
 from diverse_asg.vision.scene import Scene
+
+LABEL_OPENERS = DETERMINERS | {"her", "this", "that", "these", "those", "some"}
 
 
 def limits_for(scene: Scene, graph: Graph | None, options: Options) -> Limits:
@@ -23,28 +25,41 @@ def limits_for(scene: Scene, graph: Graph | None, options: Options) -> Limits:
         if entry.label:
             if breaks(users_limits(options.avoid, "as-seen"), tokenize(entry.label)):
                 raise InputError(f"the label {entry.label!r} holds a word that is to be avoided")
-            region = scene.survey.region(scene.fractions(entry.box))
-            nouns = [tuple(noun.split()) for noun in scene.survey.nouns_for(region)]
+            region = scene.named.region(scene.fractions(entry.box))
+            nouns = [tuple(noun.split()) for noun in scene.named.nouns_for(region)]
             rivals = {noun[-1] for noun in nouns} | (people.PEOPLE if region.person else set())
             # A word that the decoder does not know would throw it off for the rest of the caption.
             words = tokenize(entry.label)
-            known = None if is_proper(entry.label) else scene.names.find(words)
+            known = None if is_name(entry.label) else scene.names.find(words)
             spelt = [] if known is None else [tuple(words[-len(scene.names.words[known].split()) :])]
             slots.append(Slot(at, (*spelt, *nouns), frozenset(rivals)))
     return replace(own, banned=own.banned | guesses(scene, graph), slots=tuple(slots))
 
 
-def is_proper(label: str) -> bool:
-    """Such a label, like "Rex", takes no article. "TV" and "T-shirt" do."""
-    return label[0].isupper() and label[1:2].islower()
+def is_name(label: str) -> bool:
+    """Like "Rex", "O'Malley" and "DJ Rex", and any in a script without capitals. "TV" and "T-shirt" are none."""
+    if label[0].isalpha() and label[0].lower() == label[0].upper():
+        return True
+    return label[0].isupper() and any(first.isupper() and second.islower() for first, second in pairwise(label))
+
+
+def takes_article(label: str) -> bool:
+    """A name does not, and nor does a label that brings its own: "my dog", "the dog", "mom's car"."""
+    words = tokenize(label)
+    return not (is_name(label) or "'s" in words[:-1] or (len(words) > 1 and words[0] in LABEL_OPENERS))
+
+
+def may_quote(text: str | None, options: Options) -> bool:
+    """The user's bans hold inside quotes too."""
+    return text is not None and not breaks(users_limits(options.avoid, options.people), tokenize(text))
 
 
 def guesses(scene: Scene, graph: Graph | None = None) -> frozenset[str]:
     """Gender and age that are not clear of the graph's people or, if it has none, of the main person; and origins."""
-    survey = scene.survey
-    regions = [survey.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
-    persons = [r.person for r in regions if r.person] or [r.person for r in survey.regions if r.person][:1]
-    banned = set(people.ORIGINS) - {word for name in survey.reading.names if " " in name for word in name.split()}
+    named = scene.named
+    regions = [named.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
+    persons = [r.person for r in regions if r.person] or [r.person for r in named.regions if r.person][:1]
+    banned = set(people.ORIGINS) - {word for name in scene.namer.overview.names if " " in name for word in name.split()}
     for gender, words, adults, children in (
         ("male", people.MALE, people.MEN, people.BOYS),
         ("female", people.FEMALE, people.WOMEN, people.GIRLS),
@@ -89,10 +104,12 @@ def breaks(limits: Limits, words: list[str]) -> bool:
 
 
 def within_range(search: Search, graph: Graph, limits: Limits, options: Options) -> Search:
-    """The search counts the words of a label's stand-in, and for a proper name its article too."""
+    """The search counts the words of a label's stand-in, and its article too if the label takes none."""
     labels = [entry.label for entry in graph.objects if entry.label]
     stand_ins = [len(slot.stand_ins[0]) if slot.stand_ins else 1 for slot in limits.slots]
-    extra = sum(words + is_proper(label) - len(label.split()) for words, label in zip(stand_ins, labels, strict=True))
+    extra = sum(
+        words + (not takes_article(label)) - len(label.split()) for words, label in zip(stand_ins, labels, strict=True)
+    )
     least, most = options.word_range
     if most is None:
         return replace(search, min_words=least + extra * (least > 1), max_words=max(search.max_words, least + 15))

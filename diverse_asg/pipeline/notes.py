@@ -5,18 +5,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diverse_asg.options import Options
+from diverse_asg.pipeline.judge import BELIEVED
 from diverse_asg.result import Caption
+from diverse_asg.text import singular, tokenize
 from diverse_asg.vision.scene import Scene
 
-DOUBTFUL = 0.5  # a confidence
+
+def notes_on_doubt(scene: Scene, best: Caption, options: Options) -> list[str]:
+    if len(scene.proposals) == 1 and scene.named.regions[0].text is None and options.focus is None:
+        return ["nothing was detected, so the captions are guesses about the whole picture"]
+    if (confidence := best.confidence or 0) < BELIEVED:
+        return [f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture"]
+    return []
 
 
-def notes_on(scene: Scene, captions: Sequence[Caption], options: Options) -> list[str]:
-    notes = []
-    if len(scene.proposals) == 1 and scene.survey.regions[0].text is None and options.focus is None:
-        notes.append("nothing was detected, so the captions are guesses about the whole picture")
-    elif (confidence := captions[0].confidence or 0) < DOUBTFUL:
-        notes.append(f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture")
+def notes_on_count(captions: Sequence[Caption], options: Options) -> list[str]:
     if len(captions) < options.n:
-        notes.append(f"only {len(captions)} different captions were found, not {options.n}")
-    return notes
+        return [f"only {len(captions)} different captions that may be true were found, not {options.n}"]
+    return []
+
+
+def notes_on_phrases(scene: Scene, options: Options) -> list[str]:
+    """Unlike "hot dog", "dog sidewalk" is more likely two words without their comma than a phrase."""
+    phrases = [(entry, words) for entry in options.avoid if len(words := tokenize(entry)) > 1]
+    return [
+        f'"{entry}" is avoided as one phrase; to avoid each word, write {",".join(words)}'
+        for entry, words in phrases
+        if " ".join([*words[:-1], singular(words[-1])]) not in scene.names.ids
+    ]

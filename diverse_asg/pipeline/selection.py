@@ -1,35 +1,56 @@
-"""Chooses captions that are likely to be true and unlike each other, from a larger pool."""
+"""Chooses captions that are likely to be true and that each say something new, from a larger pool."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.decoders.protocol import Tuning
 from diverse_asg.metrics.cider import Matrix
+from diverse_asg.metrics.coverage import content_words
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.pipeline.evidence import Evidence
+from diverse_asg.text import QUOTE
+
+# Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
+TRUTH = 1.0  # for the log of the confidence
+SLIP = 1.0  # against each slip of grammar
+# At a diversity of 1: against being like the captions already chosen, and against adding no content word to them.
+LIKENESS, IDLENESS = 2.0, 1.0
 
 
 @dataclass(frozen=True)
 class Pool:
     """Candidates, rated once; any `diversity` can then be tried on them."""
 
-    evidence: dict[str, NDArray[np.float64]]
+    words: Sequence[Words]  # as the decoder said them
+    evidence: Evidence
+    appeal: NDArray[np.float64]
     likeness: Matrix
-    tuning: Tuning
+    least_confidence: float = 0.0  # of all but the first caption
 
     @property
     def merit(self) -> NDArray[np.float64]:
-        return np.sum([self.tuning.weights.get(name, 0) * values for name, values in self.evidence.items()], axis=0)
+        return self.appeal + TRUTH * np.log(self.evidence["confidence"]) - SLIP * self.evidence["slips"]
 
-    def select(self, n: int, diversity: float) -> list[tuple[int, float]]:
-        """Greedily: positions in the pool with their scores, which never rise."""
-        merit, crowding = self.merit, np.zeros(len(self.likeness))
-        chosen = []
-        for _ in range(min(n, len(merit))):
-            scores = merit - self.tuning.novelty * diversity * np.sqrt(crowding)
-            best = int(scores.argmax())
-            chosen.append((best, float(scores[best])))
-            merit[best], crowding = -np.inf, crowding + self.likeness[best] ** 2
+    def select(self, n: int, diversity: float, quote_at: int = 1) -> list[tuple[int, float]]:
+        """Greedily: positions in the pool with their scores, which never rise.
+
+        Rank `quote_at` and its score go to a caption that quotes the picture's text, if no earlier one does.
+        """
+        merit, crowding, said = self.merit, np.zeros(len(self.words)), set[str]()
+        contents, quotes = list(map(content_words, self.words)), np.array([QUOTE in words for words in self.words])
+        left = self.evidence["confidence"] >= self.least_confidence
+        left[self.evidence["confidence"].argmax()] = True
+        chosen: list[tuple[int, float]] = []
+        while len(chosen) < n and left.any():
+            idle = np.array([bool(chosen) and content <= said for content in contents])
+            scores = merit - diversity * (LIKENESS * np.sqrt(crowding) + IDLENESS * idle)
+            must_quote = len(chosen) == quote_at and QUOTE not in said and (left & quotes).any()
+            best = int(np.where(left & quotes if must_quote else left, scores, -np.inf).argmax())
+            chosen.append((best, float(scores[left].max())))
+            left[best], crowding = False, crowding + self.likeness[best] ** 2
+            said |= contents[best]
         return chosen

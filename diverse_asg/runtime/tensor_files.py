@@ -53,16 +53,15 @@ def save_checked(tensors: Tensors, path: Path) -> None:
         raise OSError(str(error)) from error
 
 
-def load_checked(path: Path, plausible: Callable[[Tensors], bool] | None = None) -> Tensors | None:
-    """None if the file is absent or damaged. One that was saved without a checksum counts only if it is `plausible`."""
+def load_checked(path: Path) -> Tensors | None:
+    """None if the file is absent or damaged."""
     try:
         with safe_open(path, "pt") as file:
             recorded, keys = file.metadata(), file.keys()
             tensors = {key: file.get_tensor(key) for key in keys}
     except (OSError, SafetensorError):
         return None
-    whole = plausible(tensors) if plausible and not recorded else recorded == _checksum(tensors)
-    return tensors if whole else None
+    return tensors if recorded == _checksum(tensors) else None
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> dict[str, str]:

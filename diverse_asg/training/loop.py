@@ -22,7 +22,6 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
 from diverse_asg.io.files import check_version, write_bytes
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.replay import Replay
 from diverse_asg.runtime.world import World
 from diverse_asg.training.log import Row, open_log
 from diverse_asg.training.recipe import Schedule
@@ -48,8 +47,7 @@ class Task(Protocol):
 
 
 class Trainer:
-    def __init__(self, task: Task, schedule: Schedule, runtime: Runtime, capture: bool = True) -> None:
-        """`capture` is whether the task's steps could be replayed as CUDA graphs."""
+    def __init__(self, task: Task, schedule: Schedule, runtime: Runtime) -> None:
         self.task, self.schedule, self.runtime = task, schedule, runtime
         self.world, device = World.join(str(runtime.device)), runtime.device
         if schedule.batch < self.world.size:
@@ -63,15 +61,12 @@ class Trainer:
         )
         self.average.requires_grad_(False)
         self.wrapped = self.model if self.world.size == 1 else DistributedDataParallel(self.model)
-        # Tensors, so that a captured step sees them change.
         self.rate, self.blend = torch.zeros((), device=device), torch.zeros((), device=device)
         groups = [
             {"params": [p for p in self.trained if (p.ndim > 1) == decays], "weight_decay": decay}
             for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
         ]
-        on_cuda = device.type == "cuda"
-        self.optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.98), fused=True, capturable=on_cuda)
-        self.step = Replay(self._step, device, capture=capture and self.world.size == 1)
+        self.optimizer = torch.optim.AdamW(groups, self.rate, (0.9, 0.98), fused=True)
 
     def fit(self, run: Run, scores: Mapping[str, Callable[[Any], float]] | None = None) -> float:
         """Goes on from where the run was last saved, and returns the best validation loss.
@@ -111,14 +106,14 @@ class Trainer:
         return best
 
     def _train_epoch(self, epoch: int, steps: range, advance: Callable[[int], None]) -> Iterator[tuple[range, float]]:
-        """Yields stretches of steps with their mean loss. Reading the loss at every step would stall a GPU."""
+        """Yields stretches of steps with their mean loss. Overview the loss at every step would stall a GPU."""
         schedule, length = self.schedule, math.ceil(self.schedule.steps / LOG_ROWS)
         torch.manual_seed(hash((schedule.seed, epoch, self.world.rank)))
         random = np.random.default_rng([schedule.seed, epoch])
         first, total = steps.start, torch.zeros((), device=self.runtime.device)
         for step, batch in zip(steps, self.task.batches(steps, schedule.batch, random, self.world), strict=True):
             self.set_rates(step)
-            total += self.step(*batch)[0]
+            total += self.step(*batch)
             advance(1)
             if (step + 1) % length == 0 or step == steps[-1]:
                 yield range(first, step + 1), float(total) / (step + 1 - first)
@@ -130,9 +125,9 @@ class Trainer:
         self.rate.fill_(self.schedule.learning_rate * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2))
         self.blend.fill_(1 - min(self.schedule.average, step / (step + 10)))
 
-    def _step(self, *batch: Tensor) -> tuple[Tensor]:
+    def step(self, *batch: Tensor) -> Tensor:
         with self.runtime.autocast():
-            loss = self.task.loss(self.wrapped, *batch)
+            loss = self.task.loss(self.wrapped, *(tensor.to(self.runtime.device) for tensor in batch))
         loss.backward()
         nn.utils.clip_grad_norm_(self.trained, 1.0)
         self.optimizer.step()
@@ -140,7 +135,7 @@ class Trainer:
         with torch.no_grad():
             for averaged, current in zip(self.averaged, self.trained, strict=True):
                 averaged.lerp_(current, self.blend)
-        return (loss.detach(),)
+        return loss.detach()
 
     def _save(self, path: Path, progress: dict[str, Any]) -> None:
         parts = {

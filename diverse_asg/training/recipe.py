@@ -60,19 +60,19 @@ class CaptionerRecipe(_Section):
     train: Schedule = Schedule()
 
 
-class Lessons(_Section):
+class AdapterMix(_Section):
     """What the adapter's batches are made of. Shares are of captions, or of their objects."""
 
-    captions_per_photo: int = Field(default=6, ge=1)  # at most, each time that the photo is drawn
-    graph_dropout: Share = 0.22  # lose their graph, which teaches a prior of the whole photo
+    captions_per_photo: int = Field(default=5, ge=1)  # at most, each time that the photo is drawn
+    grid: int | None = Field(default=None, ge=1, le=32)  # of training pictures, if it is not `model.grid`
+    graph_dropout: Share = 0.2  # lose their graph, which teaches a prior of the whole photo
     cut: Share = 0.06  # are replaced by a part
     turned: Share = 0.08  # are turned round to start from a relation's object
-    unnamed: Share = 0.1
-    misnamed: Share = 0.14  # get the name of something that looks alike
+    detector_boxes: Share = 0.7  # of captions are grounded in the detector's boxes, the rest in people's
+    pipeline_names: Share = 0.55  # of objects get the name that captioning would give their box
+    unnamed: Share = 0.12  # get none; the rest get the caption's own noun
     own_words: Share = 0  # of nouns that are no known name get the picture's name, as they will in use
-    unnamed_settings: Share = 0.35  # of places and backgrounds become the whole picture's node
     validation_photos: int = Field(default=48, ge=1)
-    bridge_photos: int = Field(default=600, ge=2)  # on which a new bridge imitates the base model's own tower
 
 
 class AdapterLosses(_Section):
@@ -83,7 +83,7 @@ class AdapterRecipe(_Section):
     decoder: Literal["lm"]
     base: str = LANGUAGE_MODEL  # a hub name or a folder
     model: AdapterConfig = AdapterConfig()
-    data: Lessons = Lessons()
+    data: AdapterMix = AdapterMix()
     loss: AdapterLosses = AdapterLosses()
     train: Schedule = Schedule()  # its batch counts photos
 

@@ -24,7 +24,15 @@ from diverse_asg.training.recipe import RelationsRecipe
 from diverse_asg.training.run_folder import open_run
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.regions import RegionTable
-from relclassifier import MAX_ATTRIBUTES, Boxes, ClassifierConfig, RelationClassifier, Targets, classifier_loss
+from relclassifier import (
+    MAX_ATTRIBUTES,
+    Boxes,
+    ClassifierConfig,
+    RelationClassifier,
+    Targets,
+    average_precision,
+    classifier_loss,
+)
 
 MAX_BOXES = 14
 MAX_REPEATS = 3
@@ -70,7 +78,8 @@ def collate(sets: Sequence[BoxSet], regions: RegionTable) -> tuple[Boxes, Target
 def train_relations(store: Store, recipe: RelationsRecipe, folder: Path, runtime: Runtime) -> float:
     """Returns the best validation loss, in nats a set of boxes."""
     run = open_run("relations", store, recipe, folder, runtime)
-    return Trainer(RelationsTask(store, recipe, folder, runtime), recipe.train, runtime).fit(run)
+    task = RelationsTask(store, recipe, folder, runtime)
+    return Trainer(task, recipe.train, runtime).fit(run, {"val_ap": task.average_precision})
 
 
 class RelationsTask:
@@ -101,6 +110,15 @@ class RelationsTask:
             boxes, targets = collate(self.val[first : first + 256], self.store.regions)
             total += len(boxes.box) * float(self.loss(model, *(t.to(self.device) for t in (*boxes, *targets))))
         return total / len(self.val)
+
+    def average_precision(self, model: RelationClassifier) -> float:
+        """Over the validation pairs of both kinds of boxes."""
+        scores, truths = [], []
+        for first in range(0, len(self.val), 256):
+            boxes, targets = collate(self.val[first : first + 256], self.store.regions)
+            scores.append(model(Boxes(*(t.to(self.device) for t in boxes))).links.cpu()[boxes.pairs])
+            truths.append(targets.links[boxes.pairs] > 0)
+        return average_precision(torch.cat(scores), torch.cat(truths))
 
     def save(self, model: RelationClassifier) -> None:
         save_classifier(model, self.store.lexicon, self.folder)

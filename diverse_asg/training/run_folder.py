@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import ADAPTER, LSTM
+from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, LSTM, holds
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
 from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.pipeline.classifier import load_classifier, save_classifier
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 
@@ -41,19 +42,25 @@ def open_run(part: str, store: Store, recipe: BaseModel, folder: Path, runtime: 
 
 
 def open_folder(part: str, lexicon: Lexicon, frequencies: Frequencies, folder: Path, runtime: Runtime) -> Path:
-    """Returns the file to resume from."""
+    """Returns the file to resume from. The folder's lexicon is its decoder's, since a classifier records its own."""
     world, state = World.join(str(runtime.device)), folder / f"{part}.resume.safetensors"
-    if (folder / "lexicon.json").exists() and Lexicon.load(folder).fingerprint != lexicon.fingerprint:
+    present = Lexicon.load(folder) if (folder / "lexicon.json").exists() else None
+    decoders = {kind for kind in (LSTM, ADAPTER) if holds(folder, kind) or (folder / f"{kind}.started").exists()}
+    is_other = present is not None and present.fingerprint != lexicon.fingerprint
+    has_other_backbones = present is not None and present.revisions != lexicon.revisions
+    if has_other_backbones or (is_other and decoders and part != CLASSIFIER):
         raise InputError(f"{folder}: holds a model with other words or backbones; choose a new --output")
-    for other in {LSTM, ADAPTER} - {part} if part in (LSTM, ADAPTER) else ():
-        if (folder / f"{other}.json").exists():
-            raise InputError(f"{folder}: already holds another kind of decoder; choose a new --output")
+    if part != CLASSIFIER and any(holds(folder, kind) for kind in decoders - {part}):
+        raise InputError(f"{folder}: already holds another kind of decoder; choose a new --output")
     marker = folder / f"{part}.started"
-    if (folder / f"{part}.json").exists() and not (state.exists() or marker.exists()):
+    if holds(folder, part) and not (state.exists() or marker.exists()):
         raise InputError(f"{folder}: already holds a trained {part} model; choose a new --output")
     world.wait()
     if world.leads:
-        frequencies.save(folder)
-        lexicon.save(folder)
+        if present is None or part != CLASSIFIER:
+            if present and is_other and holds(folder, CLASSIFIER):  # an older file needs the lexicon that is to go
+                save_classifier(load_classifier(folder, present), present, folder)
+            frequencies.save(folder)
+            lexicon.save(folder)
         marker.touch()  # a run killed between its first two saves must not be taken for someone's finished model
     return state

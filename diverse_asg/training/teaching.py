@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import ADAPTER, Choice
+from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, Choice, choose_model, holds
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.weights import load_adapter
 from diverse_asg.decoders.lstm.network import Asg2Caption
@@ -19,6 +19,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.files import write_bytes
 from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.pipeline import judge_weights
 from diverse_asg.pipeline.classifier import load_classifier, save_classifier
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
@@ -50,12 +51,12 @@ def teach(
     runtime: Runtime,
     cache: Path | None,
 ) -> float:
-    """Writes a whole model into `folder`. The recipe's sizes give way to those of `start`."""
+    """Writes the decoder into `folder`, with the other parts of `start` that are not the shipped ones.
+
+    The recipe's sizes give way to those of `start`.
+    """
     lexicon = Lexicon.load(start.folder)
-    if (store.lexicon.encoder.revision, store.lexicon.detector.revision) != (
-        lexicon.encoder.revision,
-        lexicon.detector.revision,
-    ):
+    if store.lexicon.revisions != lexicon.revisions:
         raise InputError(f"{store.folder}: was prepared with other backbones than {start.folder}")
     if isinstance(recipe, AdapterRecipe) != (start.part == ADAPTER):
         raise InputError("--config is a recipe for another kind of decoder than --from")
@@ -67,8 +68,8 @@ def teach(
     if isinstance(recipe, AdapterRecipe):
         adapter, base = load_adapter(start.folder, recipe.base if "base" in recipe.model_fields_set else None)
         recipe = recipe.model_copy(update={"model": adapter.config, "base": base.name})
-        task = AdapterTask(store, recipe, folder, runtime, cache, names.Names.load(start.folder, lexicon), val)
-        task.model, taught = adapter, lexicon
+        task = AdapterTask(store, recipe, folder, runtime, cache, names.Names.load(start.folder, lexicon), val, adapter)
+        taught = lexicon
     else:
         taught, old = _with_new_words(lexicon, store), load_lstm(start.folder, lexicon)
         recipe = recipe.model_copy(update={"model": old.config})
@@ -78,12 +79,13 @@ def teach(
         _take_over(old, task.model)
     state = open_folder(start.part, taught, Frequencies.load(start.folder), folder, runtime)
     if World.join().leads:
-        save_classifier(load_classifier(start.folder, lexicon), taught, folder)
-        for table in (names.LIST, names.VECTORS):
+        if not holds(folder, CLASSIFIER) and start.classifier_folder != choose_model(None).folder:
+            save_classifier(load_classifier(start.classifier_folder, lexicon), lexicon, folder)
+        for table in () if start.is_shipped else (names.LIST, names.VECTORS, judge_weights.FILE):
             if (start.folder / table).exists():
                 write_bytes(folder / table, (start.folder / table).read_bytes())
     run = Run(state, f"{store.fingerprint} from {start.digest}", recipe)
-    return Trainer(task, recipe.train, runtime, capture=start.part != ADAPTER).fit(run)
+    return Trainer(task, recipe.train, runtime).fit(run)
 
 
 def _with_new_words(lexicon: Lexicon, store: Store) -> Lexicon:

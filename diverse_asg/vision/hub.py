@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 
 ENCODER = "google/siglip-base-patch16-224"
 DETECTOR = "google/owlvit-base-patch32"
-LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"  # the base of adapters with a bridge
 CONFIG, WEIGHTS, TOKENIZER_CONFIG = "config.json", "model.safetensors", "tokenizer_config.json"
 PATIENCE, MAX_PATIENCE = 5, 20  # seconds for the hub's first answer
 # By name, since the client's transport is requests or httpx, depending on its release.
@@ -49,7 +50,8 @@ PINS = {
         613,
         (TOKENIZER_CONFIG, "vocab.json", "merges.txt"),
     ),
-    LANGUAGE_MODEL: Pin("d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, ("tokenizer.json",)),
+    LANGUAGE_MODEL: Pin("753c1752602b5e739af7a7fa6947a635051897a3", "90c2b5de3cf47b85", 1015, ("tokenizer.json",)),
+    SMALL_LANGUAGE_MODEL: Pin("d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, ("tokenizer.json",)),
 }
 
 
@@ -104,7 +106,7 @@ def _cached(name: str, files: Sequence[str], revision: str | None) -> dict[str, 
 
 
 def _same_weights_on_main(name: str, files: Sequence[str], pin: Pin) -> Path | None:
-    """Release 0.1 and other programs download `main`, which may be a later commit that left the weights alone."""
+    """Other programs download `main`, which may be a later commit that left the weights alone."""
     cached = _cached(name, (*files, WEIGHTS), "main")
     whole = cached.keys() == {*files, WEIGHTS}
     return cached[WEIGHTS].parent if whole and fingerprint(cached[WEIGHTS]) == pin.fingerprint else None

@@ -43,7 +43,7 @@ PLAIN_PEOPLE = ("person", "people", "man", "woman", "boy", "girl", "child")
 
 
 @dataclass(frozen=True)
-class Reading:
+class Overview:
     """What SigLIP makes of a whole picture."""
 
     kind: str  # `PHOTO`, or such as "painting" or "map"
@@ -96,7 +96,7 @@ class Names:
         content = read_json(folder / LIST)
         try:
             check_version(content["version"], VERSION, folder / LIST)
-            if content["backbones"] != [lexicon.encoder.revision, lexicon.detector.revision]:
+            if content["backbones"] != lexicon.revisions:
                 return cls({"names": [], "junk": [], "kinds": {}}, {}, lexicon)
             stored = load_file(folder / VECTORS)
             return cls(content, {part: _unpacked(stored, part) for part in ("encoder", "detector", "kinds")}, lexicon)
@@ -172,10 +172,10 @@ class Names:
             logits[:, : self.embedded] = found - found.max(1, keepdims=True)
         return logits
 
-    def read(self, feature: NDArray[Any]) -> Reading:
+    def overview(self, feature: NDArray[Any]) -> Overview:
         """Of the whole picture's feature. A name that is not sure gives way to a more general one that is."""
         if self.kind_vectors is None:
-            return Reading(PHOTO, 1.0, (), {})
+            return Overview(PHOTO, 1.0, (), {})
         logits = self.logits(feature[None])[0]
         shares = np.exp(logits) / np.exp(logits).sum()
         left = np.argsort(-shares, kind="stable")[:40].tolist()
@@ -191,7 +191,7 @@ class Names:
             general = sum(float(shares[at]) for at in left if self.meanings[at] in line[level + 1 :])
             chances[line[level] if level else left[0]] = masses[level] + general
             left = [at for at in left if not self.are_akin(at, line[level])]
-        return Reading(*self._kind(feature, self.kind_vectors), tuple(self.words[at] for at in chances), chances)
+        return Overview(*self._kind(feature, self.kind_vectors), tuple(self.words[at] for at in chances), chances)
 
     def _kind(self, feature: NDArray[Any], vectors: Array) -> tuple[str, float]:
         best: dict[str, float] = {}

@@ -24,6 +24,10 @@ class DetectorLexicon:
     nouns: dict[str, int]  # what the detector looks for, and how often training captions name it
     queries: Array  # (nouns, width): the detector's text embedding of each
 
+    @property
+    def revisions(self) -> list[str]:
+        return [self.encoder.revision, self.detector.revision]
+
     @cached_property
     def noun_ids(self) -> dict[str, int]:
         return {noun: index for index, noun in enumerate(self.nouns)}

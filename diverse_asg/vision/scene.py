@@ -18,15 +18,16 @@ from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
+from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
 from diverse_asg.vision.colours import Palette
 from diverse_asg.vision.detector import Detections, Detector, soft_labels
+from diverse_asg.vision.named_regions import NamedRegions
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.nouns import BackboneId, DetectorLexicon
 from diverse_asg.vision.owlvit import OwlVit
 from diverse_asg.vision.region_encoder import EncodedPhoto, RegionEncoder
 from diverse_asg.vision.regions import RegionTable, region_dtype
-from diverse_asg.vision.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +40,21 @@ class Scene:
     given: Array | None = None  # boxes that stand in for the detector's
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey(self.detections, self.names, partial(self.encoder.pool, self.encoded))
+    def namer(self) -> BoxNamer:
+        return BoxNamer(self.detections, self.names, partial(self.encoder.pool, self.encoded))
+
+    @cached_property
+    def named(self) -> NamedRegions:
+        return NamedRegions(self.namer)
 
     @cached_property
     def proposals(self) -> Array:
         """The whole picture first."""
-        return as_boxes([region.box for region in self.survey.regions] if self.given is None else [WHOLE, *self.given])
+        return as_boxes([region.box for region in self.named.regions] if self.given is None else [WHOLE, *self.given])
 
     @property
     def confidences(self) -> Array:
-        return np.array([1.0, *(region.confidence for region in self.survey.regions[1:])], np.float32)
+        return np.array([1.0, *(region.confidence for region in self.named.regions[1:])], np.float32)
 
     @cached_property
     def palette(self) -> Palette:

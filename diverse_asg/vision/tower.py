@@ -53,7 +53,7 @@ class Tower:
             self.layers = [int8_layers(weights, heads, style.quick_gelu)]
         else:
             self.layers = [Layer(layer, heads, len(self.positions), style.quick_gelu) for layer in layers_of(weights)]
-        self.cache = TokenCache(cache, len(self.positions), self.runtime.dtype, self.post_norm) if cache else None
+        self.cache = TokenCache(cache) if cache else None
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence[Photo]) -> Tensor:

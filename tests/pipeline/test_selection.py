@@ -1,12 +1,53 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.pipeline.selection import Pool
 
 
-@pytest.mark.parametrize(("diversity", "order"), [(0, [0, 1, 2]), (1, [0, 2, 1])])
-def test_a_near_copy_of_the_best_waits_when_variety_is_wanted(diversity, order):
-    likeness = np.array([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]])
-    pool = Pool({"consensus": np.array([0.3, 0.29, 0.2])}, likeness, TUNING)
-    assert [at for at, _ in pool.select(5, diversity)] == order
+def pool(texts, appeal, confidence=0.9, likeness=None, least=0.0):
+    count = len(texts)
+    evidence = {"confidence": np.broadcast_to(confidence, count), "slips": np.zeros(count)}
+    likeness = np.eye(count) if likeness is None else np.array(likeness)
+    return Pool([text.split() for text in texts], evidence, np.array(appeal, float), likeness, least)
+
+
+def order(pool, diversity=0.5, **options):
+    return [at for at, _ in pool.select(5, diversity, **options)]
+
+
+@pytest.mark.parametrize(("diversity", "wanted"), [(0, [0, 1, 2]), (1, [0, 2, 1])])
+def test_a_near_copy_of_the_best_waits_when_variety_is_wanted(diversity, wanted):
+    likeness = [[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]]
+    assert order(pool(["dog", "cat", "cow"], [0.3, 0.29, 0.2], likeness=likeness), diversity) == wanted
+
+
+def test_a_new_fact_goes_before_a_new_wording():
+    assert order(pool(["a dog runs", "running dogs", "a red collar"], [0.3, 0.29, 0.2])) == [0, 2, 1]
+
+
+def test_a_true_caption_goes_before_an_appealing_one():
+    assert order(pool(["dog", "cat"], [0.3, 0.2], [0.4, 0.9])) == [1, 0]
+
+
+@pytest.mark.parametrize(("confidence", "wanted"), [([0.9, 0.1, 0.5], [0, 2]), ([0.1, 0.2, 0.1], [1])])
+def test_only_captions_that_may_be_true_are_chosen_but_never_none(confidence, wanted):
+    assert order(pool(["dog", "cat", "cow"], [0, 0, 0], confidence, least=0.3)) == wanted
+
+
+@pytest.mark.parametrize(("rank", "wanted"), [(0, [2, 0, 1]), (1, [0, 2, 1])])
+def test_the_pictures_text_is_quoted_early(rank, wanted):
+    assert order(pool(["dog", "cat", 'a sign says "'], [3, 2, 0]), quote_at=rank) == wanted
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["dog", "a dog", "red dog", 'sign "']), st.floats(-2, 2)), min_size=1),
+    st.floats(0, 1),
+)
+def test_scores_never_rise_and_diversity_leaves_the_first_alone(candidates, diversity):
+    rated = pool(*zip(*candidates, strict=True))
+    places, scores = zip(*rated.select(10, diversity), strict=True)
+    assert len(set(places)) == min(10, len(candidates))
+    assert list(scores) == sorted(scores, reverse=True)
+    assert places[0] == rated.select(1, 0)[0][0]

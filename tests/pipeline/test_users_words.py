@@ -9,7 +9,9 @@ from diverse_asg import InputError
 from diverse_asg.decoders.protocol import Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
+from diverse_asg.pipeline.alt_text import suits_alt_text
 from diverse_asg.pipeline.candidates import Candidate
+from diverse_asg.pipeline.judge_weights import Linear
 from diverse_asg.pipeline.limits import breaks, users_limits
 
 LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 160, 120]}
@@ -49,6 +51,7 @@ def texts(either, scene, **options):
         ("@colors", "as-seen", "a red-haired dog", True),
         ("", "neutral", "a person with her dog", True),
         ("", "neutral", "an old person", True),
+        ("", "neutral", "a babe on a beach", True),
         ("", "neutral", "a person by an old barn", False),
     ],
 )
@@ -80,6 +83,12 @@ def test_bad_wishes_name_the_cause(options, cause):
         ("a cat and a dog", (4, 5), "Rex", "a cat and Rex"),
         ("a dog on a bed", (1, 2), "éclair", "an éclair on a bed"),
         ("a dog on a bed", (1, 2), "iPad mini", "an iPad mini on a bed"),
+        ("a dog on a bed", (1, 2), "TV", "a TV on a bed"),
+        ("a dog on a bed", (1, 2), "T-shirt", "a T-shirt on a bed"),
+        *(
+            ("a small dog on a bed", (2, 3), label, f"{label} on a bed")
+            for label in ("my dog", "the merlot", "mom's dog", "O'Malley", "DJ Rex", "小白")
+        ),
     ],
 )
 def test_a_label_takes_its_stand_ins_place(spoken, span, label, shown):
@@ -147,3 +156,43 @@ def test_a_paragraph_says_each_thing_once(either, scene):
 def test_boxes_in_fractions_are_refused(either, scene):
     with pytest.raises(InputError, match="boxes are in pixels"):
         either.caption(scene, graph={"objects": [{"id": "a", "box": [0.1, 0.2, 0.9, 1]}]})
+
+
+def test_a_prefix_may_hold_any_kind_of_space():
+    assert Options(prefix="ohwx\u00a0dog,").prefix == "ohwx dog,"
+
+
+def test_words_without_their_comma_get_a_note(either, scene):
+    assert any("write red,square" in note for note in either.caption(scene, n=1, avoid="red square").notes)
+    assert not any("phrase" in note for note in either.caption(scene, n=1, avoid="red,square").notes)
+
+
+def test_alt_text_is_one_short_sentence(either, scene, usual):
+    [caption] = either.caption(scene, n=1, alt_text=True).captions
+    assert caption.text == f"{usual[0].text.capitalize()}."
+    assert " ".join(word.word for word in caption.alignment) == caption.text
+    assert texts(either, scene, graph=caption.graph, alt_text=True) == [caption.text]
+
+
+@pytest.mark.parametrize(
+    ("text", "prefix", "suits"),
+    [
+        ("a" * 124, "", True),
+        ("a" * 125, "", False),
+        ("a" * 120, "ohwx,", False),
+        ("a picture of a dog", "", False),
+        ("an image of a dog", "", False),
+        ("a picture frame on a wall", "", True),
+        ("a painting of a dog", "", True),
+    ],
+)
+def test_what_suits_alt_text(text, prefix, suits):
+    assert suits_alt_text(text, prefix) == suits
+
+
+def test_a_paragraph_stops_where_the_judge_does_unless_a_length_is_asked_for(either, scene, monkeypatch):
+    monkeypatch.setattr(either.judge, "plain_fit", either.judge.plain_fit.model_copy(update={"truth": Linear(bias=-1)}))
+    result = either.caption(scene, n=1, long=True)
+    assert result.captions[0].text.count(".") == 1
+    assert not any("paragraphs have under" in note for note in result.notes)
+    assert any("under 70 words" in note for note in either.caption(scene, n=1, long=True, min_words=70).notes)

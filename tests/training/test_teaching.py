@@ -32,7 +32,8 @@ def test_a_model_learns_a_new_word_and_keeps_the_old_ones(kind, request, own_sto
 
 
 def test_training_from_nothing_on_a_tiny_store_points_to_teaching(store, cli, tmp_path):
-    outcome = cli("train", "captioner", store.folder, "-o", tmp_path, "--set=train.steps=1", "--set=model.width=8")
+    changes = "--config=captioner", "--set=train.steps=1", "--set=model.width=8"
+    outcome = cli("train", "captioner", store.folder, "-o", tmp_path, *changes)
     assert "24 photos are too few" in outcome.err and "--from shipped" in outcome.err
 
 

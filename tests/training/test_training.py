@@ -128,7 +128,7 @@ def test_training_never_replaces_another_model(store, small, cpu, model, tmp_pat
 
 
 @pytest.mark.cuda
-def test_captured_steps_learn_as_the_cpu_does(store, small, cpu, tmp_path):
+def test_cuda_learns_as_the_cpu_does(store, small, cpu, tmp_path):
     recipe = small("captioner", "train.steps=150")
     on_gpu = train_captioner(store, recipe, tmp_path / "gpu", Runtime.choose("cuda"))
     assert on_gpu == pytest.approx(train_captioner(store, recipe, tmp_path / "cpu", cpu), abs=0.1)

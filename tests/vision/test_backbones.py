@@ -10,7 +10,7 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision import owlvit, region_encoder
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import WHOLE, as_boxes
-from diverse_asg.vision.detector import Detections, propose, soft_labels
+from diverse_asg.vision.detector import Detections, soft_labels
 
 PHOTO = load_photo(tiny.draw(1)[0])
 
@@ -49,8 +49,7 @@ def test_the_detector_matches_transformers(backbones, store, cpu):
     assert np.allclose(ours.boxes, torch.cat([centre - size / 2, centre + size / 2], 1).clamp(0, 1), atol=1e-4)
 
 
-def test_two_boxes_of_one_object_are_one_proposal():
+def test_a_box_gets_the_labels_of_the_detections_that_it_overlaps():
     boxes = as_boxes([(0, 0, 0.5, 0.5), (0.01, 0, 0.5, 0.5), (0.1, 0.1, 0.2, 0.2), (0.6, 0.6, 0.9, 0.9)])
     found = Detections(boxes, np.array([[0.9, 0], [0.8, 0], [0.5, 0], [0, 0.4]], np.float32))
-    assert np.array_equal(propose(found)[0], as_boxes([WHOLE, boxes[0], boxes[3]]))
     assert soft_labels(found, boxes[[0, 3]])[0][:, 0].tolist() == [0, 1]

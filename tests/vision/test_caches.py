@@ -38,7 +38,7 @@ def test_every_flipped_byte_and_every_cut_is_noticed(tmp_path):
         for damaged in (flipped(content, at), flipped(content, at, 255), content[:at]):
             path.unlink()
             path.write_bytes(damaged)
-            assert load_checked(path, lambda _: True) is None, at
+            assert load_checked(path) is None, at
 
 
 @pytest.mark.parametrize("damage", [lambda content: b"cut", lambda content: flipped(content, -20)])
@@ -69,26 +69,9 @@ def test_damaged_tokens_are_computed_again(cached):
     assert path.read_bytes() == content
 
 
-def test_tokens_without_a_checksum_are_used_as_they_are(cached):
+def test_tokens_without_a_checksum_are_computed_again(cached):
     tower, tokens, path = cached
     save_file({"tokens": tokens.flip(1)}, path)
-    content = path.read_bytes()
-    assert torch.equal(tower([PHOTO]), tokens.flip(1))
-    assert path.read_bytes() == content
-
-
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda tokens: {"tokenz": tokens},
-        lambda tokens: {"tokens": tokens[:, 1:]},
-        lambda tokens: {"tokens": tokens.half()},
-        *(lambda tokens, x=x: {"tokens": tokens.index_fill(1, torch.tensor(3), x)} for x in (torch.nan, 1e9, 0)),
-    ],
-)
-def test_unless_the_tower_cannot_have_given_them(cached, spoil):
-    tower, tokens, path = cached
-    save_file(spoil(tokens), path)
     assert torch.equal(tower([PHOTO]), tokens)
     assert torch.equal(load_file(path)["tokens"], tokens)
 

@@ -1,4 +1,4 @@
-"""All that is trained of the language-model decoder: a bridge, low-rank changes (LoRA), and a pointer to nodes."""
+"""All that is trained of the language-model decoder: low-rank changes (LoRA), and a pointer to nodes."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ class AdapterConfig(BaseModel):
 
     rank: int = Field(default=16, ge=1, le=256)
     first_layer: int = Field(default=10, ge=0)  # the layers below it stay as they are
-    grid: int = Field(default=6, ge=1, le=32)  # the picture becomes so many tokens a side
+    grid: int = Field(default=8, ge=1, le=32)  # the picture becomes so many tokens a side
 
 
 class Adapter(nn.Module):
-    """`base` is the language model's config."""
+    """`base` is the language model's config. With an `encoder_width`, it sees through a bridge and sees no boxes."""
 
-    def __init__(self, config: AdapterConfig, base: dict[str, Any], encoder_width: int) -> None:
+    def __init__(self, config: AdapterConfig, base: dict[str, Any], encoder_width: int | None = None) -> None:
         super().__init__()
         self.config, width, inner = config, base["hidden_size"], base["intermediate_size"]
         queries, keys = (base[name] * base["head_dim"] for name in ("num_attention_heads", "num_key_value_heads"))
@@ -39,7 +39,7 @@ class Adapter(nn.Module):
                 self.down[f"{depth}_{name}"] = nn.Parameter(torch.randn(inputs, config.rank) * inputs**-0.5)
                 self.up[f"{depth}_{name}"] = nn.Parameter(torch.zeros(config.rank, outputs))
         self.word, self.node = nn.Linear(width, POINTER_WIDTH), nn.Linear(width, POINTER_WIDTH, bias=False)
-        self.bridge = Bridge(config.grid, encoder_width, width)
+        self.bridge = None if encoder_width is None else Bridge(config.grid, encoder_width, width)
         self.kinds = nn.Parameter(0.5 * torch.randn(NODE_KINDS, POINTER_WIDTH))
 
     def forward(self, loss: Callable[[Adapter], Tensor]) -> Tensor:

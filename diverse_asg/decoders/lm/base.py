@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -56,6 +56,14 @@ class Llama(ABC):
         theta = config.get("rope_theta") or config["rope_parameters"]["rope_theta"]
         self.frequencies = (theta ** -(torch.arange(0, self.head_width, 2) / self.head_width)).to(device)
         self.embeddings, self.middle_depth = published.embeddings(backbone).to(device), 2 * self.depth // 3
+
+    @cached_property
+    def whole_head(self) -> Linear:
+        """From `Output.final` to the logits of all tokens. Only the verifier needs it."""
+        return self._head(range(len(self.embeddings)))
+
+    @abstractmethod
+    def _head(self, tokens: Sequence[int]) -> Linear: ...
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
         return self.embeddings[torch.tensor(tokens, device=self.device)].float()
@@ -129,10 +137,14 @@ class LanguageModel(Llama):
             {name: Product(weight, runtime, depth >= first) for name, weight in weights(depth).items()}
             for depth in range(self.depth)
         ]
-        # In floats: a byte would round the gradient of all but the likeliest tokens to nothing.
-        head = published.head_weight(backbone)[torch.tensor(spoken)]
-        self.head = Product(head @ stored.rotation if stored else head, runtime, trained_from is not None)
+        self.backbone, self.runtime, self.is_trained = backbone, runtime, trained_from is not None
+        self.head = self._head(spoken)
         self.opening = [(keys, values) for keys, values in stored.opening] if stored else self._remember(opening)
+
+    def _head(self, tokens: Sequence[int]) -> Linear:
+        """In floats: a byte would round the gradient of all but the likeliest tokens to nothing."""
+        head = published.head_weight(self.backbone)[torch.tensor(tokens)]
+        return Product(head if self.rotation is None else head @ self.rotation, self.runtime, self.is_trained)
 
     def adapted(self, changes: Changes) -> LanguageModel:
         model = copy.copy(self)

@@ -10,12 +10,12 @@ import torch
 
 from diverse_asg.decoders.lm.base import Changes, LanguageModel, Output, Request
 from diverse_asg.decoders.protocol import Outcome
+from diverse_asg.runtime.batcher import Batcher
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.team import Team
 from diverse_asg.vision.backbone import Backbone
 
 TILE = 256  # rows: a step of eight photos
-_team = ContextVar[Team[Request, Output] | None]("team", default=None)
+_batcher = ContextVar[Batcher[Request, Output] | None]("batcher", default=None)
 
 
 class BatchedModel(LanguageModel):
@@ -26,14 +26,14 @@ class BatchedModel(LanguageModel):
         self.changes = self.adapted(changes).changes
 
     def run(self, requests: Sequence[Request]) -> list[Output]:
-        team = _team.get()
-        return super().run(requests) if team is None else list(map(team.ask, requests))
+        batcher = _batcher.get()
+        return super().run(requests) if batcher is None else list(map(batcher.ask, requests))
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
-        team = Team[Request, Output](torch.inference_mode()(super().run))
+        batcher = Batcher[Request, Output](torch.inference_mode()(super().run))
 
         def member(job: Callable[[], Outcome]) -> Outcome:
-            _team.set(team)
+            _batcher.set(batcher)
             return job()
 
-        return team.run([partial(member, job) for job in jobs])
+        return batcher.run([partial(member, job) for job in jobs])

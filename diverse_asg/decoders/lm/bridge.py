@@ -1,4 +1,4 @@
-"""A photo as the language model's tokens, made from the region encoder's, so that no third tower has to run."""
+"""How adapters that were stored without a picture tower see a photo: through a map from the region encoder."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.base import Changes, Llama, LowRank, Output, Request, quantised, turned
+from diverse_asg.decoders.lm.base import Changes, Linear, Llama, LowRank, Output, Request, quantised, turned
 from diverse_asg.decoders.lm.published import READERS
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.onnx_graph import GraphBuilder
@@ -25,11 +25,8 @@ class CompiledModel(Llama):
         super().__init__(backbone, torch.device("cpu"))
         stored = quantised(backbone, opening)
         self.opening, changes = [(keys, values) for keys, values in stored.opening], turned(changes, stored.rotation)
-
-        graph = GraphBuilder()
-        logits = graph.normed_product(graph.input("rows", self.width), stored.head(torch.tensor(spoken)))
-        head = graph.compile([logits], threads)
-        self.head = lambda final: head(final)[0]
+        self.threads, self.head_weights = threads, stored.head()
+        self.head = self._head(spoken)
 
         graph = GraphBuilder()
         x, gate, mask = graph.input("rows", self.width), graph.input(), graph.input("queries", "tokens")
@@ -47,6 +44,13 @@ class CompiledModel(Llama):
         middle = graph("MatMul", middle, stored.rotation.T)
         outputs = [self._norm(graph, x), self._norm(graph, middle), *memory]
         self.program = graph.compile(outputs, threads)
+
+    def _head(self, tokens: Sequence[int]) -> Linear:
+        graph, (weight, *rest) = GraphBuilder(), self.head_weights
+        columns = torch.from_numpy(weight.numpy().take(tokens, 1))
+        layer = int8.Quantised(columns, *(part[torch.tensor(tokens)] for part in rest))
+        program = graph.compile([graph.normed_product(graph.input("rows", self.width), layer)], self.threads)
+        return lambda final: program(final)[0]
 
     def run(self, requests: Sequence[Request]) -> list[Output]:
         return list(map(self._run, requests))

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
+from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from diverse_asg.decoders.lm.adapter import Adapter
 from diverse_asg.decoders.lm.base import Changes, LanguageModel, Llama
 from diverse_asg.decoders.lm.batched import BatchedModel
+from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.bridge import cells_of
+from diverse_asg.decoders.lm.picture_tower import PictureTower
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
-from diverse_asg.decoders.lm.search import END, Debt, Writer
+from diverse_asg.decoders.lm.search import END, RequiredPhrase, TokenSearch
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.tuning import TUNING
+from diverse_asg.decoders.lm.verifier import BaseVerifier
 from diverse_asg.decoders.protocol import Limits, Outcome, Search, Sentence, Slot
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.text import agree_articles, plural
+from diverse_asg.text import QUOTE, agree_articles, plural
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.boxes import WHOLE
+from diverse_asg.vision.boxes import WHOLE, Box, as_boxes
 from diverse_asg.vision.scene import Scene
 
 ROWS_AT_ONCE = 64  # every token of a tree looks at all the others' keys, if only to mask them
@@ -30,13 +36,17 @@ UNSPEAKABLE = -20.0  # the log-probability of a token outside the spoken ones
 
 
 class LmDecoder:
-    def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime) -> None:
-        self.tuning, self.prompter = TUNING, Prompter(base)
-        self.adapter = adapter.to(runtime.device).requires_grad_(False)
-        self.model = _engine(base, runtime, self.prompter, self.adapter.changes())
+    kind = "lm"
 
-    def look(self, scene: Scene) -> LmSpeaker:
-        return LmSpeaker(self, scene)
+    def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
+        self.tuning, self.prompter, self.revision = TUNING, Prompter(base), base.revision
+        self.adapter = adapter.to(runtime.device).requires_grad_(False)
+        self.tower = PictureTower(base, runtime, adapter.config.grid, cache) if adapter.bridge is None else None
+        self.model = _engine(base, runtime.decoding, self.prompter, self.adapter.changes())
+        self.box_embedder = BoxEmbedder(self.model, self.prompter)
+
+    def look(self, scene: Scene) -> LmSceneDecoder:
+        return LmSceneDecoder(self, scene)
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         return self.model.together(jobs)
@@ -53,13 +63,29 @@ def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, changes: Chang
     return LanguageModel(base, runtime, *tokens).adapted(changes)
 
 
-class LmSpeaker:
+class LmSceneDecoder:
     @torch.inference_mode()
     def __init__(self, decoder: LmDecoder, scene: Scene) -> None:
         self.decoder, self.prompter, self.scene = decoder, decoder.prompter, scene
-        self.tree = TokenTree(decoder.model)
-        picture = decoder.adapter.bridge(cells_of(scene.encoded.patches, decoder.adapter.config.grid))
-        self.shown = self.prompter.show(self.tree, picture, scene.survey.reading)
+        self.verifier: BaseVerifier | None = None
+        if tower := decoder.tower:
+            patches = tower.patches(scene.photo)
+            picture = tower.picture_tokens(patches)
+
+            @cache
+            def embed_box(box: Box) -> Tensor:
+                return decoder.box_embedder(tower.box_tokens(patches, as_boxes(box))[0], box, picture)
+
+            self.tree = TokenTree(decoder.model, embed_box)
+            end = self.tree.add_picture(self.tree.root, picture)
+            self.tree.run(adapted=False)
+            self.verifier = BaseVerifier(self.tree.fork(), end, self.prompter, decoder.revision)
+        else:
+            assert decoder.adapter.bridge
+            self.tree, cells = TokenTree(decoder.model), cells_of(scene.encoded.patches, decoder.adapter.config.grid)
+            end = self.tree.add_picture(self.tree.root, decoder.adapter.bridge(cells))
+        request = self.prompter.request(scene.namer.overview, self.verifier.text if self.verifier else None)
+        self.shown = self.tree.add(end, request)[-1]
         self.tree.run(adapted=False)
 
     def say(
@@ -73,17 +99,17 @@ class LmSpeaker:
         ]
 
     def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
-        return self._write([self.prompter.without_graph()], search, [limits], seed)[0]
+        return self._write([self.prompter.without_graph(limits.quotes)], search, [limits], seed)[0]
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         batches = (captions[at : at + ROWS_AT_ONCE] for at in range(0, len(captions), ROWS_AT_ONCE))
         return [rating for batch in batches for rating in self._rate(batch)]
 
     def _prompt(self, graph: Graph, limits: Limits) -> Prompt:
-        survey, names = self.scene.survey, []
-        regions = [survey.region(self.scene.fractions(entry.box)) for entry in graph.objects]
+        named, names, boxes = self.scene.named, [], [self.scene.fractions(entry.box) for entry in graph.objects]
+        regions = list(map(named.region, boxes))
         for region in regions:
-            nouns = survey.nouns_for(region)
+            nouns = named.nouns_for(region)
             # "a man on a surfboard", since "a surfer on a surfboard" says one thing twice
             if region.person and any(not o.person and o.text and o.text[:3] == nouns[0][:3] for o in regions):
                 nouns[0] = plural(region.person.noun) if nouns[0] == plural(nouns[0]) else region.person.noun
@@ -91,17 +117,18 @@ class LmSpeaker:
             names.append(next(allowed, SETTING if region.box == WHOLE else UNNAMED))
         for slot in limits.slots:
             names[slot.object] = " ".join(self._stand_in(slot))
-        return self.prompter.graph(names, [entry.attributes for entry in graph.objects], graph.links)
+        counts = [entry.attributes for entry in graph.objects]
+        return self.prompter.graph(names, counts, graph.links, boxes if self.decoder.tower else (), limits.quotes)
 
     def _stand_in(self, slot: Slot) -> tuple[str, ...]:
         return next(filter(self.prompter.can_say, slot.stand_ins), (UNNAMED,))
 
-    def _debt(self, slot: Slot) -> Debt:
+    def _required(self, slot: Slot) -> RequiredPhrase:
         spell, ids = self.prompter.spell, self.prompter.spoken_ids
         rivals = frozenset(
             ids[tokens[0]] for tokens in spell(sorted(slot.rivals)) if len(tokens) == 1 and tokens[0] in ids
         )
-        return Debt(tuple(ids[token] for word in spell(self._stand_in(slot)) for token in word), rivals)
+        return RequiredPhrase(tuple(ids[token] for word in spell(self._stand_in(slot)) for token in word), rivals)
 
     @torch.inference_mode()
     def _write(
@@ -109,10 +136,10 @@ class LmSpeaker:
     ) -> list[list[Sentence]]:
         tree = self.tree.fork()
         placed = [tree.add(self.shown, prompt.tokens) for prompt in prompts]
-        written = Writer(tree, self.prompter, search).write(
+        written = TokenSearch(tree, self.prompter, search).write(
             [places[-1] for places in placed],
-            [replace(own, banned=own.banned | {SETTING, UNNAMED}) for own in limits],
-            [list(map(self._debt, own.slots)) for own in limits],
+            [replace(own, banned=own.banned | {SETTING, UNNAMED, *[QUOTE] * (not own.quotes)}) for own in limits],
+            [list(map(self._required, own.slots)) for own in limits],
             seed,
         )
         said = []
@@ -120,7 +147,7 @@ class LmSpeaker:
             anchors, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
             for draft in drafts:
                 pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], anchors, list(prompt.kinds))
-                spans = tuple((first, first + len(self._stand_in(own.slots[at]))) for at, first in sorted(draft.paid))
+                spans = tuple((first, first + len(self._stand_in(own.slots[at]))) for at, first in sorted(draft.begun))
                 nodes = tuple(pointed.argmax(-1).tolist())
                 sentences.append(Sentence(agree_articles(draft.words), nodes, draft.mean, spans))
             said.append(sentences)
@@ -129,9 +156,9 @@ class LmSpeaker:
     @torch.inference_mode()
     def _rate(self, captions: Sequence[Words]) -> list[list[float]]:
         tree, spoken_ids = self.tree.fork(), self.prompter.spoken_ids
-        start = tree.add(self.shown, self.prompter.without_graph().tokens)[-1]
         spelt, before, after = [self.prompter.spell(words) for words in captions], list[int](), list[int]()
-        for words in spelt:
+        for caption, words in zip(captions, spelt, strict=True):
+            start = tree.add(self.shown, self.prompter.without_graph(QUOTE in caption).tokens)[-1]
             tokens = [token for word in words for token in word]
             before += [start, *tree.add(start, tokens)]
             after += [*(spoken_ids.get(token, -1) for token in tokens), END]

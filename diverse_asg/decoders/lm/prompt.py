@@ -2,6 +2,7 @@
 
 A graph stands in speaking order. `man+ > hat++ & horse > field =` is a man with one attribute, linked to a hat with
 two and also to a horse, which is linked to a field. A semicolon goes back to another object or starts a new piece.
+Each object's name follows a token for its box. A `"` before the `=` asks for the picture's text to be quoted.
 """
 
 from __future__ import annotations
@@ -12,30 +13,31 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tokenizers import Tokenizer
-from torch import Tensor
 
 from diverse_asg.decoders.lm.adapter import NODE_KINDS
-from diverse_asg.decoders.lm.tree import TokenTree
+from diverse_asg.decoders.lm.tree import Token
 from diverse_asg.decoders.order import node_order
 from diverse_asg.errors import InputError
 from diverse_asg.graph import start_index
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.text import QUOTE
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.names import Reading
+from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.names import Overview
 
 TOKENIZER = "tokenizer.json"
 BEFORE_PICTURE = "<|im_start|>User:<fake_token_around_image><global-img>"
-AFTER_PICTURE = "<fake_token_around_image>{hint}. Caption it.<end_of_utterance>\nAssistant:"
-END = "<end_of_utterance>"
+AFTER_PICTURE, END = "<fake_token_around_image>", "<end_of_utterance>"
+BEFORE_ANSWER = f"{END}\nAssistant:"
 UNNAMED, SETTING = "thing", "scene"  # in place of the name of a box, and of the whole picture
 MAX_MARKS = 4  # captions hardly ever give one object more attributes
-SPOKEN = re.compile(" ?[a-z]+| |[0-9]|-|'s")
+SPOKEN = re.compile(f" ?[a-z]+| |[0-9]|-|'s| {QUOTE}")
 ROLES = ("picture", "object", "attribute", "relation")
 
 
 @dataclass(frozen=True)
 class Prompt:
-    tokens: tuple[int, ...]
+    tokens: tuple[Token, ...]
     anchors: tuple[int, ...]  # for each node in `node_order`, the position of the token that stands for it
     kinds: tuple[int, ...]  # for each node, its role and its object's place in the speaking order
 
@@ -47,25 +49,29 @@ class Prompter:
         except Exception as error:  # the library raises nothing narrower
             raise InputError(f"{backbone.folder / TOKENIZER}: missing or damaged ({error})") from None
         vocabulary = {token: text.replace("\u0120", " ") for text, token in self.tokenizer.get_vocab().items()}
+        self.opening, self.after_picture, self.before_answer, (self.end,) = map(
+            self._encode, (BEFORE_PICTURE, AFTER_PICTURE, BEFORE_ANSWER, END)
+        )
+        # From here on, a caption or a sign that spells a control token stays text.
+        self.tokenizer.encode_special_tokens = True
         # Captions are lower-case words, so the output layer needs to score only their tokens. The end comes first.
-        self.spoken = [
-            *self._encode(END),
-            *sorted(t for t in vocabulary if SPOKEN.fullmatch(vocabulary[t])),
-        ]
+        self.spoken = [self.end, *sorted(t for t in vocabulary if SPOKEN.fullmatch(vocabulary[t]))]
         self.texts = ["", *(vocabulary[token] for token in self.spoken[1:])]
         self.spoken_ids = {token: at for at, token in enumerate(self.spoken)}
         self.encode = lru_cache(50_000)(self._encode)
-        self.opening = self.encode(BEFORE_PICTURE)
+        self.yes, self.no = ([self.encode(f" {form}")[-1] for form in (word, word.lower())] for word in ("Yes", "No"))
 
     def _encode(self, text: str) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def show(self, tree: TokenTree, picture: Tensor, reading: Reading) -> int:
-        """Adds what all of a photo's captions share, and returns its last place."""
-        return tree.add(tree.add_picture(tree.root, picture), self.hint(reading))[-1]
+    def question(self, text: str) -> tuple[int, ...]:
+        """What follows the picture."""
+        return (*self.after_picture, *self._encode(text), *self.before_answer)
 
-    def hint(self, reading: Reading) -> tuple[int, ...]:
-        return self.encode(AFTER_PICTURE.format(hint=f"{reading.kind.capitalize()}: {', '.join(reading.names)}"))
+    def request(self, overview: Overview, text: str | None) -> tuple[int, ...]:
+        """The question that all of a photo's captions answer. `text` is what was read in the picture."""
+        read = "" if text is None else f'. Text: "{text}"'
+        return self.question(f"{overview.kind.capitalize()}: {', '.join(overview.names)}{read}. Caption it.")
 
     def spell(self, words: Words) -> list[tuple[int, ...]]:
         """Each word's tokens."""
@@ -74,12 +80,19 @@ class Prompter:
     def can_say(self, words: Words) -> bool:
         return all(token in self.spoken_ids for word in self.spell(words) for token in word)
 
-    def without_graph(self) -> Prompt:
-        tokens = self.encode(" :")
+    def without_graph(self, quotes: bool = False) -> Prompt:
+        tokens = self.encode(f" {QUOTE}" * quotes + " :")
         return Prompt(tokens, (len(tokens) - 1,), (0,))
 
-    def graph(self, names: Sequence[str], counts: Sequence[int], links: Sequence[tuple[int, int]]) -> Prompt:
-        tokens: list[int] = []
+    def graph(
+        self,
+        names: Sequence[str],
+        counts: Sequence[int],
+        links: Sequence[tuple[int, int]],
+        boxes: Sequence[Box] = (),
+        quotes: bool = False,
+    ) -> Prompt:
+        tokens: list[Token] = []
         named: dict[int, int] = {}  # each object's anchor, in speaking order
         linked: dict[int, int] = {}  # each relation's
 
@@ -88,6 +101,7 @@ class Prompter:
             return len(tokens) - 1
 
         def mention(at: int) -> None:
+            tokens.extend(boxes[at : at + 1])
             anchor = write(f" {names[at]}")
             if at not in named:
                 named[at] = anchor
@@ -103,7 +117,8 @@ class Prompter:
                 linked[number] = write(" >" if subject == last_named else " &")
                 mention(target)
                 last_subject, last_named = subject, target
-        end, ranks = write(" ="), {at: min(rank, NODE_KINDS // len(ROLES) - 1) for rank, at in enumerate(named)}
+        end = write(f" {QUOTE}" * quotes + " =")
+        ranks = {at: min(rank, NODE_KINDS // len(ROLES) - 1) for rank, at in enumerate(named)}
         anchors, kinds = [], []
         for role, objects, number in node_order(counts, links):
             anchors.append(linked[number] if role == "relation" else named[objects[0]] if objects else end)

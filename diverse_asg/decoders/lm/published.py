@@ -61,11 +61,9 @@ class QuantisedWeights:
     def layer(self, depth: int) -> Mapping[str, int8.Quantised]:
         return {name: self._product(f"{depth}.{name}") for name in PRODUCTS}
 
-    def head(self, tokens: Tensor) -> int8.Quantised:
+    def head(self) -> int8.Quantised:
         weight, *rest = self._product("head")
-        return int8.Quantised(
-            torch.from_numpy(weight.numpy().take(tokens.numpy(), 1)), *(part[tokens] for part in rest)
-        )
+        return int8.Quantised(weight.clone(), *rest)
 
     def _product(self, name: str) -> int8.Quantised:
         weight, *rest = (self.stored[f"{name}.{part}"] for part in int8.Quantised._fields)

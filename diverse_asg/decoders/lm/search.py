@@ -5,32 +5,32 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from random import Random
 
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.tree import TokenTree
-from diverse_asg.decoders.people import is_skin_colour
+from diverse_asg.decoders.lm.word_rules import can_end, is_finished, may_follow, spell_on
 from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search
-from diverse_asg.text import DANGLING, FUNCTION_WORDS
+from diverse_asg.text import FUNCTION_WORDS
 
 END = 0  # among the spoken tokens
 CONSIDERED = 32  # of the likeliest next tokens
 NUCLEUS = 16  # of those that may follow, at most
-NEAR = 3  # a content word never returns within so many words: "white and white"
 TOKENS_PER_WORD = 3  # at most, over a whole caption
 PHRASE = 3  # words, such as "in a field"
-DEBT_URGE, DEBT_INTEREST = 1.5, 0.4  # in log-probability
+# In log-probability: the bonus for beginning a required phrase, and what each word of delay adds to it.
+REQUIRED_BONUS, DELAY_BONUS = 1.5, 0.4
 
 
 @dataclass(frozen=True)
-class Debt:
-    """A slot in tokens, which count among the spoken ones."""
+class RequiredPhrase:
+    """Tokens that the caption must contain before it may end. They count among the spoken ones."""
 
     tokens: tuple[int, ...]
-    rivals: frozenset[int]
+    rivals: frozenset[int]  # other names for the same object, which may not come before it
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ class Draft:
     starts: tuple[int, ...] = ()  # the place of each word's first token
     tokens: int = 0
     total: float = 0.0  # the model's own log-probability
-    paid: tuple[tuple[int, int], ...] = ()  # each debt that it has begun to say, and the position of its first word
+    begun: tuple[tuple[int, int], ...] = ()  # each required phrase so far, and the position of its first word
     due: tuple[int, ...] | None = None  # what is left of the last of them, or of the opening; empty just after its end
+    must_grow: bool = False  # its last word is banned as it stands, like the "her" of "heron"
 
     @property
     def mean(self) -> float:
@@ -54,11 +55,13 @@ class Row:
 
     prompt: int  # its position among the prompts
     limits: Limits
-    debts: Sequence[Debt]
+    required: Sequence[RequiredPhrase]
     spread: float
     live: list[Draft]
     ended: list[Draft] = field(default_factory=list)
-    unfinished: list[Draft] = field(default_factory=list)  # those that ran out of words
+    stops: list[tuple[float, Draft]] = field(default_factory=list)  # where it could have ended, and how likely that was
+    history: list[tuple[list[Draft], list[Draft]]] = field(default_factory=list)  # `live` and `ended` before each step
+    refused: set[int] = field(default_factory=set)  # places at which a banned word turned out to be whole
 
 
 @dataclass(frozen=True)
@@ -68,49 +71,74 @@ class Step:
     appeal: float  # the token's log-probability, with all that steers the search
 
 
-class Writer:
+class TokenSearch:
     def __init__(self, tree: TokenTree, prompter: Prompter, search: Search) -> None:
         self.tree, self.prompter, self.search = tree, prompter, search
         self.used = Counter[tuple[str, ...]]()  # pairs of words, by all rows so far
+        self.chances: dict[int, dict[int, float]] = {}  # by place: log-probabilities of next tokens, the best first
 
     def write(
-        self, places: Sequence[int], limits: Sequence[Limits], debts: Sequence[Sequence[Debt]], seed: int
+        self, places: Sequence[int], limits: Sequence[Limits], required: Sequence[Sequence[RequiredPhrase]], seed: int
     ) -> list[list[Draft]]:
         """For each prompt's last place, its captions. A beam ends only when all its drafts have."""
         search, random = self.search, Random(seed)
         spell, ids = self.prompter.spell, self.prompter.spoken_ids
-        openings = [tuple(ids[t] for word in spell(own.opening) for t in word if t in ids) for own in limits]
+        openings = [tuple(ids[t] for word in spell(own.opening) for t in word if t in ids) or None for own in limits]
         rows = [
             # The first graphs get the likeliest words, and the last the freshest; selection then has both.
-            Row(at, limits[at], debts[at], search.spread * at / len(places), [Draft(place, due=openings[at] or None)])
+            Row(at, limits[at], required[at], search.spread * at / len(places), [Draft(place, due=openings[at])])
             for at, place in enumerate(places)
             for _ in range(1 if search.top_p is None else search.beam)
         ]
-        owed = sorted({token for own in debts for debt in own for token in debt.tokens}.union(*openings))
+        forced = [phrase.tokens for own in required for phrase in own] + [own for own in openings if own]
+        wanted = sorted({END}.union(*forced))
         while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
             self.tree.run(adapted=True)
             everything = self.tree.next_tokens(live)
             scores, tokens = everything.topk(min(CONSIDERED, len(self.prompter.spoken)))
-            found = zip(live, tokens.tolist(), scores.tolist(), everything[:, owed].tolist(), strict=True)
-            chances = {at: dict(zip(ids + owed, best + more, strict=True)) for at, ids, best, more in found}
+            found = zip(live, tokens.tolist(), scores.tolist(), everything[:, wanted].tolist(), strict=True)
+            self.chances |= {at: dict(zip(ids + wanted, best + more, strict=True)) for at, ids, best, more in found}
             for row in rows:
                 if row.live:
-                    self._advance(row, chances, random)
+                    self._take_back_banned_words(row)
+                    self._advance(row, random)
         return [self._best([row for row in rows if row.prompt == at]) for at in range(len(places))]
 
-    def _advance(self, row: Row, chances: Mapping[int, Mapping[int, float]], random: Random) -> None:
+    def _take_back_banned_words(self, row: Row) -> None:
+        """Only the next token shows whether a word is whole. If a banned one is, the row takes its last step again."""
+        while stuck := [draft.place for draft in row.live if self._means_banned_word(draft, row)]:
+            row.refused.update(stuck)
+            row.live, row.ended = row.history.pop()
+
+    def _means_banned_word(self, draft: Draft, row: Row) -> bool:
+        """Whether its last word is banned and whole, or is the first piece of one that was refused."""
+        if draft.must_grow:
+            return not self._growth(draft, row)
+        token = next(iter(self.chances[draft.place]))
+        is_piece = draft.due is None and len(self._spelt(draft, token)) == len(draft.words) > 0
+        return is_piece and self._is_refused(draft, token, row)
+
+    def _is_refused(self, draft: Draft, token: int, row: Row) -> bool:
+        return self.tree.places.get((draft.place, self.prompter.spoken[token])) in row.refused
+
+    def _growth(self, draft: Draft, row: Row) -> Step | None:
+        """The likeliest next token, if it lengthens the last word. Any other would invent a word to dodge the ban."""
+        token, chance = next(iter(self.chances[draft.place].items()))
+        step = None if token == END else self._free_step(draft, token, chance, row)
+        return step if step and len(step.draft.words) == len(draft.words) else None
+
+    def _advance(self, row: Row, random: Random) -> None:
         steps, search = list[tuple[float, Step]](), self.search
+        width = (search.beam + 4 if search.top_p is None else NUCLEUS) + len(row.required)
         for draft in row.live:
-            allowed = self._steps(draft, chances[draft.place], row)
-            own = list(islice(allowed, (search.beam + 4 if search.top_p is None else NUCLEUS) + len(row.debts)))
-            steps += [(draft.total + DEBT_URGE * len(draft.paid) + step.appeal, step) for step in own]
-            if not own:
-                row.unfinished.append(draft)
+            total = draft.total + REQUIRED_BONUS * len(draft.begun)
+            steps += [(total + step.appeal, step) for step in islice(self._steps(draft, row), width)]
         best = [step for _, step in sorted(steps, key=lambda ranked: -ranked[0])]
         if search.top_p is None:
             best = best[: search.beam - len(row.ended)]
         elif best:
             best = [_from_nucleus(best, search.top_p, random)]
+        row.history.append((row.live, list(row.ended)))
         row.live = []
         for step in best:
             if step.token == END:
@@ -122,53 +150,57 @@ class Writer:
             )
             self.used[step.draft.words[-2:]] += 1
 
-    def _steps(self, draft: Draft, chances: Mapping[int, float], row: Row) -> Iterator[Step]:
+    def _steps(self, draft: Draft, row: Row) -> Iterator[Step]:
+        chances = self.chances[draft.place]
         if draft.due:
-            yield from self._paying(draft, draft.due, chances, 0.0)
+            yield from self._forced_step(draft, draft.due, 0.0)
             return
-        owed = {at: debt for at, debt in enumerate(row.debts) if at not in dict(draft.paid)}
-        for at, debt in owed.items():
+        if draft.must_grow:
+            yield from filter(None, [self._growth(draft, row)])
+            return
+        missing = {at: phrase for at, phrase in enumerate(row.required) if at not in dict(draft.begun)}
+        for at, phrase in missing.items():
             # What would have gone to another name for the object goes to its label, and more with every word.
-            mass = sum(math.exp(chances[token]) for token in {debt.tokens[0], *debt.rivals} if token in chances)
-            appeal = math.log(mass + 1e-30) + DEBT_URGE + DEBT_INTEREST * len(draft.words)
-            yield from self._paying(
-                replace(draft, paid=(*draft.paid, (at, len(draft.words)))), debt.tokens, chances, appeal
+            mass = sum(math.exp(chances[token]) for token in {phrase.tokens[0], *phrase.rivals} if token in chances)
+            appeal = math.log(mass + 1e-30) + REQUIRED_BONUS + DELAY_BONUS * len(draft.words)
+            yield from self._forced_step(
+                replace(draft, begun=(*draft.begun, (at, len(draft.words)))), phrase.tokens, appeal
             )
-        taken = {token for debt in owed.values() for token in (debt.tokens[0], *debt.rivals)}
-        room = self.search.max_words - len(draft.words)
-        can_end = (draft.due == () and draft.paid) or (_is_whole(draft) and draft.words[-1] not in DANGLING)
-        may_end = can_end and not owed and len(draft.words) >= self.search.min_words
+        is_whole = (draft.due == () and draft.begun) or can_end(draft.words)
+        if is_whole and not missing and len(draft.words) >= self.search.min_words:
+            ended, chance = _grown(draft, draft.words, chances[END]), chances[END]
+            row.stops.append((chance, ended))
+            if chance > NATURAL_END:
+                # Where no further phrase would fit, a caption that can end does.
+                yield Step(ended, END, 0 if self.search.max_words - len(draft.words) < PHRASE else chance)
+        taken = {END, *(token for phrase in missing.values() for token in (phrase.tokens[0], *phrase.rivals))}
         for token, chance in chances.items():
-            if token == END:
-                is_natural = chance > NATURAL_END
-                if may_end and (room or is_natural or self.search.insist):
-                    # No further phrase would fit, so a caption that can end does.
-                    yield Step(_grown(draft, draft.words, chance), token, 0 if is_natural and room < PHRASE else chance)
-            elif token not in taken and (words := self._spelt(draft, token)) and _may_follow(words, row.limits):
-                is_new = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
-                yield Step(
-                    _grown(draft, words, chance), token, chance - (row.spread * self._wear(words) if is_new else 0)
-                )
+            if token not in taken and (step := self._free_step(draft, token, chance, row)):
+                yield step
 
-    def _paying(
-        self, draft: Draft, due: tuple[int, ...], chances: Mapping[int, float], appeal: float
-    ) -> Iterator[Step]:
+    def _free_step(self, draft: Draft, token: int, chance: float, row: Row) -> Step | None:
+        words = self._spelt(draft, token)
+        if not words or self._is_refused(draft, token, row):
+            return None
+        is_allowed = may_follow(words, row.limits)
+        if not is_allowed and is_finished(words[-1]):
+            return None
+        is_new = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
+        appeal = chance - (row.spread * self._repetition(words) if is_new else 0)
+        return Step(replace(_grown(draft, words, chance), must_grow=not is_allowed), token, appeal)
+
+    def _forced_step(self, draft: Draft, due: tuple[int, ...], appeal: float) -> Iterator[Step]:
         if words := self._spelt(draft, due[0]):
-            yield Step(replace(_grown(draft, words, chances[due[0]]), due=due[1:]), due[0], appeal)
+            grown = _grown(draft, words, self.chances[draft.place][due[0]])
+            yield Step(replace(grown, due=due[1:]), due[0], appeal)
 
     def _spelt(self, draft: Draft, token: int) -> tuple[str, ...]:
         """The draft's words after this token, or none if it cannot follow."""
-        text, is_whole = self.prompter.texts[token], _is_whole(draft)
-        if text.startswith((" ", "'")):
-            words = (*draft.words, text.strip())
-            fits = is_whole or (not draft.words and text != "'s")
-        else:
-            words = (*draft.words[:-1], "".join([*draft.words[-1:], text]))
-            fits = bool(draft.words) and draft.words[-1] != "'s" and (is_whole or text != "-") and draft.due != ()
+        words = spell_on(draft.words, self.prompter.texts[token], may_grow=draft.due != ())
         within = len(words) <= self.search.max_words and draft.tokens < TOKENS_PER_WORD * (self.search.max_words + 5)
-        return words if fits and within else ()
+        return words if within else ()
 
-    def _wear(self, words: tuple[str, ...]) -> float:
+    def _repetition(self, words: tuple[str, ...]) -> float:
         """A noun after its article is the graph's to decide, however often it was said."""
         return 0.0 if words[-2] in ("a", "an", "the") else math.log1p(self.used[words[-2:]])
 
@@ -176,46 +208,18 @@ class Writer:
         ended = [draft for row in rows for draft in row.ended]
         if self.search.top_p is None:
             ended = sorted(ended, key=lambda draft: -draft.mean)[: self.search.keep]
-        if ended or not self.search.insist or rows[0].debts:
+        if ended:
             return ended
-        return [cut for row in rows for draft in row.unfinished if (cut := _cut_back(draft)).words][:1]
+        # It ran out of words, so it ends where the model would most readily have ended it.
+        stops = [stop for row in rows for stop in row.stops if stop[0] > NATURAL_END or self.search.insist]
+        return [max(stops, key=lambda stop: stop[0])[1]] if stops else []
 
 
 def _grown(draft: Draft, words: tuple[str, ...], log_probability: float) -> Draft:
-    return Draft(draft.place, words, draft.starts, draft.tokens + 1, draft.total + log_probability, draft.paid)
-
-
-def _is_whole(draft: Draft) -> bool:
-    return bool(draft.words) and draft.words[-1][-1:] not in ("", "-")
-
-
-def _may_follow(words: tuple[str, ...], limits: Limits) -> bool:
-    """Whether the last word may follow the others: it is not banned, and starts no loop."""
-    *before, word = words
-    if not limits.banned.isdisjoint((word, *word.split("-"))) or words[-2:] in limits.banned_pairs:
-        return False
-    if is_skin_colour(before, word) or word in before[-1:] or (word not in FUNCTION_WORDS and word in before[-NEAR:]):
-        return False
-    if word not in before:
-        return True
-    if not FUNCTION_WORDS.issuperset(words[-2:]) and words[-2:] in _runs(before, 2):
-        return False
-    return words[-3:] not in _runs(before, 3)
-
-
-def _runs(words: Sequence[str], length: int) -> list[tuple[str, ...]]:
-    return [tuple(words[at : at + length]) for at in range(len(words) - length + 1)]
+    return Draft(draft.place, words, draft.starts, draft.tokens + 1, draft.total + log_probability, draft.begun)
 
 
 def _from_nucleus(steps: list[Step], top_p: float, random: Random) -> Step:
     reach = list(accumulate(math.exp(step.appeal) for step in steps))
     last = bisect_left(reach, top_p * reach[-1])
     return steps[bisect_left(reach, random.random() * reach[last], hi=last)]
-
-
-def _cut_back(draft: Draft) -> Draft:
-    """To before its last word, which may be half of one, and then to a word that a caption can end on."""
-    count = max(len(draft.words) - 1, 1)
-    while count and (draft.words[count - 1] in DANGLING or draft.words[count - 1][-1:] in ("", "-")):
-        count -= 1
-    return Draft(draft.place, draft.words[:count], draft.starts[:count], draft.tokens, draft.total)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from diverse_asg.decoders.lm.base import Llama, Memory, Output, Request
+from diverse_asg.vision.boxes import Box
+
+Token = int | Box  # a box is given in fractions of the picture
 
 
 class TokenTree:
     """A token is known by its place, and attends to the path that leads to it. There is no padding and no batch."""
 
-    def __init__(self, model: Llama) -> None:
-        self.model = model
-        self.places: dict[tuple[int, int], int] = {}  # by parent's place and token
+    def __init__(self, model: Llama, embed_box: Callable[[Box], Tensor] | None = None) -> None:
+        self.model, self.embed_box = model, embed_box
+        self.places: dict[tuple[int, Token], int] = {}  # by parent's place and token
         self.root = model.opening[0][0].shape[1] - 1  # the last place of the model's opening
         self.paths = [list(range(place + 1)) for place in range(self.root + 1)]  # of each place, ending with itself
         self.waiting: list[int] = []
@@ -26,12 +29,12 @@ class TokenTree:
 
     def fork(self) -> TokenTree:
         """A tree that begins as this one, and leaves it as it is."""
-        tree = TokenTree(self.model)
+        tree = TokenTree(self.model, self.embed_box)
         tree.places, tree.paths = dict(self.places), list(self.paths)
         tree.memory, tree.final, tree.middle = self.memory, self.final, self.middle
         return tree
 
-    def add(self, parent: int, tokens: Iterable[int]) -> list[int]:
+    def add(self, parent: int, tokens: Iterable[Token]) -> list[int]:
         """The places of `tokens`, which follow the place `parent`."""
         places = []
         for token in tokens:
@@ -69,8 +72,11 @@ class TokenTree:
         self.final, self.middle = torch.cat([self.final, output.final]), torch.cat([self.middle, output.middle])
         self.memory, self.waiting, self.pictures = output.memory, [], {}
 
-    def _append(self, parent: int, token: int) -> int:
+    def _append(self, parent: int, token: Token) -> int:
         place = len(self.paths)
+        if not isinstance(token, int):
+            assert self.embed_box
+            self.pictures[place], token = self.embed_box(token)[None], 0
         self.paths.append([*self.paths[parent], place])
         self.waiting.append(token)
         return place

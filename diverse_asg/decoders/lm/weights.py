@@ -23,7 +23,8 @@ def find_base(name: str) -> Backbone:
 
 def save_adapter(adapter: Adapter, base: Backbone, folder: Path) -> None:
     about = {"base": vars(BackboneId(base.name, base.revision)), "config": adapter.config.model_dump()}
-    save_part(folder, ADAPTER, adapter, about | {"encoder_width": len(adapter.bridge.weight)})
+    bridge = {} if adapter.bridge is None else {"encoder_width": len(adapter.bridge.weight)}
+    save_part(folder, ADAPTER, adapter, about | bridge)
 
 
 def load_adapter(folder: Path, language_model: str | None) -> tuple[Adapter, Backbone]:
@@ -32,6 +33,6 @@ def load_adapter(folder: Path, language_model: str | None) -> tuple[Adapter, Bac
 
     def build(content: dict[str, Any]) -> Adapter:
         bases.append(matching(BackboneId(**content["base"]), language_model, OPTION, (TOKENIZER,)))
-        return Adapter(AdapterConfig(**content["config"]), text_config(bases[0]), content["encoder_width"])
+        return Adapter(AdapterConfig(**content["config"]), text_config(bases[0]), content.get("encoder_width"))
 
     return load_part(folder, ADAPTER, build), bases[0]

@@ -22,18 +22,22 @@ GRAPHS_AT_ONCE, RATED_AT_ONCE = 64, 32
 
 
 class LstmDecoder:
+    kind = "lstm"
+
     def __init__(self, searcher: Searcher) -> None:
         self.searcher, self.tuning = searcher, TUNING
 
-    def look(self, scene: Scene) -> LstmSpeaker:
-        return LstmSpeaker(self.searcher, scene)
+    def look(self, scene: Scene) -> LstmSceneDecoder:
+        return LstmSceneDecoder(self.searcher, scene)
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         """One photo's graphs are a large batch already."""
         return [job() for job in jobs]
 
 
-class LstmSpeaker:
+class LstmSceneDecoder:
+    verifier = None
+
     def __init__(self, searcher: Searcher, scene: Scene) -> None:
         self.searcher, self.scene = searcher, scene
 

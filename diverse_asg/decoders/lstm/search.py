@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -19,7 +18,6 @@ from diverse_asg.decoders.lstm.steering import Steering, choose_stand_ins
 from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search, Sentence
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
-from diverse_asg.runtime.replay import Replay, captures
 from diverse_asg.text import agree_articles
 
 NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
@@ -41,14 +39,12 @@ class _Finished(NamedTuple):
 
 
 class Searcher:
-    """A model made ready for inference. With CUDA graphs on, a whole search is one, with no visit to the host."""
+    """A model made ready for inference."""
 
     def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime) -> None:
-        self.capture = captures(runtime.device)
         self.lexicon, self.runtime, self.config = lexicon, runtime, model.config
         self.model = freeze(model, runtime)
         self.rules = Rules(lexicon, runtime.device)
-        self._replays: dict[Search, Replay] = {}
 
     @torch.inference_mode()
     def say(
@@ -60,12 +56,9 @@ class Searcher:
         limits = limits or [Limits()] * count
         stand_ins = [choose_stand_ins(own, self.rules) for own in limits]
         steering = Steering.of(limits, stand_ins, self.rules)
-        if self.capture:
-            graphs, draws, steering = _round_up(graphs, draws, steering)
-        if search not in self._replays:
-            self._replays[search] = Replay(partial(self._search, search), self.runtime.device, self.capture)
-        found = self._replays[search](draws, *steering, *graphs)
-        words, nodes, _, means = (tensor[:count].tolist() for tensor in found)
+        device = self.runtime.device
+        found = self._search(search, draws.to(device), Steering(*(t.to(device) for t in steering)), graphs.to(device))
+        words, nodes, _, means = (tensor.tolist() for tensor in found)
         return [
             [self._sentence(*beam, stand_ins=wanted) for beam in zip(a, b, c, strict=True) if beam[2] > BANNED / 100]
             for a, b, c, wanted in zip(words, nodes, means, stand_ins, strict=True)
@@ -78,9 +71,8 @@ class Searcher:
         spans = tuple((words.index(word) - 1, words.index(word)) for word in stand_ins)
         return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean, spans)
 
-    def _search(self, search: Search, draws: Tensor, *tensors: Tensor) -> _Finished:
-        steering, graphs = Steering(*tensors[: len(Steering._fields)]), tensors[len(Steering._fields) :]
-        encoded, state = self.model.encode(GraphBatch(*graphs), self.runtime.dtype)
+    def _search(self, search: Search, draws: Tensor, steering: Steering, graphs: GraphBatch) -> _Finished:
+        encoded, state = self.model.encode(graphs, self.runtime.dtype)
         if search.top_p is None:
             return self._advance(search, encoded, state, draws, steering)
         # Each sample gets a row of its own, so that it is dropped as soon as it ends.
@@ -122,9 +114,7 @@ class Searcher:
             beams = _follow(beams._replace(nodes=torch.cat([beams.nodes, attended[..., None]], dim=-1)), parents)
             in_phrase = self.rules.in_phrase(beams.in_phrase, words)
             beams = _Beams(torch.cat([beams.words, words[..., None]], dim=-1), beams.nodes, total, in_phrase)
-            if self.capture:  # a captured graph cannot shrink, so finished rows run on but find nothing more
-                beams = beams._replace(total=total + BANNED * done[:, None])
-            elif done.any():
+            if done.any():
                 for result, found in zip(results, finished, strict=True):
                     result[alive[done]] = found[done]
                 if done.all():
@@ -195,15 +185,3 @@ def _follow(tensors: Tensors, parents: Tensor) -> Tensors:
 
 def _rows(tensors: Tensors, rows: Tensor) -> Tensors:
     return type(tensors)(*(tensor.index_select(0, rows) for tensor in tensors))
-
-
-def _round_up(graphs: GraphBatch, draws: Tensor, steering: Steering) -> tuple[GraphBatch, Tensor, Steering]:
-    """To powers of two, so that a few captured graphs serve every photo."""
-    count, nodes = graphs.role.shape
-    rows = torch.arange(1 << (count - 1).bit_length()).clamp_max(count - 1)
-    extra = max(16, 1 << (nodes - 1).bit_length()) - nodes
-    return (
-        GraphBatch(*(F.pad(t[rows], (0, 0) * (t.ndim - 2) + (0, extra)) for t in graphs)),
-        draws[rows],
-        _rows(steering, rows),
-    )

@@ -1,63 +1,52 @@
-"""Training photos as the bridge takes them. Each is read once, and then kept beside the store's regions."""
+"""Training photos as the language model takes them. Each is read once, and then kept beside the store's regions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-
-from torch import Tensor
 
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lm.bridge import cells_of
+from diverse_asg.decoders.lm.picture_tower import PictureTower
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import progress
-from diverse_asg.photo import Photo, load_photo
+from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.tensor_files import load_checked, save_checked
-from diverse_asg.runtime.world import World
-from diverse_asg.training.lm.own_tower import OwnTower, imitation
+from diverse_asg.runtime.tensor_files import Tensors, load_checked, save_checked
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.region_encoder import RegionEncoder
 from diverse_asg.vision.scene import matching
 
 
 class Pictures:
-    def __init__(self, store: Store, runtime: Runtime, grid: int, cache: Path | None) -> None:
-        self.store, self.runtime, self.grid, self.cache = store, runtime, grid, cache
-        self.folder = store.folder / f"pictures-{grid}"
+    """Gives a photo's `tokens` and its rows' `boxes` from the tower of `base`; without one, the cells for a bridge."""
 
-    @cached_property
-    def _encoder(self) -> RegionEncoder:
-        return RegionEncoder(matching(self.store.lexicon.encoder, None, "--encoder"), self.runtime, self.cache)
+    def __init__(self, store: Store, base: Backbone | None, runtime: Runtime, grid: int, cache: Path | None) -> None:
+        self.store, self.base, self.runtime, self.grid, self.cache = store, base, runtime, grid, cache
+        self.folder = store.folder / (f"pictures-{base.revision}-{grid}" if base else f"pictures-{grid}")
 
     def check(self, record: Record) -> None:
-        if not (_path(self.folder, record).exists() or Path(str(record.image)).exists()):
+        if not (self._path(record).exists() or Path(str(record.image)).exists()):
             raise InputError(f"{record.image}: is gone, and the language model has yet to see it")
 
-    def __call__(self, record: Record) -> Tensor:
-        cells = _kept(self.folder, record, lambda photo: cells_of(self._encoder.encode([photo])[0].patches, self.grid))
-        return cells.to(self.runtime.device)
+    def __call__(self, record: Record) -> Tensors:
+        if (found := load_checked(self._path(record))) is None:
+            found = {name: tensor.half().cpu() for name, tensor in self._read(record).items()}
+            save_checked(found, self._path(record))
+        return {name: tensor.to(self.runtime.device).float().clone() for name, tensor in found.items()}
 
-    def first_bridge(self, base: Backbone, records: Sequence[Record]) -> dict[str, Tensor]:
-        """The weights that best give what the base model's own tower makes of these photos."""
-        world, folder = World.join(str(self.runtime.device)), self.folder / base.revision
-        tower = OwnTower(base, self.runtime, self.grid, self.cache)
-        with progress("fitting the bridge", len(world.share(records)), "photos") as advance:
-            pairs = []
-            for record in world.share(records):
-                pairs.append((self(record).cpu(), _kept(folder, record, lambda photo: tower(photo).half())))
-                advance(1)
-        shares = world.gather(pairs)
-        return imitation(shares[at % world.size][at // world.size] for at in range(len(records)))
+    def _read(self, record: Record) -> Tensors:
+        photo, tower = load_photo(str(record.image)), self._tower
+        if isinstance(tower, RegionEncoder):
+            return {"tokens": cells_of(tower.encode([photo])[0].patches, self.grid)}
+        patches, boxes = tower.patches(photo), self.store.regions_of(record)["box"].copy()
+        return {"tokens": tower.picture_tokens(patches), "boxes": tower.box_tokens(patches, boxes)}
 
+    @cached_property
+    def _tower(self) -> PictureTower | RegionEncoder:
+        if self.base:
+            return PictureTower(self.base, self.runtime, self.grid, self.cache)
+        return RegionEncoder(matching(self.store.lexicon.encoder, None, "--encoder"), self.runtime, self.cache)
 
-def _kept(folder: Path, record: Record, compute: Callable[[Photo], Tensor]) -> Tensor:
-    if (found := load_checked(path := _path(folder, record))) is None:
-        save_checked(found := {"tokens": compute(load_photo(str(record.image))).cpu()}, path)
-    return found["tokens"].clone()
-
-
-def _path(folder: Path, record: Record) -> Path:
-    return folder / f"{record.first_row}.safetensors"
+    def _path(self, record: Record) -> Path:
+        return self.folder / f"{record.first_row}.safetensors"

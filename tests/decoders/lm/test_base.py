@@ -4,19 +4,20 @@ import tiny
 import torch
 import transformers
 from PIL import Image
+from tokenizers import Tokenizer
 
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.decoders.lm.base import LanguageModel
 from diverse_asg.decoders.lm.compiled import CompiledModel
+from diverse_asg.decoders.lm.picture_tower import PictureTower
 from diverse_asg.decoders.lm.prompt import AFTER_PICTURE, BEFORE_PICTURE, Prompter
 from diverse_asg.decoders.lm.published import text_config
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.training.lm.own_tower import OwnTower
 from diverse_asg.vision.backbone import LANGUAGE_MODEL
-from diverse_asg.vision.names import Reading
+from diverse_asg.vision.names import Overview
 
 PHOTO = load_photo(tiny.draw(1)[0])
 CAPTIONS = [" a red square near a circle", " a red circle", " a large square"]
@@ -30,7 +31,9 @@ def ours(base, runtime, changes=None, grid=2, compiled=False, **options):
         tree = TokenTree(CompiledModel(base, *tokens, changes, 1))
     else:
         tree = TokenTree(LanguageModel(base, runtime, *tokens, **options).adapted(changes or {}))
-    shown = prompter.show(tree, OwnTower(base, runtime, grid)(PHOTO), Reading("photo", 1, ("square",), {}))
+    tower = PictureTower(base, runtime, grid)
+    picture = tree.add_picture(tree.root, tower.picture_tokens(tower.patches(PHOTO)))
+    shown = tree.add(picture, prompter.request(Overview("photo", 1, ("square",), {}), None))[-1]
     tree.run(adapted=False)
     places = [place for text in CAPTIONS for place in tree.add(shown, prompter.encode(text))]
     tree.run(adapted=True)
@@ -43,8 +46,12 @@ def theirs(base, side):
     model = transformers.Idefics3ForConditionalGeneration.from_pretrained(base.folder, dtype=torch.float32)
     prompter, levels = Prompter(base), np.asarray(PHOTO.image.resize((side, side), Image.Resampling.BICUBIC))
     pixels = torch.tensor(levels / 127.5 - 1).permute(2, 0, 1)[None, None].float()
-    prefix = BEFORE_PICTURE + "<image>" * (side // 16 // model.config.scale_factor) ** 2
-    prefix, found = prompter.encode(prefix + AFTER_PICTURE.format(hint="Photo: square")), []
+    picture = "<image>" * (side // 16 // model.config.scale_factor) ** 2
+    prefix = f"{BEFORE_PICTURE}{picture}{AFTER_PICTURE}Photo: square. Caption it.<end_of_utterance>\nAssistant:"
+    prefix, found = (
+        Tokenizer.from_file(str(base.folder / "tokenizer.json")).encode(prefix, add_special_tokens=False).ids,
+        [],
+    )
     for text in CAPTIONS:
         logits = model(torch.tensor([[*prefix, *prompter.encode(text)]]), pixel_values=pixels).logits
         found.append(logits[0, len(prefix) :, prompter.spoken].log_softmax(-1))
@@ -69,7 +76,7 @@ def test_the_real_models_forward_pass_is_that_of_transformers(cpu):
 
 def random_adapter(base):
     torch.manual_seed(0)
-    adapter = Adapter(AdapterConfig(rank=2, first_layer=1), text_config(base), 32)
+    adapter = Adapter(AdapterConfig(rank=2, first_layer=1), text_config(base))
     for up in adapter.up.values():
         torch.nn.init.normal_(up, std=0.5)
     return adapter
@@ -112,3 +119,11 @@ def test_gradients_in_int8_point_the_same_way(language_model, cpu):
     )
     exact, cheap = (torch.autograd.grad(loss, adapter.up["1_qkv"])[0] for loss in losses)
     assert (cheap - exact).norm() < 0.15 * exact.norm()
+
+
+def test_a_box_that_is_one_block_of_patches_looks_like_that_token_of_the_picture(language_model, cpu):
+    tower = PictureTower(find_base(language_model), cpu, 2)
+    patches = tower.patches(PHOTO)
+    boxes = tower.box_tokens(patches, np.array([[0.5, 0, 1, 0.5], [0, 0.5, 0.5, 1], [1, 1, 1, 1]], np.float32))
+    assert torch.allclose(boxes[:2], torch.nn.functional.normalize(tower.picture_tokens(patches)[1:3]), atol=1e-5)
+    assert float(boxes[2].norm()) == pytest.approx(1)

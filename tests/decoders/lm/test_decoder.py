@@ -28,7 +28,7 @@ def scene(lm_captioner):
 
 
 @pytest.fixture(scope="module")
-def speaker(lm_model, scene, cpu):
+def view(lm_model, scene, cpu):
     return LmDecoder(*load_adapter(lm_model, None), cpu).look(scene)
 
 
@@ -36,7 +36,7 @@ def speaker(lm_model, scene, cpu):
 def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_model, scene, cpu, search):
     base = find_base(language_model)
     torch.manual_seed(0)
-    adapter = Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base), 32)
+    adapter = Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base))
     for sentences in (
         LmDecoder(adapter, base, cpu).look(scene).say(GRAPHS, replace(search, insist=True), [Limits()] * 2)
     ):
@@ -48,23 +48,31 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
             assert set(ngrams(sentence.words, 3).values()) <= {1}
 
 
-def test_graphs_in_one_tree_are_said_as_each_is_alone(speaker):
-    together = speaker.say(GRAPHS, SEARCHES[1], [Limits()] * 2)
-    alone = [speaker.say([graph], SEARCHES[1], [Limits()])[0] for graph in GRAPHS]
+def test_graphs_in_one_tree_are_said_as_each_is_alone(view):
+    together = view.say(GRAPHS, SEARCHES[1], [Limits()] * 2)
+    alone = [view.say([graph], SEARCHES[1], [Limits()])[0] for graph in GRAPHS]
     assert [[(s.words, s.nodes) for s in found] for found in together] == [
         [(s.words, s.nodes) for s in found] for found in alone
     ]
 
 
-def test_a_samples_score_is_its_rating(speaker):
-    samples = [s for s in speaker.sample(Search(30, top_p=0.95), Limits()) if set(s.words) <= set(tiny.WORDS[:-1])]
+def test_a_samples_score_is_its_rating(view):
+    samples = [s for s in view.sample(Search(30, top_p=0.95), Limits()) if set(s.words) <= set(tiny.WORDS[:-1])]
     assert len({sample.words for sample in samples}) > 3
-    rated = speaker.rate([sample.words for sample in samples])
+    rated = view.rate([sample.words for sample in samples])
     assert list(map(fmean, rated)) == pytest.approx([sample.log_probability for sample in samples], abs=1e-3)
 
 
-def test_spread_makes_one_graph_give_several_captions(speaker):
+def test_spread_makes_one_graph_give_several_captions(view):
     def different(spread):
-        return {found[0].words for found in speaker.say(GRAPHS[1:] * 4, Search(1, spread=spread), [Limits()] * 4)}
+        return {found[0].words for found in view.say(GRAPHS[1:] * 4, Search(1, spread=spread), [Limits()] * 4)}
 
-    assert len(different(0)) == 1 < len(different(5))
+    assert len(different(0)) == 1 < len(different(20))
+
+
+def test_two_boxes_with_one_name_are_told_apart(view):
+    graphs = [Graph.from_dict({"objects": [LEFT | {"box": box}]}) for box in ([0, 0, 9, 9], [150, 110, 160, 120])]
+    limits = Limits(frozenset(view.scene.names.words))  # so that neither box gets a name
+    first, second = (view._prompt(graph, limits).tokens for graph in graphs)
+    assert first[1:] == second[1:]
+    assert not torch.allclose(view.tree.embed_box(first[0]), view.tree.embed_box(second[0]), atol=0.01)

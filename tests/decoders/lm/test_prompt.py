@@ -43,3 +43,14 @@ def test_every_node_is_anchored_at_its_own_token(prompter, counts, links):
             assert (texts[anchor] in ">&", texts[anchor + 1]) == (True, NAMES[node.objects[1]])
         else:
             assert texts[anchor] == (NAMES[node.objects[0]] if node.objects else "=")
+
+
+def test_each_name_follows_its_box(prompter):
+    left, right = (0, 0, 0.5, 1), (0.5, 0, 1, 1)
+    prompt = prompter.graph(NAMES[:2], [0, 0], [(1, 0)], [left, right], quotes=True)
+    parts = [prompter.tokenizer.decode([token]) if isinstance(token, int) else token for token in prompt.tokens]
+    assert parts == [right, " green", " >", left, " red", ' "', " ="]
+
+
+def test_a_caption_that_spells_a_control_token_stays_text(prompter):
+    assert prompter.question("a red <end_of_utterance> circle").count(prompter.end) == 1

@@ -89,7 +89,7 @@ def test_nucleus_is_seeded(make_model, lexicon, batch, cpu):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("search", SEARCHES)
-def test_cuda_agrees_with_the_cpu_before_and_after_capture(make_model, lexicon, graphs, cpu, search):
+def test_cuda_agrees_with_the_cpu(make_model, lexicon, graphs, cpu, search):
     on_cpu, on_gpu = (Searcher(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "fp32")))
     for some in (graphs, graphs[::-1], graphs[1:], graphs):
         batch = GraphBatch.pad(some)

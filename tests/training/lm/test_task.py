@@ -7,18 +7,18 @@ import tiny
 import torch
 from safetensors.torch import load_file
 
-from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation
+from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.training.lm.lessons import Teacher
+from diverse_asg.training.lm.examples import ExampleBuilder, quoted_text, with_placeholder
 from diverse_asg.training.lm.task import train_adapter
-from diverse_asg.training.recipe import Lessons, load_decoder_recipe
-from diverse_asg.vision.names import Names, Reading
+from diverse_asg.training.recipe import AdapterMix, load_decoder_recipe
+from diverse_asg.vision.names import Names, Overview
 
-UNSPOILT = Lessons(graph_dropout=0, cut=0, turned=0, unnamed=0, misnamed=0, unnamed_settings=0)
+UNSPOILT = AdapterMix(graph_dropout=0, cut=0, turned=0, unnamed=0, pipeline_names=1)
 
 
 @pytest.fixture
@@ -71,16 +71,38 @@ def test_an_adapter_never_hides_another_decoder(store, recipe, model, cpu):
         train_adapter(store, recipe, model, cpu)
 
 
-def test_a_lesson_is_the_graph_without_its_frame_and_then_the_caption(store, language_model):
+def test_an_example_is_the_graph_without_its_frame_and_then_the_caption(store, language_model):
     prompter = Prompter(find_base(language_model))
-    teacher = Teacher(prompter, Names.load(store.folder, store.lexicon), UNSPOILT)
-    objects = [("photo", (0, 2), []), ("square", (3, 6), [4]), ("circle", (7, 9), [])]
-    objects = [ParsedObject(name, False, span, [span[1] - 1], attributes) for name, span, attributes in objects]
+    builder = ExampleBuilder(prompter, Names.load(store.folder, store.lexicon), UNSPOILT)
+    objects = [("photo", (0, 2), [], 0), ("square", (3, 6), [4], 1), ("circle", (7, 9), [], 2)]
+    objects = [ParsedObject(name, False, span, [span[1] - 1], more, (row, row)) for name, span, more, row in objects]
     relations = [ParsedRelation(0, 1, "of", [2]), ParsedRelation(0, 2, "near", [6])]
     caption = ParsedCaption("", "a photo of a red square near a circle".split(), objects, relations)
-    lesson = teacher.lesson(caption, Reading("photo", 1, (), {}), Random(0))
-    text = prompter.tokenizer.decode([*lesson.prompt.tokens, *lesson.tokens])
-    assert text == " square+ > circle = a photo of a red square near a circle"
-    assert lesson.nodes == [0, 0, 0, 0, 3, 1, 4, 0, 2]
+
+    def built(names):
+        record = Record("a", "own", None, [caption], names=names)
+        example = builder.build(caption, record, [], Overview("photo", 1, (), {}), Random(0))
+        return prompter.tokenizer.decode([*example.prompt.tokens, *example.tokens]), example.nodes
+
+    assert built({}) == (" square+ > circle = a photo of a red square near a circle", [0, 0, 0, 0, 3, 1, 4, 0, 2])
+    assert built({1: "circle", 2: ""})[0].startswith(" circle+ > thing =")
     [guess] = tiny.ToyParser().parse(["a black man near the circle"])
-    assert (teacher.can_teach(caption), teacher.can_teach(guess)) == (True, False)
+    assert (builder.can_use(caption), builder.can_use(guess)) == (True, False)
+
+
+def test_a_quotation_becomes_one_word_and_loses_its_nodes():
+    [parsed] = tiny.ToyParser().parse(['a square says "A Red Circle" near a blue circle'])
+    caption = with_placeholder(parsed)
+    assert " ".join(caption.words) == 'a square says " near a blue circle'
+    assert [(entry.span, entry.noun, entry.attributes) for entry in caption.objects] == [
+        ((0, 2), [1], []),
+        ((5, 8), [7], [6]),
+    ]
+    assert (caption.relations, quoted_text(Record("a", "own", None, [caption]))) == ([], "A Red Circle")
+
+
+def test_a_store_records_what_captioning_calls_each_box(store, lm_captioner):
+    record = next(store.records("train"))
+    named, boxes = lm_captioner.see(record.image).named, store.regions_of(record)["box"].tolist()
+    assert any(record.names.values())
+    assert record.names == {row: named.region(tuple(boxes[row])).text or "" for row in record.names}

@@ -12,7 +12,7 @@ Answer = TypeVar("Answer")
 Outcome = TypeVar("Outcome")
 
 
-class Team(Generic[Question, Answer]):
+class Batcher(Generic[Question, Answer]):
     """Each job has a thread. When every job has asked or ended, the last of them serves the batch."""
 
     def __init__(self, serve: Callable[[Sequence[Question]], list[Answer]]) -> None:
@@ -27,16 +27,16 @@ class Team(Generic[Question, Answer]):
 
     def ask(self, question: Question) -> Answer:
         answer = Future[Answer]()
-        self._rest((question, answer))
+        self._pause((question, answer))
         return answer.result()
 
     def _work(self, job: Callable[[], Outcome]) -> Outcome:
         try:
             return job()
         finally:
-            self._rest()
+            self._pause()
 
-    def _rest(self, *asked: tuple[Question, Future[Answer]]) -> None:
+    def _pause(self, *asked: tuple[Question, Future[Answer]]) -> None:
         with self.lock:
             self.waiting += asked
             self.working -= 1

@@ -1,18 +1,19 @@
 """The shipped names, with a detector and an encoder that see exactly what each test says."""
 
-from dataclasses import replace
-
+import networkx as nx
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.protocol import Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
-from diverse_asg.pipeline.checks import check
+from diverse_asg.pipeline.alignment import aligned
+from diverse_asg.pipeline.candidates import Candidate
+from diverse_asg.pipeline.full_graph import without_rivals
 from diverse_asg.pipeline.limits import guesses
-from diverse_asg.result import Caption, Word
 from diverse_asg.vision.boxes import as_boxes
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.names import Names
@@ -49,14 +50,7 @@ def see(names):
 
 
 def texts(scene):
-    return [region.text for region in scene.survey.regions]
-
-
-def said(text, box):
-    """The last word is the noun of one object, in pixels."""
-    graph, words = Graph.from_dict({"objects": [{"id": "a", "box": [100 * edge for edge in box]}]}), text.split()
-    roles = [*["attribute"] * (len(words) - 1), "object"]
-    return Caption(text, 0, graph, tuple(Word(word, role, ("a",)) for word, role in zip(words, roles, strict=True)))
+    return [region.text for region in scene.named.regions]
 
 
 def test_the_names_are_many_and_hold_no_junk(names):
@@ -108,57 +102,18 @@ def test_a_faint_figure_or_a_bystander_lends_the_main_person_no_gender(see):
 
 def test_a_drawn_box_is_named_by_the_detection_that_fits_it_and_not_by_what_lies_inside(see):
     scene = see(["pizza"], (LEFT, {"table": 0.02}), (WITHIN, {"pizza": 0.9}), (RIGHT, {"hand": 0.1, "person": 0.1}))
-    assert scene.survey.region((0, 0, 0.42, 0.9)).text == "table"
-    assert scene.survey.region((0.6, 0, 1, 0.8)).text == "person"
+    assert scene.named.region((0, 0, 0.42, 0.9)).text == "table"
+    assert scene.named.region((0.6, 0, 1, 0.8)).text == "person"
 
 
 def test_an_origin_may_be_said_only_within_the_pictures_own_name(see):
     assert {"french", "german"} - guesses(see(["french fries"], (LEFT, {"french fries": 0.3}))) == {"french"}
 
 
-@pytest.mark.parametrize(
-    ("text", "box", "wrong_colours", "wrong_counts"),
-    [
-        ("a red camel", LEFT, 0, 0),
-        ("a blue camel", LEFT, 1, 0),
-        ("a green and red camel", LEFT, 1, 0),
-        ("a blue camel", RIGHT, 0, 0),
-        ("a blue background", LEFT, 0, 0),
-        ("a white background", LEFT, 1, 0),
-        ("two camels", (0, 0, 1, 1), 0, 0),
-        ("three camels", (0, 0, 1, 1), 0, 1),
-    ],
-)
-def test_colours_and_counts_are_checked_against_their_region(see, text, box, wrong_colours, wrong_counts):
-    found = check(see(["camel"], (LEFT, {"camel": 0.3}), (RIGHT, {"camel": 0.3})), said(text, box))
-    assert (found.wrong_colours, found.wrong_counts) == (wrong_colours, wrong_counts)
-
-
-@pytest.mark.parametrize(("boxes", "doubles"), [([LEFT], 1), ([LEFT, RIGHT], 0)])
-def test_a_thing_is_named_twice_only_if_there_are_two(see, boxes, doubles):
-    caption = said("a camel", LEFT)
-    twice = replace(caption, alignment=(*caption.alignment, Word("and", "picture", ()), *caption.alignment))
-    assert check(see(["camel"], *((box, {"camel": 0.3}) for box in boxes)), twice).doubles == doubles
-
-
-def test_nouns_are_checked_against_their_region(see):
+def test_a_noun_is_supported_by_what_was_found(see, names):
     scene = see(["camel"], (LEFT, {"camel": 0.3}))
-    [camel], [animal], [toaster] = (check(scene, said(f"a {n}", LEFT)).supports for n in ("camel", "animal", "toaster"))
+    camel, animal, toaster = (scene.named.support(names.ids[noun], LEFT) for noun in ("camel", "animal", "toaster"))
     assert toaster < 0.05 < 0.8 < min(camel, animal)
-
-
-@pytest.mark.parametrize(("text", "wrong"), [("a camel", True), ("a sketch of a camel", False)])
-def test_a_drawing_must_be_called_one(see, text, wrong):
-    scene = see(["camel"], (LEFT, {"camel": 0.3}), kind="drawing")
-    assert (check(scene, said(text, LEFT)).wrong_kind > 0.5) == wrong
-
-
-@pytest.mark.parametrize(
-    ("text", "wrong"),
-    [("a cartoon camel", True), ("a simple drawing of a camel", True), ("a painted camel", False), ("a camel", False)],
-)
-def test_a_photo_must_not_be_called_a_drawing(see, text, wrong):
-    assert (check(see(["camel"], (LEFT, {"camel": 0.3})), said(text, LEFT)).wrong_kind > 0.5) == wrong
 
 
 @pytest.mark.parametrize(("subject", "found"), [("espresso", ["espresso", "cup"]), ("hamster", ["hamster"])])
@@ -183,20 +138,13 @@ def test_general_names_are_of_the_everyday_sense(names, name, general, holds):
     assert names.implies(names.ids[name], names.ids[general]) == holds
 
 
-@pytest.mark.parametrize(("text", "wrong"), [("a white camel", 1), ("a red and white camel", 0), ("a red camel", 0)])
-def test_a_highlight_does_not_make_a_thing_white(see, text, wrong):
-    scene = see(["camel"], (LEFT, {"camel": 0.3}))
-    ImageDraw.Draw(scene.photo.image).rectangle((0, 0, 40, 10), "white")
-    assert check(scene, said(text, LEFT)).wrong_colours == wrong
-
-
 @pytest.mark.parametrize(
     ("first", "box", "second", "count"),
     [(0.3, RIGHT, 0.2, 2), (0.1, RIGHT, 0.06, 1), (0.3, (0.9, 0.9, 1, 1), 0.2, 1)],
 )
 def test_a_faint_or_tiny_second_find_makes_no_plural(see, names, first, box, second, count):
     scene = see(["camel"], (LEFT, {"camel": first}), (box, {"camel": second}))
-    assert len(scene.survey.instances(names.ids["camel"])) == count
+    assert len(scene.namer.instances(names.ids["camel"])) == count
     assert ("camels" in texts(scene)) == (count > 1)
 
 
@@ -204,18 +152,32 @@ def test_the_subject_lends_its_name_to_no_other_box(see):
     assert texts(see(["mosque"], (LEFT, {"mosque": 0.6}), (RIGHT, {"mosque": 0.15})))[1:] == ["mosque"]
 
 
-@pytest.mark.parametrize(
-    ("paper", "text", "wrong"),
-    [
-        ("white", "a black and white photo of a camel", 0),
-        ("#a8d0f0", "a black and white photo of a camel", 1),
-        ("white", "a white background behind a camel", 0),
-        ("#c8dcf0", "a white background behind a camel", 1),
-    ],
-)
-def test_a_tinted_picture_is_not_called_white(see, paper, text, wrong):
-    scene = see(["camel"], (LEFT, {"camel": 0.3}))
-    scene.photo.image.paste(paper, (0, 0, 100, 100))
-    scene.photo.image.paste("black", (20, 20, 40, 80))
-    scene.photo.image.paste("white", (0, 20, 10, 80))
-    assert check(scene, said(text, LEFT)).wrong_colours == wrong
+def full_graph(scene):
+    full = nx.DiGraph()
+    for at, region in enumerate(scene.named.regions):
+        about = {"box": scene.pixels(region.box), "start": region.confidence} | ({"name": region.text} if at else {})
+        full.add_node(f"r{at}" if at else "scene", **about)
+    return full
+
+
+def test_a_named_subject_does_not_get_anothers_hat(see):
+    hats = (WITHIN, {"hat": 0.5}), ((0.7, 0, 0.9, 0.2), {"hat": 0.5})
+    scene = see(["dog", "hat"], (LEFT, {"dog": 0.5}), (RIGHT, {"dog": 0.5}), *hats)
+    full = full_graph(scene)
+    keys = {tuple(round(edge) for edge in box): key for key, box in full.nodes(data="box") if key != "scene"}
+    left, own_hat, other_hat = keys[0, 0, 40, 100], keys[10, 10, 30, 50], keys[70, 0, 90, 20]
+    kept = set(without_rivals(full, scene, left))
+    assert {"scene", left, own_hat} <= kept
+    assert not {keys[60, 0, 100, 100], other_hat} & kept
+
+
+def test_a_sentence_without_a_graph_is_aligned_by_the_regions_names(see):
+    scene = see(["camel"], (LEFT, {"camel": 0.5}), (RIGHT, {"cart": 0.9}))
+    words = tuple("a tall animal pulls a cart under the sky".split())
+    caption = Candidate.of(*aligned(Sentence(words, (0,) * 9, 0), scene, full_graph(scene))).shown
+    camel, cart = caption.graph.objects
+    assert (camel.box[0], camel.attributes, cart.box[0], caption.graph.links) == (0, 1, 60, [(0, 1)])
+    roles = {word.word: (word.role, word.objects) for word in caption.alignment}
+    assert roles["tall"] == ("attribute", (camel.id,))
+    assert roles["pulls"] == ("relation", (camel.id, cart.id))
+    assert roles["sky"] == ("picture", ())

@@ -1,0 +1,30 @@
+"""`--alt-text`: a caption as one short sentence for a screen reader."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from diverse_asg.result import Caption, Word
+from diverse_asg.text import DETERMINERS
+
+MAX_LENGTH = 125
+# A screen reader has already said that this is an image.
+_REDUNDANT_OPENING = re.compile(r"(?:(?:an?|the) )?(?:picture|image|photo|photograph|graphic) (?:of|shows|showing)\b")
+
+
+def suits_alt_text(text: str, prefix: str) -> bool:
+    return len(f"{prefix.strip()} {text}.".strip()) <= MAX_LENGTH and not _REDUNDANT_OPENING.match(text)
+
+
+def as_sentence(caption: Caption) -> list[Word]:
+    """Its words with a capital and a full stop. A label stays as it was typed, unless it opens with "my" or such."""
+    words, labels = list(caption.alignment), [entry.label for entry in caption.graph.objects if entry.label]
+    if not _opens_with_name(caption.text, labels):
+        words[0] = replace(words[0], word=words[0].word[0].upper() + words[0].word[1:])
+    return [*words[:-1], replace(words[-1], word=f"{words[-1].word.removesuffix('.')}.")]
+
+
+def _opens_with_name(text: str, labels: Sequence[str]) -> bool:
+    return any(text.startswith(label) and label.split()[0] not in DETERMINERS for label in labels)

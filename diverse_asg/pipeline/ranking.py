@@ -1,0 +1,83 @@
+"""Rates a photo's candidates for selection: by the judge, and by how well each stands for what people would say."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+
+from diverse_asg.decoders.protocol import SceneDecoder, Tuning
+from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
+from diverse_asg.pipeline.evidence import Evidence, spoken_words
+from diverse_asg.pipeline.grammar import slips
+from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.selection import Pool
+from diverse_asg.result import Caption
+from diverse_asg.vision.scene import Scene, Vision
+from diverse_asg.vision.text_towers import TextTower
+
+LEAST_CONFIDENCE = 0.3  # of a caption that may be true
+MATCH = 3.0  # with `verify`, the appeal of SigLIP's cosine
+_ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
+
+
+class Ranker:
+    def __init__(self, judge: Judge, tuning: Tuning, frequencies: Frequencies, vision: Vision) -> None:
+        self.judge, self.tuning, self.frequencies, self.vision = judge, tuning, frequencies, vision
+
+    @cached_property
+    def text_tower(self) -> TextTower:
+        return TextTower(self.vision.encoder_backbone, self.vision.runtime)
+
+    def weigh(self, view: SceneDecoder, scene: Scene, captions: Sequence[Caption]) -> Evidence:
+        """The evidence that each caption has by itself."""
+        return self.judge.weigh(view, scene, [caption.text for caption in captions]) | {
+            "fluency": np.array([caption.score for caption in captions]),
+            "slips": np.array([slips(spoken_words(caption.text), self.tuning.slips) for caption in captions], float),
+        }
+
+    def least_confidence(self, view: SceneDecoder) -> float:
+        return LEAST_CONFIDENCE if self.judge.verifies(view) else 0.0
+
+    def pool(
+        self,
+        view: SceneDecoder,
+        scene: Scene,
+        captions: Sequence[Caption],
+        evidence: Evidence,
+        expected: Sequence[Words],
+        options: Options,
+    ) -> Pool:
+        """`expected` are samples without a graph, which stand for what people might say of the whole picture."""
+        said, count = [spoken_words(caption.text) for caption in captions], len(captions)
+        likeness = cider_kernel([*said, *expected], self.frequencies)[:count]
+        lengths = np.array(list(map(len, said)), float)
+        # A candidate that is one of the samples must not vouch for itself.
+        others = np.ones((count, len(expected)))
+        for row, words in zip(others, said, strict=True):
+            row[[at for at, sample in enumerate(expected) if list(sample) == words][:1]] = 0
+        alike_in_length = np.exp(-((lengths[:, None] - list(map(len, expected))) ** 2) / (2 * SIGMA**2))
+        evidence = evidence | {
+            # Likeness to the other candidates, and to the samples with CIDEr-D's length penalty.
+            "agreement": (likeness[:, :count].sum(1) - likeness.diagonal()) / max(1, count - 1),
+            "consensus": (likeness[:, count:] * alike_in_length * others).sum(1) / others.sum(1).clip(1),
+            "odd_length": abs(lengths - np.median(lengths)),
+        }
+        appeal = self.judge.fit_for(view).appeal(evidence)
+        pool = Pool(said, evidence, appeal, likeness[:, :count], self.least_confidence(view))
+        return self._verified(pool, scene, captions, options.n) if options.verify else pool
+
+    def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Caption], n: int) -> Pool:
+        """The text tower is slow, so it reads only the likely choices; the others count as the worst of them."""
+        finalists = [at for at, _ in pool.select(2 * max(n, USUAL_COUNT), DEFAULT_DIVERSITY)]
+        with _ONE_READER:
+            vectors = self.text_tower.embed([captions[at].text for at in finalists])
+        cosines = vectors @ scene.regions["feature"][0].astype(float)
+        match = np.full(len(captions), cosines.min())
+        match[finalists] = cosines
+        return replace(pool, appeal=pool.appeal + MATCH * match)

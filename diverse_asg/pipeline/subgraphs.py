@@ -1,0 +1,60 @@
+"""From a full graph to the subgraphs that the decoder is asked to say."""
+
+from __future__ import annotations
+
+from threading import RLock
+
+import networkx as nx
+
+import samplers
+from diverse_asg.decoders.protocol import Tuning
+from diverse_asg.errors import InputError
+from diverse_asg.graph import Graph
+from diverse_asg.options import Options
+from diverse_asg.pipeline.full_graph import FOCUS, main_subject, without_rivals
+from diverse_asg.vision.scene import Scene
+
+LONE_SHARE = 0.25  # of graphs without a relation, for a plain picture
+LONGEST_TREE = 12  # relations
+_ONE_SAMPLER = RLock()  # a plug-in may keep state, such as a seeded global generator
+
+
+def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Options) -> list[Graph]:
+    try:
+        samplers.find(options.sampler)
+    except LookupError as error:
+        raise InputError(str(error)) from None
+    root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
+    full = without_rivals(full, scene, root) if root and options.subject else full
+    wish = samplers.Wish(_detail(scene.named.plainness, tuning, options), root)
+    try:
+        with _ONE_SAMPLER:
+            graphs = samplers.sample(options.sampler, full, tuning.graph_count(options.n), options.seed, wish)
+    except samplers.SamplerError as error:
+        raise InputError(str(error)) from None
+    if not graphs:
+        raise InputError(f"{scene.name}: the sampler {options.sampler} gave no graph")
+    if options.subject:
+        graphs = [graph.copy() for graph in graphs]  # a plug-in may give views of the full graph
+        for graph in graphs:
+            graph.nodes[root]["label"] = options.subject
+    return list(map(Graph.from_networkx, graphs))
+
+
+def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Detail:
+    """With a range of words, graphs are of the sizes that people say in so many: about four words an object."""
+    detail, (least, most) = samplers.DETAILS[options.detail], options.word_range
+    relations = tuple(chance * tuning.relation_odds**count for count, chance in enumerate(detail.relations))
+    relations = tuple(chance / sum(relations) for chance in relations)
+    if options.detail != "high":  # a relation would make the decoder guess what a lone thing lies on
+        relations = (relations[0] + LONE_SHARE * plainness, *relations[1:])
+    if (options.min_words or options.max_words) and not options.long:
+        smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)
+        smallest = min(smallest, largest)
+        relations = tuple(chance * (smallest <= count <= largest) for count, chance in enumerate(relations))
+        if sum(relations) < 0.5:
+            nearest = min(largest, max(smallest, len(detail.relations) - 2))
+            relations = tuple(
+                float(count == nearest or smallest <= count == nearest - 1) for count in range(nearest + 1)
+            )
+    return samplers.Detail(relations, detail.attribute_odds * tuning.attribute_odds)

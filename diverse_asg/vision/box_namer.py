@@ -1,0 +1,121 @@
+"""How well each name suits a box, by the detector and by SigLIP."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from diverse_asg.text import plural
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, nesting
+from diverse_asg.vision.detector import Detections
+from diverse_asg.vision.names import VAGUE, Names
+from diverse_asg.vision.persons import PERSON, Person, judge_person
+
+# A name's merit for a box is the log of the detector's score, plus these times: the log of how often captions
+# use the name, and SigLIP's logits for the box and for the whole picture.
+COMMONNESS, IN_BOX, IN_PICTURE = 0.3, 0.12, 0.05
+SUBJECT_BONUS = 0.5  # for a name of the whole picture, however rare it is
+MERIT_AT_EVEN_ODDS = -4.1  # where a name is right half of the time
+FAIRLY_SURE = 0.6  # a confidence
+SIMILAR_BOX, SAME_BOX, SAME_REGION = 0.45, 0.6, 0.97  # intersections over unions
+MOSTLY, INSIDE = 0.7, 0.85  # shares of a box that lie within another
+# Weaker or smaller detections, beside the best one, are not counted as further instances.
+MIN_INSTANCE_SCORE_RATIO, MIN_INSTANCE_SCORE, MIN_INSTANCE_AREA_RATIO = 0.35, 0.095, 0.05
+UNCOUNTED = ("place", "part")  # groups of names that get one region at most
+
+
+@dataclass(frozen=True)
+class Region:
+    box: Box
+    name: int | None  # in `Names`
+    text: str | None  # the name as a caption would say it: "woman", "dogs"
+    confidence: float
+    salience: float = 0.0  # the chance that this is what the picture is of
+    person: Person | None = None
+
+
+class BoxNamer:
+    """`describe` gives SigLIP's feature of any boxes."""
+
+    def __init__(self, detections: Detections, names: Names, describe: Callable[[Array], Array]) -> None:
+        self.names, self.describe, self.boxes = names, describe, detections.boxes
+        whole = describe(as_boxes(WHOLE))
+        self.overview, self.picture_logits = names.overview(whole[0]), names.logits(whole)[0]
+        self.scores = names.detect(detections)  # (detections, names)
+        self.logits = names.logits(describe(self.boxes)) if len(self.boxes) else self.scores  # likewise
+        self._by_box: dict[Box, Array] = {}
+        self._instances: dict[tuple[int, Box], list[int]] = {}
+        self._logits = {WHOLE: self.picture_logits} | dict(
+            zip(map(tuple, self.boxes.tolist()), self.logits, strict=True)
+        )
+
+    def confidences(self, box: Box) -> Array:
+        if box not in self._by_box:
+            scores = self.scores.max(0, initial=0) if box == WHOLE else self.scores_in(box)
+            self._by_box[box] = confidence_of(self.merits(self.logits_in(box)[None], scores[None])[0])
+        return self._by_box[box]
+
+    def scores_in(self, box: Box) -> Array:
+        """The detector's score of each name for this box, or for one of several things that fill it."""
+        own = as_boxes(box)
+        filling = intersection(own, self.boxes)[0] / area(self.boxes).clip(1e-9) > INSIDE
+        weights = iou(own, self.boxes)[0]
+        weights = np.maximum(weights**2, filling * np.minimum(weights, 0.25))
+        near = weights > 0.02
+        return (weights[near, None] * self.scores[near]).max(0, initial=0)
+
+    def logits_in(self, box: Box) -> Array:
+        if box not in self._logits:
+            self._logits[box] = self.names.logits(self.describe(as_boxes(box)))[0]
+        return self._logits[box]
+
+    def merits(self, logits: Array, scores: Array, favours_subject: bool = True) -> Array:
+        seen = IN_BOX * logits + IN_PICTURE * self.picture_logits
+        if people := self.names.plain_people:
+            seen[:, people[0]] = seen[:, people].max(1)
+        for name, chance in self.overview.chances.items():  # or a second look at a wheelbarrow would find "a cart"
+            if favours_subject and self.names.words[name] not in VAGUE:
+                seen[:, name] += chance * (SUBJECT_BONUS - COMMONNESS * self.names.commonness[name])
+        return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen - self.names.reluctance
+
+    def instances(self, name: int, box: Box = WHOLE) -> list[int]:
+        """The detections in a box that are different things of this name."""
+        name = self.names.ids.get(PERSON, name) if self.names.groups[name] == "person" else name
+        if (name, box) not in self._instances:
+            self._instances[name, box] = self._find_instances(name, box)
+        return self._instances[name, box]
+
+    def _find_instances(self, name: int, box: Box) -> list[int]:
+        within = intersection(as_boxes(box), self.boxes)[0] > MOSTLY * area(self.boxes)
+        scores, kept = self.scores[:, name] * within, list[int]()
+        for at in np.argsort(-scores, kind="stable")[
+            : np.count_nonzero(scores > MIN_INSTANCE_SCORE_RATIO * scores.max(initial=0))
+        ]:
+            own, others = self.boxes[at][None], self.boxes[kept]
+            if kept and (scores[at] < MIN_INSTANCE_SCORE or area(own)[0] < MIN_INSTANCE_AREA_RATIO * area(others)[0]):
+                continue
+            if (nesting(own, others) < MOSTLY).all():
+                kept.append(int(at))
+        return kept
+
+    def named(
+        self, box: Box, name: int, confidence: float, salience: float = 0.0, may_be_several: bool = True
+    ) -> Region:
+        text, person = self.names.words[name], None
+        inside = self.instances(name, box)
+        several = (
+            self.names.groups[name] != "place"
+            and len(inside) > 1
+            and iou(as_boxes(box), self.boxes[inside[:1]])[0, 0] < SAME_BOX
+        )
+        if self.names.groups[name] == "person":
+            person = judge_person(self.names, self.scores_in(box), self.logits_in(box))
+            text = person.noun if self.names.is_plain_person(name) else text
+        return Region(box, name, plural(text) if several and may_be_several else text, confidence, salience, person)
+
+
+def confidence_of(merits: Array | NDArray[np.float64]) -> Array:
+    return 1 / (1 + np.exp(MERIT_AT_EVEN_ODDS - merits))

@@ -1,0 +1,120 @@
+"""Chooses a photo's regions. SigLIP says what the picture is of, and the detector says where it is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from diverse_asg.vision.box_namer import (
+    FAIRLY_SURE,
+    INSIDE,
+    MIN_INSTANCE_SCORE_RATIO,
+    MOSTLY,
+    SAME_BOX,
+    SAME_REGION,
+    SIMILAR_BOX,
+    UNCOUNTED,
+    BoxNamer,
+    Region,
+    confidence_of,
+)
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, iou, nesting, union
+from diverse_asg.vision.detector import MAX_GROUPS, MAX_PROPOSALS
+from diverse_asg.vision.names import VAGUE
+from diverse_asg.vision.persons import PERSON
+
+MIN_CONFIDENCE, MIN_VESSEL = 0.35, 0.5  # of a region, and of a food's cup or plate
+MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
+MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
+MAX_OF_ONE_NAME = 3
+GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
+
+
+class RegionProposer:
+    def __init__(self, namer: BoxNamer) -> None:
+        self.namer, self.names = namer, namer.names
+
+    def propose(self) -> list[Region]:
+        """The whole picture first, then its subjects, then other objects, then groups of them."""
+        regions = [self._whole()]
+        if not len(self.namer.boxes):
+            return regions
+        for rank, (name, chance) in enumerate(self.namer.overview.chances.items()):
+            wanted = (
+                chance >= (MIN_FURTHER_SUBJECT if rank else MIN_SUBJECT) and self.namer.overview.kind not in GRAPHICS
+            )
+            if wanted and self.names.groups[name] not in UNCOUNTED and self.names.words[name] not in VAGUE:
+                scores = self.namer.scores[:, name]
+                if self.names.groups[name] == "person":  # asked for a "surfer", the detector may find the board
+                    scores = np.sqrt(scores * self.namer.scores[:, self.names.ids[PERSON]])
+                box = union(self.namer.boxes[(scores * area(self.namer.boxes) ** 0.3).argmax()])
+                if scores.max() < MIN_FOUND and regions[0].name is None:
+                    regions[0] = Region(WHOLE, name, self.names.words[name], chance, chance)
+                elif scores.max() >= MIN_FOUND and not self._is_double(box, name, regions):
+                    regions.append(self.namer.named(box, name, chance, chance))
+        merits = self.namer.merits(self.namer.logits, self.namer.scores)
+        best, confidences = merits.argmax(1).tolist(), confidence_of(merits.max(1))
+        for at in np.argsort(-merits.max(1) - 0.2 * np.log(area(self.namer.boxes).clip(1e-9)), kind="stable"):
+            box, wanted = (
+                union(self.namer.boxes[at]),
+                confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS,
+            )
+            if wanted and not self._is_weak_repeat(int(at), best[at]) and not self._is_double(box, best[at], regions):
+                regions.append(self.namer.named(box, best[at], float(confidences[at])))
+        if len(regions) <= MAX_PROPOSALS:
+            regions += self._vessel(regions, merits)
+        return regions + self._groups(regions[1:])
+
+    def _vessel(self, regions: list[Region], merits: Array) -> list[Region]:
+        """The cup or plate of a subject that is food. They have much the same box, and the food wins it."""
+        vessels = self.names.vessels
+        foods = [
+            r.box for r in regions[1:] if r.salience and r.name is not None and self.names.groups[r.name] == "food"
+        ]
+        if not (foods and vessels) or any(region.name in vessels for region in regions):
+            return []
+        fits = iou(as_boxes(foods[0]), self.namer.boxes)[0]
+        confidences = confidence_of(merits[:, vessels]) * ((fits > SIMILAR_BOX) & (fits < SAME_REGION))[:, None]
+        at, name = np.unravel_index(confidences.argmax(), confidences.shape)
+        best = float(confidences[at, name])
+        return [self.namer.named(union(self.namer.boxes[at]), vessels[name], best)] if best >= MIN_VESSEL else []
+
+    def _whole(self) -> Region:
+        overview = self.namer.overview
+        if overview.kind in GRAPHICS:
+            return Region(WHOLE, None, overview.kind, overview.kind_chance, overview.kind_chance)
+        for name, chance in overview.chances.items():
+            if self.names.groups[name] == "place" and chance >= MIN_FURTHER_SUBJECT:
+                return Region(WHOLE, name, self.names.words[name], chance, chance / 2)
+        return Region(WHOLE, None, None, 1.0)
+
+    def _is_weak_repeat(self, at: int, name: int) -> bool:
+        """The picture's own names suit every box a little, so the tree beside a mosque would be a second mosque."""
+        return name in self.namer.overview.chances and bool(
+            self.namer.scores[at, name] < MIN_INSTANCE_SCORE_RATIO * self.namer.scores[:, name].max()
+        )
+
+    def _is_double(self, box: Box, name: int, regions: list[Region]) -> bool:
+        """A second box of one object would give "a plane with a plane"."""
+        own, namesakes = as_boxes(box), 0
+        for region in regions:
+            other = as_boxes(region.box)
+            akin = region.name is not None and self.names.could_be_one(name, region.name)
+            nested = nesting(own, other)[0, 0] > (MOSTLY if region.salience else INSIDE)
+            # Someone's box is also that of their coat.
+            wears = self.names.groups[name] == "person" and region.name is not None and self.names.is_worn(region.name)
+            if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):
+                return True
+            namesakes += akin
+        return namesakes >= (1 if self.names.groups[name] in UNCOUNTED else MAX_OF_ONE_NAME)
+
+    def _groups(self, regions: list[Region]) -> list[Region]:
+        groups: list[Region] = []
+        alive = [r for r in regions if r.name is not None and self.names.groups[r.name] in ("person", "animal")]
+        for region in [*alive, *(r for r in regions if r.confidence >= FAIRLY_SURE)]:
+            if region.name is None or self.names.groups[region.name] in UNCOUNTED or len(groups) == MAX_GROUPS:
+                continue
+            if len(members := self.namer.instances(region.name)) > 1:
+                box = union(self.namer.boxes[members])
+                if iou(as_boxes(box), as_boxes([other.box for other in (*regions, *groups)])).max() < SAME_BOX:
+                    groups.append(self.namer.named(box, region.name, region.confidence, region.salience / 2))
+        return groups

@@ -1,0 +1,95 @@
+"""Lays out the shipped decoder's training data for `prepare`: python scripts/gather_training_set.py DATA OUTPUT
+
+DATA holds `coco/`, `flickr30k/`, `varied/` and `wiki/`, as the model card describes. Photos are taken in the order of
+a hash of their names, so a larger `--share` keeps those of a smaller one.
+"""
+
+import argparse
+import json
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import draw_text
+from PIL import Image
+
+LABELS = Path(__file__).parents[1] / "labels"
+PHOTOS = {"coco": 392, "flickr30k": 157, "varied": 134, "wiki": 162, "signs": 32, "words": 20}
+VALIDATION_PHOTOS = 8  # of COCO, and of Flickr
+STOCK_PHRASE = re.compile(r"close[ -]?up|\bview of|^(an? )?(picture|photo|image) of|^(there|this) (is|are)\b", re.I)
+
+
+def in_hash_order(photos: Iterable[Path]) -> list[Path]:
+    return sorted(photos, key=lambda path: zlib.crc32(path.stem.encode()))
+
+
+def coco(source: Path, output: Path, split: str, count: int) -> dict[Path, list[str]]:
+    """Takes photos with boxes and five captions. Returns the others of those, with their captions."""
+    files = {kind: f"annotations/{kind}_{split}.json" for kind in ("captions", "instances")}
+    content: dict[str, Any] = {kind: json.loads((source / file).read_text()) for kind, file in files.items()}
+    texts, boxed = defaultdict(list), {entry["image_id"] for entry in content["instances"]["annotations"]}
+    for entry in content["captions"]["annotations"]:
+        texts[entry["image_id"]].append(entry["caption"])
+    ids = {source / "images" / image["file_name"]: image["id"] for image in content["captions"]["images"]}
+    photos = in_hash_order(path for path, key in ids.items() if key in boxed and len(texts[key]) >= 5)
+    taken = {ids[path] for path in photos[:count]}
+    (output / "annotations").mkdir(parents=True, exist_ok=True)
+    for kind, whole in content.items():
+        notes = [e for e in whole["annotations"] if e["image_id"] in taken]
+        notes = [e for e in notes if not STOCK_PHRASE.search(e.get("caption", ""))]
+        images = [image for image in whole["images"] if image["id"] in taken]
+        (output / files[kind]).write_text(json.dumps(whole | {"images": images, "annotations": notes}))
+    return {path: texts[ids[path]] for path in photos[count:]}
+
+
+def flickr(source: Path, output: Path, split: str, count: int) -> None:
+    photos = in_hash_order(map(Path, (source / f"{split}.txt").read_text().split()))
+    (output / f"{split}.txt").write_text("".join(f"{photo}\n" for photo in photos[:count]))
+
+
+def labelled(source: Path, output: Path, count: int) -> None:
+    rows = map(json.loads, (LABELS / f"{source.name}-captions.jsonl").read_text("utf-8").splitlines())
+    captions = {row["picture"]: row["captions"] for row in rows}
+    output.mkdir(parents=True)
+    for photo in in_hash_order(path for path in (source / "train").iterdir() if path.stem in captions)[:count]:
+        (output / photo.name).symlink_to(photo)
+        (output / f"{photo.stem}.txt").write_text("\n".join(captions[photo.stem]), "utf-8")
+
+
+def drawn(spare: dict[Path, list[str]], output: Path, signs: int, words: int) -> None:
+    random = Random(0)
+    pictures = [draw_text.word_card(draw_text.phrase(random), random) for _ in range(words)]
+    for photo in list(spare)[-signs:]:
+        pictures.append(draw_text.sign_on(Image.open(photo), draw_text.phrase(random), spare[photo], random))
+    output.mkdir(parents=True)
+    for number, (picture, captions) in enumerate(pictures):
+        picture.save(output / f"{number}.jpg", quality=90)
+        (output / f"{number}.txt").write_text("\n".join(captions), "utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--share", type=float, default=1, help=f"of these numbers of photos: {PHOTOS}")
+    arguments = parser.parse_args()
+    data, output = arguments.data.resolve(), arguments.output
+    counts = {source: round(count * arguments.share) for source, count in PHOTOS.items()}
+    for folder in ("coco/images", *(f"flickr30k/{name}" for name in ("flickr30k-images", "Sentences", "Annotations"))):
+        (output / folder).parent.mkdir(parents=True, exist_ok=True)
+        (output / folder).symlink_to(data / folder)
+    spare = coco(data / "coco", output / "coco", "train", counts["coco"])
+    coco(data / "coco", output / "coco", "val", VALIDATION_PHOTOS)
+    flickr(data / "flickr30k", output / "flickr30k", "train", counts["flickr30k"])
+    flickr(data / "flickr30k", output / "flickr30k", "val", VALIDATION_PHOTOS)
+    for source in ("varied", "wiki"):
+        labelled(data / source, output / source / "train", counts[source])
+    drawn(spare, output / "drawn" / "train", counts["signs"], counts["words"])
+
+
+if __name__ == "__main__":
+    main()

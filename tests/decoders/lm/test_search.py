@@ -1,0 +1,81 @@
+"""The search, on a model that says what each test scripts."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from diverse_asg.decoders.lm.search import TokenSearch
+from diverse_asg.decoders.protocol import Limits, Search
+
+
+class ScriptedTree:
+    """`script` gives the chances of whole captions, whose tokens are cut at spaces and bars: "a her|on"."""
+
+    def __init__(self, script):
+        self.script = {(*f" {text}".replace(" ", "| ").split("|")[1:], ""): chance for text, chance in script.items()}
+        self.texts = sorted({token for caption in self.script for token in caption})
+        self.places, self.paths = {}, [()]
+
+    def add(self, parent, tokens):
+        if (key := (parent, tokens[0])) not in self.places:
+            self.places[key] = len(self.paths)
+            self.paths.append((*self.paths[parent], self.texts[tokens[0]]))
+        return [self.places[key]]
+
+    def run(self, adapted):
+        pass
+
+    def next_tokens(self, places):
+        def mass(start):
+            return sum(chance for caption, chance in self.script.items() if caption[: len(start)] == start)
+
+        masses = torch.tensor([[mass((*self.paths[at], text)) + 1e-9 for text in self.texts] for at in places])
+        return (masses / masses.sum(1, keepdim=True)).log()
+
+
+def said(script, search, banned=""):
+    tree = ScriptedTree(script)
+    prompter = SimpleNamespace(texts=tree.texts, spoken=range(len(tree.texts)), spoken_ids={}, spell=lambda words: [])
+    [drafts] = TokenSearch(tree, prompter, search).write([0], [Limits(frozenset(banned.split()))], [[]], 0)
+    return [" ".join(draft.words) for draft in drafts]
+
+
+SEARCHES = [Search(1), Search(3), Search(1, top_p=0.5)]
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize(
+    ("spelt", "banned"),
+    [
+        ("her|on", "her"),
+        ("man|ate|e", "man"),
+        ("lady|bug", "lady"),
+        ("she|ars", "she"),
+        ("star|fish", "star stars"),
+        ("lode|star", "star"),
+        ("hu|man", "man"),
+    ],
+)
+def test_a_word_that_begins_or_ends_with_a_banned_one_is_said(search, spelt, banned):
+    script = {f"a {spelt} in water": 0.9, "a thing in water": 0.1}
+    assert said(script, search, banned) == [f"a {spelt.replace('|', '')} in water"]
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("meant", ["star", "star|s", "st|ar", "star|-|like"])
+@pytest.mark.parametrize("rest", ["", " in water"])
+def test_a_banned_word_is_neither_said_nor_dodged_by_lengthening_it(search, meant, rest):
+    script = {f"a {meant}{rest}": 0.9, f"a {meant}|zz{rest}": 0.06, f"a light{rest}": 0.04}
+    assert said(script, search, "star stars") == [f"a light{rest}"]
+
+
+def test_a_word_that_begins_with_the_one_before_is_no_loop():
+    assert said({"a snow snow|board": 0.9, "a snow shoe": 0.1}, Search(1)) == ["a snow snowboard"]
+
+
+@pytest.mark.parametrize(("most", "wanted"), [(7, "a man riding a large brown horse"), (6, "a man riding")])
+@pytest.mark.parametrize("insist", [False, True])
+def test_a_limit_on_words_never_cuts_a_phrase(most, wanted, insist):
+    script = {"a man riding a large brown horse": 0.85, "a man riding": 0.15}
+    assert said(script, Search(1, max_words=most, insist=insist)) == [wanted]

@@ -1,0 +1,89 @@
+"""A model folder may hold any of the parts."""
+
+import json
+import shutil
+
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file
+
+from diverse_asg import Captioner
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
+from diverse_asg.decoders.lm.published import text_config
+from diverse_asg.decoders.lm.weights import find_base, save_adapter
+from diverse_asg.pipeline.classifier import load_classifier
+
+QUICK = ["--set=train.steps=2", "--precision=fp32"]
+
+
+@pytest.fixture
+def shipped(lm_model, monkeypatch):
+    monkeypatch.setattr("diverse_asg.decoders.choice.SHIPPED_MODEL", lm_model)
+    return lm_model
+
+
+@pytest.fixture(scope="module")
+def other_store(prepare, tmp_path_factory):
+    """With other words than the models', and its nouns in another order."""
+    folder = tmp_path_factory.mktemp("other")
+    coco = tiny.write_coco(folder / "coco", (("train", 6), ("val", 2)))
+    (folder / "more.txt").write_text("a circle by a circle\n" * 9 + "a large circle\n")
+    return prepare(folder / "store", f"coco:{coco}", f"text:{folder / 'more.txt'}").folder
+
+
+def test_a_classifier_alone_gets_the_shipped_decoder_and_outlasts_teaching(shipped, other_store, cli, photo, tmp_path):
+    own = tmp_path / "m"
+    assert cli("train", "relations", other_store, "-o", own, *QUICK).status == 0
+    outcome = cli("caption", photo, "--model", own, "-n", 2)
+    assert (outcome.status, f"{own} holds no decoder, so the shipped one is used" in outcome.err) == (0, True)
+    graph = Captioner.load(own).graph(photo)
+    assert graph != Captioner.load().graph(photo)
+    assert cli("train", "captioner", other_store, "--from", "shipped", "-o", own, *QUICK).status == 0
+    taught = Captioner.load(own)
+    assert (taught.choice.folder, taught.graph(photo)) == (own, graph)
+
+
+def test_a_decoder_alone_gets_the_shipped_classifier_until_one_is_trained(shipped, other_store, cli, photo, tmp_path):
+    own = tmp_path / "m"
+    assert cli("train", "captioner", other_store, "--from", "shipped", "-o", own, *QUICK).status == 0
+    assert "holds no classifier, so the shipped one is used" in cli("caption", photo, "--model", own, "-n", 2).err
+    before = {path.name: path.read_bytes() for path in own.glob("*.*")}
+    assert cli("train", "relations", other_store, "-o", own, *QUICK).status == 0
+    assert all((own / name).read_bytes() == content for name, content in before.items())
+    assert Captioner.load(own).choice.classifier_folder == own
+
+
+def test_without_a_recipe_the_default_decoder_is_trained(store, small_lm, cli, tmp_path):
+    changes = [f"--set={change}" for change in small_lm]
+    assert cli("train", "captioner", store.folder, "-o", tmp_path, *changes, *QUICK).status == 0
+    assert [path.stem for path in tmp_path.glob("*er.json")] == ["adapter"]
+
+
+def test_a_classifier_knows_its_nouns_in_any_order(model):
+    lexicon = Lexicon.load(model)
+    nouns = {"unheard-of": 1, **dict(reversed(lexicon.nouns.items()))}
+    other = Lexicon(lexicon.encoder, lexicon.detector, nouns, lexicon.queries, lexicon.words, lexicon.heads)
+    own, turned = (load_classifier(model, each).labels.weight for each in (lexicon, other))
+    assert torch.equal(turned[1:], own.flip(0))
+    assert not turned[0].any()
+
+
+def test_a_folder_in_the_last_releases_format_captions_and_can_be_taught(
+    model, language_model, other_store, cli, photo, tmp_path
+):
+    """Its adapter has a bridge, its classifier only a fingerprint of the nouns, and it has no judge."""
+    old = shutil.copytree(model, tmp_path / "old", ignore=shutil.ignore_patterns("captioner*"))
+    about = json.loads((old / "relations.json").read_text())
+    fingerprint = Lexicon.load(old).noun_fingerprint
+    (old / "relations.json").write_text(json.dumps({"version": 1, "lexicon": fingerprint, "config": about["config"]}))
+    base = find_base(language_model)
+    save_adapter(Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base), 32), base, old)
+    changes = ["--set=train.steps=60", "--set=train.learning_rate=0.01", "--precision=fp32"]
+    assert cli("train", "captioner", other_store, "--from", old, "-o", tmp_path / "new", *changes).status == 0
+    assert load_file(tmp_path / "new" / "adapter.safetensors")["bridge.weight"].any()
+    captioner = Captioner.load(tmp_path / "new")
+    assert captioner.decoder.tower is None
+    assert set(captioner.caption(photo, n=3).captions[0].words) & set(tiny.SHAPES)
+    assert Captioner.load(old).graph(photo) == Captioner.load(model).graph(photo)
