@@ -1,10 +1,11 @@
 """Times `score` on generated captions of four systems: python benchmarks/score.py [--photos 5000]
 
-The target is a minute for 5,000 photos. The ratio is to pycocoevalcap's CIDEr-D of the systems' first captions alone.
+The target is a minute for 5,000 photos. pycocoevalcap is timed in the same run, for scale.
 """
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -42,11 +43,12 @@ def main() -> None:
         write_json(truth, {"annotations": annotations(references)})
         for file, system in zip(files, systems, strict=True):
             write_json(file, annotations(system))
+        started = time.process_time()
         ours, _ = timed(score_files, files, truth)
-    firsts = [{photo: texts[:1] for photo, texts in system.items()} for system in systems]
-    theirs = sum(timed(Cider().compute_score, references, first)[0] for first in firsts)
-    print(f"{photos} photos, {SYSTEMS} systems, {CAPTIONS} captions each: {ours:.1f} s for all scores and intervals")
-    print(f"{ours / theirs:.2f} times pycocoevalcap's CIDEr-D of the first captions, which took {theirs:.1f} s")
+        busy = time.process_time() - started
+    theirs, _ = timed(Cider().compute_score, references, {photo: texts[:1] for photo, texts in systems[0].items()})
+    print(f"{photos} photos, {SYSTEMS} systems, {CAPTIONS} captions each: {ours:.1f} s, {busy:.1f} s of CPU time")
+    print(f"a system's scores take {ours / SYSTEMS / theirs:.1f} times pycocoevalcap's CIDEr-D of one caption each")
 
 
 if __name__ == "__main__":
