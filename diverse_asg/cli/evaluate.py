@@ -47,7 +47,8 @@ PARSER_COLUMNS = {"captions": "d", "tuple_f": ".1f", "exact_match": ".1f"}
 
 def score(
     results: Annotated[
-        list[Path], Argument(help="Our results, or COCO results files. Each later one is compared with the first.")
+        list[Path],
+        Argument(help="Our results, COCO results or folders of .txt files. Later ones are compared with the first."),
     ],
     references: Annotated[
         Path | None,

@@ -97,7 +97,7 @@ def load_for_control(
     from diverse_asg.evaluation.reference_graphs import from_photos, from_store
 
     choice = choose_model(model)
-    captioner = cache(partial(load, model or choice.folder))
+    captioner = cache(partial(load, model))
     if choice.part == ADAPTER:
         return partial(from_photos, captioner(), store, beam, detector_boxes), captioner
     lexicon = Lexicon.load(choice.folder)

@@ -106,7 +106,7 @@ class Trainer:
         return best
 
     def _train_epoch(self, epoch: int, steps: range, advance: Callable[[int], None]) -> Iterator[tuple[range, float]]:
-        """Yields stretches of steps with their mean loss. Overview the loss at every step would stall a GPU."""
+        """Yields stretches of steps with their mean loss. Reading the loss at every step would stall a GPU."""
         schedule, length = self.schedule, math.ceil(self.schedule.steps / LOG_ROWS)
         torch.manual_seed(hash((schedule.seed, epoch, self.world.rank)))
         random = np.random.default_rng([schedule.seed, epoch])
