@@ -79,7 +79,7 @@ def photos_in(
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if _is_the_users(name))
-        paths = [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
+        paths = list(map(Path(parent).joinpath, sorted(name for name in files if not name.startswith("."))))
         for path in paths:
             if (suffix := path.suffix.lower()) in RAW_SUFFIXES:
                 skipped.raw.append(path)
@@ -101,7 +101,7 @@ class CaptionFiles:
         self._by_stem = cache(_caption_files_in)
 
     def of(self, photo: Path) -> list[Path]:
-        return [photo.with_name(name) for name in self._by_stem(os.path.dirname(photo)).get(photo.stem, ())]
+        return self._by_stem(os.path.dirname(photo)).get(photo.stem, [])
 
     def with_text(self, photo: Path) -> Path | None:
         return next(filter(holds_text, self.of(photo)), None)
@@ -112,13 +112,13 @@ def holds_text(path: Path) -> bool:
     return path.is_file() and bool(path.read_bytes().strip(b" \t\r\n\0\xef\xbb\xbf\xff\xfe"))
 
 
-def _caption_files_in(folder: str) -> dict[str, list[str]]:
-    files = defaultdict[str, list[str]](list)
+def _caption_files_in(folder: str) -> dict[str, list[Path]]:
+    files, parent = defaultdict[str, list[Path]](list), Path(folder)
     with suppress(FileNotFoundError, NotADirectoryError):
         for name in sorted(os.listdir(folder or "."), key=lambda name: (name.lower(), name), reverse=True):
             stem, suffix = os.path.splitext(name)
             if suffix.lower() in CAPTION_SUFFIXES:
-                files[stem].append(name)
+                files[stem].append(parent / name)
     return files
 
 

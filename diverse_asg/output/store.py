@@ -49,19 +49,21 @@ RECORD = TypeAdapter(Record)
 class Store:
     """Lines are numbered from 0. Change the file only under its lock, and only after reading it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.real = path, Path(os.path.realpath(path))
+    def __init__(self, path: Path, fingerprint: Callable[[bytes], object] = hash) -> None:
+        """A caller that keeps the lines anyway may pass `bytes`, since comparing them is faster than hashing."""
+        self.path, self.real, self._hash = path, Path(os.path.realpath(path)), fingerprint
+        self.is_hidden = path.name.endswith(".store")  # and so holds no person's typing
         self.exports: list[dict[str, Any]] = []  # `exported` (a file's name), `checksum` and `format`
         self.last_export: dict[str, Any] | None = None  # unless a photo has been added since
         self.unfinished = b""  # a last line that a kill or a full disk cut short
         self._last = b""
-        self._hashes: list[int] = []  # of every line, since an editor takes no lock and file times may be coarse
+        self._hashes: list[object] = []  # of every line, since an editor takes no lock and file times may be coarse
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Those that hold a photo."""
-        hashes, exports, last_export, line, unfinished = list[int](), [], None, b"", b""
+        hashes, exports, last_export, line, unfinished = list[object](), [], None, b"", b""
         for number, line in enumerate(_lines_of(self.real)):
-            hashes.append(hash(line))
+            hashes.append(self._hash(line))
             if not line.endswith(b"\n") and is_cut_short(line):
                 unfinished = line
             elif line.startswith(EXPORT_MARK):
@@ -83,7 +85,7 @@ class Store:
         records, last = dict[int, Record](), None
         for number, line in self.lines():
             try:
-                record = RECORD.validate_json(line)
+                record = RECORD.validate_json(_without_captions(line) if self.is_hidden else line)
             except ValidationError:
                 record = RECORD.validate_python(self.entry(number, line))
             if record.settings == last:
@@ -104,21 +106,21 @@ class Store:
                 file.flush()
                 os.fsync(file.fileno())
                 self.exports.append(content)
-        self._hashes.append(hash(line))
+        self._hashes.append(self._hash(line))
 
     def _end_last_line(self, file: BinaryIO) -> None:
         """Cuts off a half-written line, and adds the line break that an editor left out."""
         end = file.seek(0, os.SEEK_END)
         file.seek(start := max(end - (len(self.unfinished) or 1), 0))
         if (last := file.read()) and last == self.unfinished:
-            if not self.path.name.endswith(".store"):  # a hidden store holds no person's typing
+            if not self.is_hidden:
                 copy = keep_text(last, self.path)
                 note(f"note: {self.path}: ended in a half-written result, which is now in {copy}")
             file.truncate(start)
             self._hashes.pop()
         elif last and not last.endswith(b"\n"):
             file.write(b"\n")
-            self._hashes[-1:] = [hash(self._last + b"\n")]
+            self._hashes[-1:] = [self._hash(self._last + b"\n")]
         self.unfinished = b""
 
     def rewrite(self, changes: Mapping[int, bytes], keep: Callable[[dict[int, bytes]], None]) -> None:
@@ -128,12 +130,12 @@ class Store:
 
         def lines() -> Iterator[bytes]:
             for number, (line, known) in enumerate(zip_longest(_lines_of(self.real), self._hashes, fillvalue=b"")):
-                if hash(line) != known:
+                if self._hash(line) != known:
                     raise changed
                 if number in changes:  # with the byte order mark and the line ending that it had
                     old[number] = bare(line)
                     line = BOM_UTF8 * line.startswith(BOM_UTF8) + bare(changes[number]) + line[len(line.rstrip()) :]
-                    hashes[number] = hash(line)
+                    hashes[number] = self._hash(line)
                 self._last = line
                 yield line
 
@@ -217,6 +219,11 @@ def keep_file(file: Path) -> Path:
     copy = next(copy for name in names if not os.path.lexists(copy := file.with_name(name)))
     with staged(copy, _lines_of(file), file):
         return copy
+
+
+def _without_captions(line: bytes) -> bytes:
+    """They are nine tenths of a line. If it is not as we write lines, what is left is no JSON."""
+    return line[: line.find(b', "captions": [')] + line[line.rfind(b', "diversity": {') :]
 
 
 def _write(path: Path, pieces: Iterable[bytes], mode: str) -> None:

@@ -36,7 +36,7 @@ class _Folder:
     """Its store only grows, since runs beside the photos take no lock. The last line that fits a file holds."""
 
     def __init__(self, path: Path, top: Path | None) -> None:
-        self.store = Store(path / STORE)
+        self.store, self.real = Store(path / STORE), os.path.realpath(path)
         self._migrated = [] if self.store.real.exists() else list(migration.text_entries(path, top))
         try:
             records = self.store.records() or dict(enumerate(map(RECORD.validate_python, self._migrated)))
@@ -79,8 +79,13 @@ class TextFiles(Output):
     def __init__(self, target: Target, fail: Callable[[InputError], None], arguments: Sequence[str]) -> None:
         super().__init__(target, fail)
         self.top, self.root = None if target.path == STANDARD_OUTPUT else target.path, common_folder(arguments)
-        self._folder = cache(lambda path: _Folder(path, self.top))
-        self._caption_files, self._owners, self._file = CaptionFiles(), dict[str, str](), cache(self._find_file)
+        self._folders = cache(lambda path: _Folder(Path(path), self.top))
+        self._mirror = cache(lambda path: self.top / mirrored(path or ".", self.root) if self.top else Path(path))
+        self._caption_files, self._owners, self._file = (
+            CaptionFiles(),
+            dict[tuple[str, str], str](),
+            cache(self._find_file),
+        )
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
         todo, refusals, earlier = list[str](), list[InputError](), list[Settings | None]()
@@ -108,10 +113,13 @@ class TextFiles(Output):
             )
         return todo
 
+    def _folder(self, file: Path) -> _Folder:
+        return self._folders(os.path.dirname(file))
+
     def _claim(self, image: str) -> bool:
         """False for a photo that was named before."""
         file = self._file(image)
-        if (key := os.path.join(self._folder(file.parent).store.real.parent, file.name)) not in self._owners:
+        if (key := (self._folder(file).real, file.name)) not in self._owners:
             self._owners[key] = image
             return True
         if os.path.realpath(self._owners[key]) != os.path.realpath(image):
@@ -125,7 +133,7 @@ class TextFiles(Output):
             if not os.access(next(filter(os.path.exists, file.absolute().parents)), os.W_OK):
                 raise _skipped(image, file, "its folder is read-only")
             return None
-        record = self._folder(file.parent).record(kept)
+        record = self._folder(file).record(kept)
         if record and record.sha256 and sha256_of(image) not in (record.sha256, None):
             if not self.target.redo:
                 raise InputError(
@@ -138,13 +146,14 @@ class TextFiles(Output):
 
     def _settings_of(self, file: Path, settings: RunSettings) -> Settings | None:
         """Where they are not known, the model's own text still shows whether it has the prefix."""
-        folder, prefix = self._folder(file.parent), settings.asked["prefix"].strip()
+        folder, prefix = self._folder(file), settings.asked["prefix"].strip()
         if (record := folder.record(file)) and not record.settings and prefix and folder.is_from_model(file):
             return settings.asked | ({} if file.read_bytes().startswith(prefix.encode()) else {"prefix": "another"})
         return record.settings if record else None
 
     def _find_file(self, image: str) -> Path:
-        usual = Path(image) if self.top is None else self.top / mirrored(image, self.root)
+        folder, name = os.path.split(image)
+        usual = self._mirror(folder) / name
         if self.top and self.target.redo:  # the first run may have mirrored a folder further up or down
             parts = Path(os.path.abspath(image)).with_suffix(".txt").parts
             files = [self.top.joinpath(*parts[at:]) for at in range(1, len(parts))]
@@ -155,11 +164,11 @@ class TextFiles(Output):
         return next(present, None) or usual.with_suffix(".txt")
 
     def _is_at(self, file: Path, image: str) -> bool:
-        record = self._folder(file.parent).record(file)
+        record = self._folder(file).record(file)
         return bool(record and record.path and place_of(os.path.join(file.parent, record.path)) == place_of(image))
 
     def _is_of(self, file: Path, image: str) -> bool:
-        record = self._folder(file.parent).record(file)
+        record = self._folder(file).record(file)
         return bool(record and record.sha256 and record.sha256 == sha256_of(image))
 
     def add(self, results: Iterable[Placed]) -> int:
@@ -196,7 +205,7 @@ class TextFiles(Output):
 
     def _write(self, entry: Entry, place: str) -> None:
         file, text = self._file(place), text_file(entry)
-        folder = self._folder(file.parent)
+        folder = self._folder(file)
         if holds_text(file):
             # Another run's, or under a name that differs only in case on a disk that ignores case.
             if not (self.target.overwrite or self.target.redo):
@@ -206,7 +215,7 @@ class TextFiles(Output):
             if self.target.redo:
                 record = folder.record(file)
                 entry = redone(entry, entry["image"], record.settings if record else None)
-        about = {"path": path_from(folder.store.real.parent, place), "exported": [file.name, zlib.crc32(text)]}
+        about = {"path": path_from(Path(folder.real), place), "exported": [file.name, zlib.crc32(text)]}
         folder.add(entry | about, file if file.exists() else self.target.source)
         write_bytes(file, text, self.target.source)
 
@@ -221,7 +230,7 @@ def common_folder(arguments: Sequence[str]) -> str | None:
 
 
 def mirrored(image: str, root: str | None) -> str:
-    """A photo's path under the output folder. Without a common root, it starts with a folder named for its drive."""
+    """A path under the output folder. Without a common root, it starts with a folder named for its drive."""
     if root is not None:
         return os.path.relpath(image, root)
     drive, rest = os.path.splitdrive(os.path.abspath(image))

@@ -37,7 +37,7 @@ class Line:
         confidence = entry.get("model_confidence", (entry["captions"] or [{}])[0].get("confidence"))
         texts = tuple(unicodedata.normalize("NFC", text) for text in texts_of(entry))
         rating = None if confidence is None else float(confidence)
-        return cls(number, bare(raw), entry["image"], texts, rating, entry.get("reviewed", False))
+        return cls(number, raw, entry["image"], texts, rating, entry.get("reviewed", False))
 
     @property
     def entry(self) -> Entry:
@@ -45,7 +45,7 @@ class Line:
 
     @property
     def revision(self) -> str:
-        return _digest(self.raw)
+        return _digest(bare(self.raw))
 
 
 class Review:
@@ -61,12 +61,16 @@ class Review:
         with self._turn:
             if not self.store.real.is_file():
                 raise InputError(f"{self.path}: no such file; write results with `caption --output NAME.jsonl`")
-            known, kept, new = {line.raw: key for key, line in self.lines.items()}, dict[str, Line](), list[Line]()
-            store = Store(self.path)  # so that after a failure, the old one still refuses to write
+            known, kept, new = (
+                {bare(line.raw): key for key, line in self.lines.items()},
+                dict[str, Line](),
+                list[Line](),
+            )
+            store = Store(self.path, bytes)  # so that after a failure, the old one still refuses to write
             try:
                 for number, raw in store.lines():
                     if key := known.pop(bare(raw), None):
-                        kept[key] = replace(self.lines[key], number=number)
+                        kept[key] = replace(self.lines[key], number=number, raw=raw)
                     else:
                         new.append(Line.of(number, raw, store.entry(number, raw)))
             except OSError as error:
@@ -85,7 +89,7 @@ class Review:
         """`edit` yields new entries, one at a time to spare memory. Returns the lines that changed."""
         with self._turn:
             lines = ((key, Line.of(self.lines[key].number, encode(entry), entry)) for key, entry in edit(self.lines))
-            if changed := {key: line for key, line in lines if line.raw != self.lines[key].raw}:
+            if changed := {key: line for key, line in lines if line.revision != self.lines[key].revision}:
                 self._write(changed, tab)
             return changed
 
@@ -104,7 +108,7 @@ class Review:
             return list(lines)
 
     def _write(self, lines: dict[str, Line], tab: str, reverses: Step | None = None) -> None:
-        old = {key: (self.lines[key].raw.decode(), line.revision) for key, line in lines.items()}
+        old = {key: (bare(self.lines[key].raw).decode(), line.revision) for key, line in lines.items()}
         try:
             with locked(self.path), self.history.recording(old, tab, reverses) as record:
                 self.store.rewrite({line.number: line.raw for line in lines.values()}, lambda _: record())
