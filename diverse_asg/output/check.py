@@ -50,7 +50,7 @@ def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Pat
             tally.fail(InputError(f"{entry['image']}: stands twice, and only its first entry is checked"))
 
     def is_stale(place: str, record: Record) -> bool:
-        return (record.check or {}).get("texts") != checksum(texts_of(entries[place]))
+        return (record.checked_with or {}).get("texts") != checksum(texts_of(entries[place]))
 
     def rated(todo: list[str]) -> Iterator[Placed]:
         with progress("checking", len(entries), "photos", len(entries) - len(todo)) as advance:
@@ -77,5 +77,5 @@ def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Pat
 def _with_ratings(entry: Entry, confidences: list[float], used: Entry) -> Entry:
     """The most doubtful caption gives the photo its place in a review."""
     captions = [c | {"confidence": round(rating, 3)} for c, rating in zip(entry["captions"], confidences, strict=True)]
-    ratings = {"captions": captions, "model_confidence": round(min(confidences), 3), "notes": [], "check": used}
+    ratings = {"captions": captions, "model_confidence": round(min(confidences), 3), "notes": [], "checked_with": used}
     return with_checksums(entry | ratings, is_from_model(entry))

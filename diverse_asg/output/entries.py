@@ -27,7 +27,7 @@ Placed = tuple[Entry, str]  # with the path of its photo from the working folder
 # Among the settings of a result that `--redo` wrote: a flag, and the first run's values where they differ.
 REDONE, FIRST_RUN = "redone", "first_run"
 DEFAULT_SETTINGS: Settings = json.loads(json.dumps(asdict(Options()))) | {"command": "caption"}  # for a missing key
-FILE_KEYS = ("path", "checksum", "thumbnail", "exported")  # these describe an entry's file, not its captions
+FILE_KEYS = ("path", "checksum", "thumbnail_jpeg", "txt_file")  # these describe an entry's file, not its captions
 
 
 class _Caption(BaseModel):
@@ -44,11 +44,12 @@ class _Outline(BaseModel):
     path: str = ""
     sha256: str = ""
     settings: Settings = {}
+    checked_with: Settings = {}
     reviewed: bool = False
     model_confidence: FiniteFloat = 0
 
 
-_ENTRY_KEYS = {*_Outline.model_fields, *FILE_KEYS, "version", "diversity", "check"}
+_ENTRY_KEYS = {*_Outline.model_fields, *FILE_KEYS, "version", "diversity"}
 _CAPTION_KEYS = {*_Caption.model_fields, "score", "graph", "alignment", "edited", "checksum"}
 
 
@@ -169,7 +170,7 @@ def completed(entry: Entry, place: str, count: int | None = None, measure: bool 
         whole["diversity"] = measure_diversity(words, _frequencies()) if measure else Diversity(0, 0, None, None)
     written = Result.from_dict(whole, entry["image"]).to_dict()
     written["captions"] = [new | _others(old, new) for old, new in zip(kept, written["captions"], strict=True)]
-    return with_checksums(written | _others(entry, {*written, "thumbnail", "exported"}), is_from_model(entry))
+    return with_checksums(written | _others(entry, {*written, "thumbnail_jpeg", "txt_file"}), is_from_model(entry))
 
 
 def _others(content: dict[str, Any], known: Collection[str]) -> dict[str, Any]:

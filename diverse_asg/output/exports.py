@@ -43,7 +43,7 @@ def _outline(graph: Graph) -> str:
 
 def ratings(entries: Iterable[Entry]) -> Iterator[str]:
     """The table of `check`: a line for each caption, the most doubtful first."""
-    rows = sorted((c["confidence"], entry["image"], c["text"]) for entry in entries for c in entry["captions"])
+    rows = sorted((c["confidence"], e["image"], c["text"]) for e in entries for c in e["captions"] if "confidence" in c)
     width = max([len("photo"), *(len(printable(image)) for _, image, _ in rows)])
     if rows:
         yield f"confidence  {'photo':{width}}  caption\n"
@@ -93,12 +93,13 @@ def coco_results(entries: Iterable[Entry], ids: CocoIds) -> Iterator[str]:
 
 def _with_commas(photos: Iterable[list[Entry]]) -> Iterator[str]:
     """The items of a JSON list, a line for each photo."""
-    return ("," * bool(index) + json.dumps(items)[1:-1] + "\n" for index, items in enumerate(photos))
+    return ("," * bool(index) + json.dumps(items)[1:-1] + "\n" for index, items in enumerate(filter(None, photos)))
 
 
 def image_folder(entries: Iterable[Entry]) -> Iterator[str]:
     """The metadata.jsonl of Hugging Face `datasets`."""
-    return json_lines({"file_name": e["path"], "text": texts_of(e)[0], "captions": texts_of(e)} for e in entries)
+    rows = ((entry["path"], texts_of(entry)) for entry in entries if entry["captions"])
+    return json_lines({"file_name": name, "text": texts[0], "captions": texts} for name, texts in rows)
 
 
 def csv_table(entries: Iterable[Entry], for_excel: bool = False) -> Iterator[str]:
@@ -129,7 +130,7 @@ def as_typed(cell: str) -> str:
 def html(entries: Iterable[Entry]) -> Iterator[str]:
     yield report.opening()
     for entry in entries:
-        section = report.section(Result.from_dict(entry), entry.get("thumbnail", ""))
+        section = report.section(Result.from_dict(entry), entry.get("thumbnail_jpeg", ""))
         yield "\n".join(map(printable, section.split("\n")))  # a page may go to a terminal too
     yield "</main></body></html>\n"
 

@@ -56,6 +56,8 @@ def read_source(path: Path) -> Source:
         return Source(path, _with_store(rows, path))
     values = _json_values(text, path)
     match values:
+        case [{"image": _, "captions": _}, *_]:  # ours, whatever keys a person has added
+            pass
         case [{"annotations": _} as content]:
             return _from_coco(content, path)
         case [{"image_id": _}, *_]:

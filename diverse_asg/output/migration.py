@@ -126,6 +126,6 @@ def text_entries(folder: Path, top: Path | None) -> Iterator[Entry]:
             origin = json.loads(line)
             origins[origin["file"]] = origin
     for name, origin in origins.items():
-        entry = {"image": origin.get("path") or name, "captions": [], "exported": [name, origin.get("checksum") or 0]}
+        entry = {"image": origin.get("path") or name, "captions": [], "txt_file": [name, origin.get("checksum") or 0]}
         entry |= {key: origin[key] for key in ("path", "sha256") if origin.get(key)} | known
         yield with_checksums(read_entry(entry, folder / PHOTO_LIST), from_model=True)

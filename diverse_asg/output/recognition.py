@@ -29,6 +29,8 @@ class Recogniser:
 
     def find(self, images: Sequence[str]) -> list[int | None]:
         """Each photo's record. A record answers for one photo, so a photo that is named twice is written twice."""
+        if not self.records:
+            return [None] * len(images)
         found = list[int | None]()
         with progress("checking", len(images), "photos") as advance:
             for image in images:

@@ -13,6 +13,7 @@ from diverse_asg.output.entries import Entry
 from diverse_asg.output.exports import CSV_COLUMNS, as_typed
 
 MAX_TITLE_LINES = 50
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # as R, Excel and pandas write it
 _OTHER_HEADERS = {"file_name": "image", "filename": "image", "text": "caption"}
 
 
@@ -61,7 +62,8 @@ def _add_row(photos: dict[str, Entry], header: list[str], cells: list[str]) -> N
         raise InputError("names no picture")
     if "caption" not in row:
         raise InputError("is not a whole row: it ends before its caption")
-    numbers = {key: _number(row[key], key, advice) for key in ("rank", "score", "confidence") if row.get(key)}
+    filled = (key for key in ("rank", "score", "confidence") if row.get(key, "").lower() not in _MISSING)
+    numbers = {key: _number(row[key], key, advice) for key in filled}
     photo = photos.setdefault(image := as_typed(row["image"]), {"image": image, "captions": [], "notes": []})
     photo["captions"].append({"text": as_typed(row["caption"]), **numbers})
     if row.get("notes"):

@@ -39,8 +39,8 @@ class Record:
     sha256: str | None = None
     path: str | None = None  # from the folder of the store
     settings: Settings | None = None
-    check: Settings | None = None  # the settings of `check`, with a checksum of the `texts` that it was given
-    exported: tuple[str, int] | None = None  # the name and checksum of the photo's own .txt file
+    checked_with: Settings | None = None  # `check`'s settings, and a checksum of the `texts` that it was given
+    txt_file: tuple[str, int] | None = None  # the name and checksum of the photo's own .txt file
 
 
 RECORD = TypeAdapter(Record)
@@ -53,26 +53,27 @@ class Store:
         """A caller that keeps the lines anyway may pass `bytes`, since comparing them is faster than hashing."""
         self.path, self.real, self._hash = path, Path(os.path.realpath(path)), fingerprint
         self.is_hidden = path.name.endswith(".store")  # and so holds no person's typing
-        self.exports: list[dict[str, Any]] = []  # `exported` (a file's name), `checksum` and `format`
-        self.last_export: dict[str, Any] | None = None  # unless a photo has been added since
+        self.marks: dict[str, dict[str, Any]] = {}  # the last one of each exported file, by its name
+        self.is_exported = False  # whether no photo has been added since the last mark
         self.unfinished = b""  # a last line that a kill or a full disk cut short
         self._last = b""
         self._hashes: list[object] = []  # of every line, since an editor takes no lock and file times may be coarse
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Those that hold a photo."""
-        hashes, exports, last_export, line, unfinished = list[object](), [], None, b"", b""
+        hashes, marks, is_exported, line, unfinished = list[object](), {}, False, b"", b""
         for number, line in enumerate(_lines_of(self.real)):
             hashes.append(self._hash(line))
             if not line.endswith(b"\n") and is_cut_short(line):
                 unfinished = line
-            elif line.startswith(EXPORT_MARK):
-                exports.append(last_export := decode(line, self.source(number)))
+            elif self.is_hidden and line.startswith(EXPORT_MARK):
+                mark, is_exported = decode(line, self.source(number)), True
+                marks[mark["exported"]] = mark
             elif bare(line):
-                last_export = None
+                is_exported = False
                 yield number, line
         self._hashes, self._last, self.unfinished = hashes, line, unfinished
-        self.exports, self.last_export = exports, last_export
+        self.marks, self.is_exported = marks, is_exported
 
     def entries(self) -> Iterator[Entry]:
         return (self.entry(number, line) for number, line in self.lines())
@@ -102,10 +103,11 @@ class Store:
         with self.real.open("a+b") as file:
             self._end_last_line(file)
             file.write(line)
-            if line.startswith(EXPORT_MARK):  # on the disk before the export is, or a power cut would read as an edit
+            self.is_exported = line.startswith(EXPORT_MARK)
+            if self.is_exported:  # on the disk before the export is, or a power cut would read as an edit
                 file.flush()
                 os.fsync(file.fileno())
-                self.exports.append(content)
+                self.marks[content["exported"]] = content
         self._hashes.append(self._hash(line))
 
     def _end_last_line(self, file: BinaryIO) -> None:
@@ -143,7 +145,7 @@ class Store:
             keep(old)
             if _stamp(self.real) != stamp:
                 raise changed
-        self._hashes = hashes
+        self._hashes, self.is_exported = hashes, False
 
     def restart(self, lines: Iterable[bytes], copy_of: Path | None = None) -> None:
         """With these lines alone."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -82,7 +82,7 @@ class Target:
             entry = {key: value for key, value in entry.items() if key not in FILE_KEYS}
         if self.format == "imagefolder":
             return entry | {"path": image_folder.file_name(folder or Path(os.getcwd()), entry, place)}
-        return entry | {"thumbnail": report.thumbnail_of(place)} if self.format == "html" else entry
+        return entry | {"thumbnail_jpeg": report.thumbnail_of(place)} if self.format == "html" else entry
 
 
 class Output:
@@ -122,17 +122,11 @@ class Stream(Output):
         self.file, self.export = file, export
 
     def add(self, results: Iterable[Placed]) -> int:
-        written = 0
-
-        def entries() -> Iterable[Entry]:
-            nonlocal written
-            for entry, place in results:
-                written += 1
-                yield self.target.as_written(entry, place, None)
-
-        coming = iter(entries())
-        first = list(islice(coming, 1))  # before any header, since the model may fail to load
-        for piece in self.export(chain(first, coming)):
+        counter = count()
+        numbered = zip(results, counter, strict=False)
+        entries = (self.target.as_written(entry, place, None) for (entry, place), _ in numbered)
+        first = list(islice(entries, 1))  # before any header, since the model may fail to load
+        for piece in self.export(chain(first, entries)):
             self.file.write(exports.as_bytes(piece))
             self.file.flush()
-        return written
+        return next(counter)

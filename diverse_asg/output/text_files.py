@@ -44,7 +44,7 @@ class _Folder:
             raise InputError(f"{error}; remove that line, or the file") from None
         self._records = defaultdict[str, dict[int, Record]](dict)
         for number, record in records.items():
-            self._records[record.exported[0] if record.exported else ""][number] = record
+            self._records[record.txt_file[0] if record.txt_file else ""][number] = record
         self._from_model = cache(self._lines_from_model)
 
     def record(self, file: Path) -> Record | None:
@@ -57,7 +57,7 @@ class _Folder:
 
     def _matching(self, file: Path) -> dict[int, Record]:
         exported = (file.name, zlib.crc32(file.read_bytes())) if file.is_file() else None
-        return {n: record for n, record in self._records.get(file.name, {}).items() if record.exported == exported}
+        return {n: record for n, record in self._records.get(file.name, {}).items() if record.txt_file == exported}
 
     def _lines_from_model(self) -> set[int]:
         lines = ((n, self.store.entry(n, line)) for n, line in self.store.lines())
@@ -215,7 +215,7 @@ class TextFiles(Output):
             if self.target.redo:
                 record = folder.record(file)
                 entry = redone(entry, entry["image"], record.settings if record else None)
-        about = {"path": path_from(Path(folder.real), place), "exported": [file.name, zlib.crc32(text)]}
+        about = {"path": path_from(Path(folder.real), place), "txt_file": [file.name, zlib.crc32(text)]}
         folder.add(entry | about, file if file.exists() else self.target.source)
         write_bytes(file, text, self.target.source)
 

@@ -21,6 +21,7 @@ def said(path):
     [
         ",image,rank,caption\n0,a.jpg,1,a cup\n1,a.jpg,2,a spoon\n",
         "Caption,Image,Rank,Checked by\na spoon,a.jpg,2.0,x\na cup,a.jpg,1.0,x\n",
+        "image,caption,score\na.jpg,a cup,NA\na.jpg,a spoon,nan\n",
         "sep=;\nimage;rank;caption\na.jpg;1;a cup\na.jpg;2;a spoon\n",
         "Batch one,,\n,,\nimage,rank,caption\na.jpg,1,a cup\n,,\na.jpg,2,a spoon\n",
         'image, caption\na.jpg, "a cup"\nimage, caption\n a.jpg , a spoon',
@@ -99,3 +100,11 @@ def test_an_edit_of_either_column_of_an_imagefolder_counts(run, edit, with_store
     assert said(file) == said("photos") == [with_store]
     Path("photos/.metadata.jsonl.store").unlink()
     assert said(file) == [without]
+
+
+@pytest.mark.parametrize("key", ["image_id", "file_name", "annotations", "check", "exported", "thumbnail"])
+def test_a_key_that_a_person_added_is_theirs(run, cli, key):
+    run("photos/a.png", "jsonl", "out.jsonl")
+    Path("out.jsonl").write_text(json.dumps({key: "mine"} | json.loads(Path("out.jsonl").read_text())))
+    assert json.loads(cli("convert", "out.jsonl", "--format", "jsonl").out)[key] == "mine"
+    assert "3 captioned, 1 already done" in run("photos", "jsonl", "out.jsonl").err

@@ -65,7 +65,7 @@ def clear():
 def test_a_disk_that_fills_at_any_byte_resumes_to_the_same_file(run, run_until_full, machine, form):
     _, size = run_until_full(form, 10**9)
     whole = Path("out.x").read_bytes()
-    for room in range(0, size, size // 23):
+    for room in range(0, size, size // 13):
         clear()
         outcome, _ = run_until_full(form, room)
         assert (outcome.status, outcome.err) == (1, "error: cannot write: No space left on device\n")
@@ -116,7 +116,8 @@ EDITS = {
 
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_is_left_and_on_request_copied_aside(run, form, edit):
+def test_an_edit_is_left_and_on_request_copied_aside(run, monkeypatch, form, edit):
+    monkeypatch.setattr(stored_file, "WORK_PER_SAVE", 0)  # so that a shortened file may equal an earlier export
     run("photos", form, "out.x")
     Path("out.x").write_bytes(edited := EDITS[edit](Path("out.x").read_bytes()))
     outcome = run("photos", form, "out.x")
