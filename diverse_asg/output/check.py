@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, progress
@@ -20,6 +20,9 @@ from diverse_asg.output.settings import LoadedModel, RunSettings
 from diverse_asg.output.store import Record
 from diverse_asg.output.target import Target
 from diverse_asg.photo import load_photo
+
+if TYPE_CHECKING:
+    from diverse_asg.captioner import Captioner
 
 
 @dataclass
@@ -36,7 +39,7 @@ class Tally:
         note(f"error: {error}")
 
 
-def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Path | None], Any]) -> Tally:
+def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Path | None], Captioner]) -> Tally:
     """A photo is rated again if it, or its captions in the source, have changed."""
     source, tally, entries, load = read_source(path), Tally(), dict[str, Entry](), cache(load)
     for refusal in source.refused:
@@ -55,17 +58,20 @@ def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Pat
     def rated(todo: list[str]) -> Iterator[Placed]:
         with progress("checking", len(entries), "photos", len(entries) - len(todo)) as advance:
             for place in todo:
+                advance(1)
                 try:
                     sha256, photo = sha256_of(place), load_photo(place, entries[place]["image"])
                     now = {"width": photo.width, "height": photo.height, "sha256": sha256}
                     entry = completed(entries[place] | now, place)
                 except InputError as error:
                     tally.fail(error)
-                else:
-                    captioner = load(settings.model)
-                    used = settings.of_result(LoadedModel.of(captioner)) | {"texts": checksum(texts_of(entries[place]))}
+                    continue
+                captioner = load(settings.model)  # a fault here would fail every photo, so it ends the run
+                used = settings.of_result(LoadedModel.of(captioner)) | {"texts": checksum(texts_of(entries[place]))}
+                try:
                     yield _with_ratings(entry, captioner.check(photo, texts_of(entry)), used), place
-                advance(1)
+                except InputError as error:
+                    tally.fail(InputError(f"{photo.name}: {str(error).removeprefix(f'{photo.name}: ')}"))
 
     export = exports.ratings if target.format == "table" else None
     with open_output(target, list(entries), tally.fail, export) as output:

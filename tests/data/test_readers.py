@@ -134,6 +134,15 @@ def test_caption_files_stand_in_for_txt(tmp_path, files, caption):
     assert [sample.annotations for sample in read("folder", tmp_path)] == [[Annotation(caption)]]
 
 
+def test_a_caption_file_in_another_encoding_is_named_skipped_and_counted(tmp_path):
+    for name in ("a.jpg", "a.txt", "b.jpg"):
+        write(tmp_path / name, "a cup")
+    (tmp_path / "b.TXT").write_text("a café", "cp1252")
+    named, counted = Source.parse(str(tmp_path)).notes()
+    assert ("b.TXT: not UTF-8" in named, counted.endswith("skipped: 1")) == (True, True)
+    assert [sample.id for sample in read("folder", tmp_path)] == ["a.jpg"]
+
+
 def test_raw_files_are_counted_in_a_note(tmp_path):
     source = Source.parse(str(write(tmp_path / "a.jpg", "").parent))
     assert list(source.notes()) == []

@@ -114,3 +114,11 @@ def test_a_photo_is_redone_with_a_sampler_of_the_users(caption, photos, tmp_path
     first, redone, *others = results(path.read_text())
     assert [first, *others] == [before[0], *before[2:]]
     assert (redone["settings"]["sampler"], redone["captions"][0]["graph"]["relations"]) == ("lone:draw", [])
+
+
+def test_check_gives_the_judges_own_ratings(cli, captioner, model, photos):
+    (photos / "b.txt").write_text("\n".join(texts := ["a red square", 'A sign that says "Wet Paint".']))
+    [result] = results(cli("check", photos, "--model", model, "--device", "cpu", "--format", "jsonl").out)
+    assert [caption["text"] for caption in result["captions"]] == texts
+    expected = captioner.check(photos / "b.png", texts)
+    assert [caption["confidence"] for caption in result["captions"]] == pytest.approx(expected, abs=1e-3)

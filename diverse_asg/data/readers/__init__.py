@@ -42,7 +42,7 @@ class Source:
     def notes(self) -> Iterator[str]:
         """What `samples` passes over that the user may have meant to be read."""
         if self.kind == "folder":
-            yield from (f"{self.path}: {text}" for text in own.skipped_pictures(self.path).notes())
+            yield from (f"{self.path}: {text}" for text in own.folder_notes(self.path))
 
     def samples(self) -> Iterator[Sample]:
         try:
