@@ -133,7 +133,7 @@ def _from_folder(folder: Path) -> Source:
         if photo.parent not in stored:
             stored[photo.parent] = {entry.get("path", ""): entry for entry in _stored(photo.parent / STORE)}
         entry = read_entry({"image": str(photo), "captions": captions}, photo)
-        if captions and (known := stored[photo.parent].get(photo.name)):
+        if captions and (known := stored[photo.parent].get(photo.name)) and known["captions"]:
             entry = _merged(entry, known)
         source.entries.append(entry | {"image": str(photo), "path": photo.relative_to(folder).as_posix()})
     if not (source.refused or any(entry["captions"] for entry in source.entries)):

@@ -81,11 +81,8 @@ class TextFiles(Output):
         self.top, self.root = None if target.path == STANDARD_OUTPUT else target.path, common_folder(arguments)
         self._folders = cache(lambda path: _Folder(Path(path), self.top))
         self._mirror = cache(lambda path: self.top / mirrored(path or ".", self.root) if self.top else Path(path))
-        self._caption_files, self._owners, self._file = (
-            CaptionFiles(),
-            dict[tuple[str, str], str](),
-            cache(self._find_file),
-        )
+        self._caption_files, self._file = CaptionFiles(), cache(self._find_file)
+        self._owners: dict[tuple[str, str], str] = {}  # the photo of each folder's file
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
         todo, refusals, earlier = list[str](), list[InputError](), list[Settings | None]()
@@ -198,10 +195,13 @@ class TextFiles(Output):
             raise InputError(f"{entry['image']}: is not at {place}; pass --output with a folder for its .txt file")
         if not self._claim(place):
             raise InputError(f"{entry['image']}: stands twice, and its .txt file holds its first entry")
-        if self.target.overwrite or not holds_text(file := self._file(place)):
-            self._write(entry, place)
-        elif file.read_text("utf-8-sig", errors="replace").strip() != text_file(entry).decode().strip():
-            raise InputError(f"{file}: holds other captions; pass --overwrite to replace them")
+        if holds_text(file := self._file(place)):
+            lines = file.read_text("utf-8-sig", errors="replace").split("\n")
+            if list(filter(None, map(str.strip, lines))) == text_file(entry).decode().splitlines():
+                return  # it keeps its bytes
+            if not self.target.overwrite:
+                raise InputError(f"{file}: holds other captions; pass --overwrite to replace them")
+        self._write(entry, place)
 
     def _write(self, entry: Entry, place: str) -> None:
         file, text = self._file(place), text_file(entry)

@@ -16,7 +16,7 @@ from diverse_asg.io.console import printable
 from diverse_asg.web.caption_routes import caption_routes
 from diverse_asg.web.review import Conflict, Review
 from diverse_asg.web.review_routes import review_routes
-from diverse_asg.web.studio import Studio
+from diverse_asg.web.service import CaptionService
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
@@ -33,25 +33,25 @@ MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css
 
 
 def create_app(captioner: Captioner) -> FastAPI:
-    return _app(Studio(lambda: captioner), reviews=False)
+    return _app(CaptionService(lambda: captioner), reviews=False)
 
 
 def create_review_app(results: Path, load: Callable[[], Captioner]) -> FastAPI:
     """`load` is called when the first caption is asked for, which a review may never do."""
-    studio = Studio(cache(load))
-    app = _app(studio, reviews=True)
-    app.include_router(review_routes(Review(results), studio))
+    service = CaptionService(cache(load))
+    app = _app(service, reviews=True)
+    app.include_router(review_routes(Review(results), service))
     return app
 
 
-def _app(studio: Studio, reviews: bool) -> FastAPI:
+def _app(service: CaptionService, reviews: bool) -> FastAPI:
     app = FastAPI(title="diverse-asg", docs_url=None, redoc_url=None)  # those pages would load from a CDN
     app.middleware("http")(_only_from_here)
     app.exception_handler(InputError)(lambda _, error: _refusal(422, str(error)))
     app.exception_handler(Conflict)(lambda _, error: _refusal(409, str(error)))
     app.exception_handler(MemoryError)(lambda *_: _refusal(503, "the server ran out of memory"))
     app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=499))  # nobody is there to read it
-    app.include_router(caption_routes(studio))
+    app.include_router(caption_routes(service))
 
     @app.get("/api/mode")
     async def mode() -> dict[str, bool]:

@@ -12,7 +12,7 @@ from diverse_asg.graph import Graph, Wording, wording_of
 from diverse_asg.options import DEFAULT_SAMPLER, Options
 from diverse_asg.photo import load_photo
 from diverse_asg.web.bodies import Body, chunks, json_body
-from diverse_asg.web.studio import Studio
+from diverse_asg.web.service import CaptionService
 
 MAX_PHOTO_BYTES = 50_000_000
 
@@ -37,7 +37,7 @@ def _checked(request: Wording) -> dict[str, Any]:
     return given
 
 
-def caption_routes(studio: Studio) -> APIRouter:
+def caption_routes(service: CaptionService) -> APIRouter:
     routes = APIRouter(prefix="/api")
 
     @routes.post("/photos")
@@ -47,18 +47,18 @@ def caption_routes(studio: Studio) -> APIRouter:
             async for chunk in chunks(request, MAX_PHOTO_BYTES):
                 file.write(chunk)
             file.seek(0)
-            return await studio.see(request, lambda: load_photo(cast(BinaryIO, file), "upload"))
+            return await service.see(request, lambda: load_photo(cast(BinaryIO, file), "upload"))
 
     @routes.get("/photos/{photo}/preview")
     async def preview(photo: str) -> Response:
         """The upright picture, as a JPEG."""
-        return Response(studio.preview(photo), media_type="image/jpeg")
+        return Response(service.preview(photo), media_type="image/jpeg")
 
     @routes.post("/photos/{photo}/captions")
     async def captions(photo: str, request: Request) -> dict[str, Any]:
         """The body may give options. Answers with a result."""
         options = _checked(CaptionRequest.of(await json_body(request)))
-        return (await studio.caption(request, photo, **options)).to_dict()
+        return (await service.caption(request, photo, **options)).to_dict()
 
     @routes.post("/photos/{photo}/say")
     async def say(photo: str, request: Request) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def caption_routes(studio: Studio) -> APIRouter:
             content = {"graph": content}
         graph = Graph.from_dict(content.pop("graph"))
         options = _checked(SayRequest.of(wording_of([graph]) | content))
-        result = await studio.caption(request, photo, graph=graph, **options)
+        result = await service.caption(request, photo, graph=graph, **options)
         return result.captions[0].to_dict()
 
     @routes.post("/graphs")

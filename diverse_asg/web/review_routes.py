@@ -22,7 +22,7 @@ from diverse_asg.web.bodies import Body, json_body
 from diverse_asg.web.edits import Replacement, Search, Slot, rearranged, typed
 from diverse_asg.web.history import Direction
 from diverse_asg.web.review import Conflict, Line, Review
-from diverse_asg.web.studio import PREVIEW_SIDE, Studio
+from diverse_asg.web.service import PREVIEW_SIDE, CaptionService
 
 Json = Annotated[Any, Depends(json_body)]
 Tab = Annotated[str, Header(alias="X-Tab", max_length=64)]  # each has an undo history of its own
@@ -35,7 +35,7 @@ class Change(Body):
     reviewed: bool = True
 
 
-def review_routes(review: Review, studio: Studio) -> APIRouter:
+def review_routes(review: Review, service: CaptionService) -> APIRouter:
     routes, folder = APIRouter(prefix="/api/review"), review.store.real.parent
 
     def line_of(key: str) -> Line:
@@ -78,7 +78,7 @@ def review_routes(review: Review, studio: Studio) -> APIRouter:
     async def see(key: str, request: Request, _: Json) -> dict[str, Any]:
         """Answers as an upload of this photo would."""
         entry = line_of(key).entry
-        return await studio.see(request, lambda: _load(entry, folder))
+        return await service.see(request, lambda: _load(entry, folder))
 
     @routes.post("/photos/{key}")
     def change(key: str, content: Json, tab: Tab = "") -> Response:

@@ -79,3 +79,11 @@ def test_neither_the_source_nor_a_run_of_caption_is_written_over(check, run):
     assert "is being read" in check("results.jsonl", "-o", "results.jsonl", "--overwrite").err
     assert "command was caption, now check" in check("photos", "-o", "results.jsonl").err
     assert Path("results.jsonl").read_bytes() == before
+
+
+def test_going_back_to_txt_touches_only_the_files_that_were_changed(check, cli):
+    check("photos", "-o", "checked.jsonl")
+    Path("checked.jsonl").write_text(Path("checked.jsonl").read_text().replace("a cat", "a dog"))
+    assert cli("convert", "checked.jsonl", "--format", "txt", "--overwrite").status == 0
+    files = {path.name: path.read_text() for path in Path("photos").glob("[ac].txt*")}
+    assert files == {"a.txt": "Red 0 here.", "c.txt": "a dog\n", "c.txt.replaced": "a cat\n"}

@@ -6,7 +6,7 @@ import pytest
 import tiny
 from fastapi.testclient import TestClient
 
-from diverse_asg.web import app, caption_routes, studio
+from diverse_asg.web import app, caption_routes, service
 
 
 def png(seed):
@@ -73,7 +73,7 @@ def test_bad_requests_name_the_cause(client, route, body, cause):
 
 def test_uploads_and_the_cache_are_capped(client, monkeypatch):
     monkeypatch.setattr(caption_routes, "MAX_PHOTO_BYTES", 5000)
-    monkeypatch.setattr(studio, "MAX_PHOTOS", 2)
+    monkeypatch.setattr(service, "MAX_PHOTOS", 2)
     bodies = (b"x" * 5001, iter([b"x" * 3000] * 2), b"not a picture")
     assert [client.post("/api/photos", content=body).status_code for body in bodies] == [413, 413, 422]
     ids = [client.post("/api/photos", content=png(seed)).json()["id"] for seed in range(3)]

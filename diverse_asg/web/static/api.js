@@ -1,4 +1,4 @@
-// The talk with the server.
+// Requests to the server.
 
 import { plain } from "./messages.js";
 

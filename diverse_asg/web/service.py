@@ -22,7 +22,7 @@ MAX_PHOTOS = 64
 PREVIEW_SIDE = 1536
 
 
-class Studio:
+class CaptionService:
     def __init__(self, captioner: Callable[[], Captioner]) -> None:
         self._captioner, self._worker = captioner, Worker()
         self._photos: OrderedDict[str, tuple[Scene, bytes]] = OrderedDict()  # touched only by the event loop
