@@ -35,19 +35,20 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> Iterato
     task = bar.add_task(title, total=total, completed=done, rate="")
     started = time.monotonic()
     logged = started - LOG_INTERVAL + FIRST_LOG
-    count = 0
+    count, has_bar = 0, shown and stderr.is_terminal
 
     def advance(step: int) -> None:
         nonlocal count, logged
         count, now = count + step, time.monotonic()
         rate = count / max(now - started, 1e-6)
-        bar.update(task, advance=step, rate=f"{rate:.1f} {unit}/s")
-        if shown and not stderr.is_terminal and now - logged > LOG_INTERVAL and count:
+        if has_bar:
+            bar.update(task, advance=step, rate=f"{rate:.1f} {unit}/s")
+        elif shown and now - logged > LOG_INTERVAL and count:
             logged = now
             left = f" of {total}, {(total - done - count) / rate / 60:.1f} min left" if total else ""
             note(f"{title}: {rate:.1f} {unit}/s, {done + count}{left}")
 
-    if shown and stderr.is_terminal:
+    if has_bar:
         with bar:
             yield advance
     else:
