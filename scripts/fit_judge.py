@@ -11,8 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
+import draw_text
 import numpy as np
 import torch
 from judge_evidence import EvidenceCache
@@ -32,11 +34,13 @@ from diverse_asg.runtime.device import tune_process
 from diverse_asg.text import tokenize
 
 JUDGED = Path(__file__).parents[1] / "labels" / "judged.jsonl"
-PLAIN = ["likelihood", "weakest_word", "length", "weakest_noun", "subject", "numbers", "colours", "photo"]
-VERIFIED = [*PLAIN, "answer", "presence", "echo", "quotes", "misquotes", "unquoted", "state"]
-REGIONS = ["presence", "detection", "echo", "photo"]
-APPEAL = ["consensus", "agreement", "likelihood", "fluency", "length", "odd_length", "subject"]
-PENALTY, STATE_PENALTY = 1.0, 1000.0  # on squared weights, for columns with a deviation of 1
+WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
+PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
+VERIFIED = ["likelihood", "weakest_word", "length", "numbers", "answer", "presence", "echo", "state"]
+REGIONS = ["presence", "detection", "echo"]
+APPEAL = ["consensus", "agreement", "shared_words", "likelihood", "fluency", "odd_length", "subject", "weakest_noun"]
+# On squared weights, for columns with a deviation of 1. The state is wide, and the columns of appeal are much alike.
+PENALTY, STATE_PENALTY, APPEAL_PENALTY = 1.0, 2000.0, 200.0
 Tables = dict[str, dict[str, Evidence]]  # by photo, and then as `EvidenceCache.gather` gives them
 
 
@@ -59,6 +63,14 @@ def read_labels(data: Path, judged: Path) -> dict[str, Labels]:
         if row["photo"] in labels and row["source"] != "e-snli-ve":
             labels[row["photo"]].sentences |= truths(row)
     return labels
+
+
+def draw_word_cards(data: Path, photos: Iterable[str]) -> None:
+    """The pictures under `words/` are ours, and are drawn into `data` if it lacks them."""
+    for seed, text in enumerate(WORD_CARDS):
+        if (photo := f"words/{text}.png") in photos and not (data / photo).exists():
+            (data / "words").mkdir(exist_ok=True)
+            draw_text.word_card(text, Random(seed))[0].save(data / photo)
 
 
 def gather(captioner: Captioner, data: Path, work: Path, labels: dict[str, Labels]) -> Tables:
@@ -87,7 +99,10 @@ def regression(evidence: Evidence, kinds: Sequence[str], wanted: NDArray[np.floa
     columns = [evidence[kind].reshape(len(wanted), -1) for kind in kinds]
     widths, x, y = [own.shape[1] for own in columns], torch.from_numpy(np.hstack(columns)), torch.from_numpy(wanted)
     mean, deviation = x.mean(0), x.std(0).clamp_min(1e-6)
-    penalties = torch.tensor([STATE_PENALTY if width > 1 else PENALTY for width in widths for _ in range(width)])
+    penalty = PENALTY if logistic else APPEAL_PENALTY
+    penalties = torch.tensor(
+        [STATE_PENALTY if width > 1 else penalty for width in widths for _ in range(width)]
+    ).double()
     x, weights = (x - mean) / deviation, torch.zeros(x.shape[1] + 1, dtype=torch.float64, requires_grad=True)
     optimizer = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
 
@@ -145,6 +160,7 @@ def main() -> None:
     tune_process()
     data, work = arguments.data, arguments.work
     labels, references = read_labels(data, arguments.judged), coco_references(data, ["val"])
+    draw_word_cards(data, labels)
     fast = gather(Captioner.load(arguments.fast_model, cache=work / "towers"), data, work, labels)
     captioner = Captioner.load(arguments.model, cache=work / "towers")
     tables, decoder = gather(captioner, data, work, labels), vars(captioner.decoder)

@@ -41,13 +41,17 @@ class EvidenceCache:
 
     def _pool(self, scene: Scene) -> Evidence:
         candidates, pool = self.captioner.candidates(scene, Options())
-        return pool.evidence | {"texts": np.array([one.text for one in candidates]), "likeness": pool.likeness}
+        texts = [one.text for one in candidates]
+        return pool.evidence | self._answers(scene, texts) | {"likeness": pool.likeness}
 
     def _regions(self, scene: Scene) -> Evidence:
         verifier, names = self.captioner.look(scene).verifier, [str(region.text) for region in scene.named.regions[1:]]
         return region_evidence(verifier, scene) | {"texts": np.array(names)} if verifier else {"texts": np.array([])}
 
     def _sentences(self, scene: Scene, sentences: Sequence[str]) -> Evidence:
-        view = self.captioner.look(scene)
-        answers = verifier_evidence(view.verifier, scene, sentences) if view.verifier else {}
-        return decoder_evidence(view, scene, sentences) | answers | {"texts": np.array(sentences)}
+        return decoder_evidence(self.captioner.look(scene), scene, sentences) | self._answers(scene, sentences)
+
+    def _answers(self, scene: Scene, texts: Sequence[str]) -> Evidence:
+        """Also where the model's present judge does not ask for them."""
+        verifier = self.captioner.look(scene).verifier
+        return (verifier_evidence(verifier, scene, texts) if verifier else {}) | {"texts": np.array(texts)}

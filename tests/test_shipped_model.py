@@ -1,13 +1,15 @@
 """Real photos through the real backbones and the shipped weights."""
 
 import io
+from dataclasses import replace
 
 import pytest
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 from diverse_asg import Captioner
+from diverse_asg.decoders.protocol import Limits, Search
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import DANGLING, tokenize
 
@@ -49,6 +51,7 @@ def test_ten_different_captions_say_what_is_shown(shipped, scenes, name, shown):
     assert not any({"dog", "horse", "train", "beach", "man", "asian", "<unknown>"} & set(words) for words in captions)
     assert not any(words[-1] in DANGLING for words in captions)
     assert result.diversity.self_cider > 0.6
+    assert name == "astronaut" or not any('"' in caption.text for caption in result.captions)  # her patches hold words
 
 
 def test_a_lone_object_is_not_related_to_itself(shipped, scenes):
@@ -77,19 +80,59 @@ def test_a_drawn_graph_decides_the_subject_and_the_detail(shipped, scenes):
     ("picture", "named"),
     [(data.rocket, {"rocket", "launch", "shuttle"}), (data.coins, {"coin", "coins"}), (data.logo, {"logo", "snake"})],
 )
-def test_the_default_names_what_coco_has_no_word_for(shipped, picture, named):
-    if shipped.choice.part != "adapter":
-        pytest.skip("the fast model has no such words")
-    assert named & set(shipped.caption(Image.fromarray(picture())).captions[0].words)
+def test_the_default_names_what_coco_has_no_word_for(default, picture, named):
+    assert named & set(default.caption(Image.fromarray(picture())).captions[0].words)
 
 
-def test_the_default_calls_a_chart_a_chart(shipped):
-    if shipped.choice.part != "adapter":
-        pytest.skip("the fast model has no such words")
+def test_the_default_calls_a_chart_a_chart(default):
     figure, drawn = Figure(), io.BytesIO()
     figure.subplots().bar(list("abcd"), [3, 1, 4, 2])
     figure.savefig(drawn, format="png")
-    assert {"chart", "graph"} & set(shipped.caption(Image.open(drawn)).captions[0].words)
+    assert {"chart", "graph"} & set(default.caption(Image.open(drawn)).captions[0].words)
+
+
+@pytest.fixture
+def default(shipped):
+    if shipped.choice.part != "adapter":
+        pytest.skip("the fast model knows few words, and cannot be asked about a picture")
+    return shipped
+
+
+TRUE_OF = {
+    "cat": "a cat with green eyes",
+    "coffee": "a cup of coffee on a saucer",
+    "astronaut": "a smiling woman in an orange suit",
+    "motorcycle": "a red motorcycle in a garage",
+}
+
+
+def test_the_judge_believes_each_sentence_of_its_own_picture_only(default, scenes):
+    for name, scene in scenes.items():
+        chances = dict(zip(TRUE_OF, default.check(scene, list(TRUE_OF.values())), strict=True))
+        assert chances.pop(name) > 0.5 > max(chances.values())
+
+
+def test_the_decoder_says_what_its_own_tower_sees(default, scenes):
+    """The names and the boxes stay those of the cat, so only the picture can make the difference."""
+
+    def said(picture):
+        scene = replace(scenes["cat"], photo=scenes[picture].photo)
+        view = default.decoder.look(scene)
+        return set(view.sample(Search(beam=1), Limits())[0].words)
+
+    assert "cat" in said("cat")
+    assert {"motorcycle", "motorbike", "bike"} & said("motorcycle")
+
+
+def test_a_picture_of_a_word_is_quoted_and_is_not_the_thing(default):
+    picture = Image.new("RGB", (480, 240), "white")
+    ImageDraw.Draw(picture).text((240, 120), "Elephant", "black", ImageFont.load_default(90), "mm")
+    scene = default.see(picture)
+    texts = [caption.text for caption in default.caption(scene, n=3).captions]
+    assert any('"Elephant"' in text for text in texts)
+    assert not any("an elephant" in text for text in texts)
+    [alt] = default.caption(scene, n=1, alt_text=True).captions
+    assert '"Elephant"' in alt.text and alt.text[0].isupper() and alt.text.endswith(".")
 
 
 def test_a_photo_gets_the_same_captions_alone_and_in_a_folder(shipped, scenes):

@@ -31,7 +31,7 @@ Encoder = Annotated[str | None, Option(metavar="DIR", help="A folder with SigLIP
 Detector = Annotated[str | None, Option(metavar="DIR", help="A folder with OWL-ViT, in place of the hub's.")]
 LanguageModel = Annotated[str | None, Option(metavar="DIR", help="A folder with SmolVLM, in place of the hub's.")]
 Cache = Annotated[
-    Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 2.4 MB a photo) for later runs.")
+    Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 5.5 MB a photo) for later runs.")
 ]
 Synonyms = Annotated[Path | None, Option(metavar="FILE", help="One COCO class a line, then its synonyms, with commas.")]
 StoreFolder = Annotated[Path, typer.Argument(metavar="STORE", help="A folder that `prepare` wrote.")]

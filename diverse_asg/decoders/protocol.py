@@ -66,14 +66,16 @@ class Tuning:
     searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
     drawn: Search
     expected: Search  # of the samples without a graph that candidates are compared with
-    offers_samples: bool = False  # whether those samples are good enough to be candidates too
+    likeliest: Search | None = None  # if set, its captions join those samples, and all are candidates too
     slips: str = ""  # a regular expression for the mistakes that are this decoder's own
 
     def graph_count(self, n: int) -> int:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
 
     def candidate_count(self, n: int) -> int:
-        return self.graph_count(n) * self.searches[0].keep + self.expected.beam * self.offers_samples
+        return self.graph_count(n) * self.searches[0].keep + (
+            self.expected.beam + self.likeliest.keep if self.likeliest else 0
+        )
 
 
 class Answer(NamedTuple):

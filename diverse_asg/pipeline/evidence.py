@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -10,18 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.decoders.protocol import SceneDecoder, Verifier
-from diverse_asg.metrics.ngrams import Words
-from diverse_asg.pipeline.nouns import NounPhrase, noun_phrases
+from diverse_asg.pipeline.grammar import REPORTS_TEXT
+from diverse_asg.pipeline.nouns import noun_phrases
 from diverse_asg.text import COLOURS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
-from diverse_asg.vision.boxes import WHOLE, union
-from diverse_asg.vision.colours import RANGES
+from diverse_asg.vision.boxes import WHOLE
 from diverse_asg.vision.scene import Scene
 
 Evidence = dict[str, NDArray[np.float64]]  # by kind, a row for each sentence
 IS_CORRECT = 'Is this caption of the image correct? "{}" Answer yes or no.'
 IS_PRESENT = "Answer yes or no. Does the image contain {}?"
-_UNQUOTED_TEXT = re.compile(r"\b(?:says?|saying|that reads|titled|the words?) \w")
-NUMBERS = {word: count for count, word in enumerate("two three four five six seven eight nine ten".split(), 2)}
+NUMBERS = frozenset("two three four five six seven eight nine ten".split())
+CLEAR_YES = 2.0  # log-odds, beyond which a thing is no more likely to be there
 # Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
 LONGEST, LEAST_LIKELY = 20, -12.0
 
@@ -38,9 +36,6 @@ def decoder_evidence(view: SceneDecoder, scene: Scene, sentences: Sequence[str])
         row["subject"] = max((named.subject_chance(phrase.name) for phrase in phrases), default=0)
         row["numbers"] = sum(word in NUMBERS for word in words)
         row["colours"] = sum(word in COLOURS for word in words)
-        row["wrong_numbers"] = sum(_is_miscounted(scene, words, phrase) for phrase in phrases)
-        row["wrong_colours"] = sum(_wrong_colours(scene, words, phrase) for phrase in phrases)
-        row["photo"] = scene.namer.overview.is_photo
         rows.append(row)
     return {kind: np.array([row[kind] for row in rows], float) for kind in rows[0]}
 
@@ -51,16 +46,13 @@ def verifier_evidence(verifier: Verifier, scene: Scene, sentences: Sequence[str]
     nouns = [[names.words[phrase.name] for phrase in noun_phrases(spoken_words(one), names)] for one in sentences]
     questions = [IS_CORRECT.format(f"{one[:1].upper()}{one[1:].rstrip('.')}.") for one in sentences]
     verifier.ask([*questions, *(_presence_question(noun) for own in nouns for noun in own)])  # in one pass
-    answers, quoted = verifier.ask(questions), [tokenize(" ".join(QUOTATION.findall(one))) for one in sentences]
+    answers, echoes = verifier.ask(questions), [any(noun.split()[-1] in read for noun in own) for own in nouns]
     return {
         "answer": np.array([answer.log_odds for answer in answers]),
         "state": np.array([answer.state for answer in answers], float),
-        "presence": np.array([min(presence(verifier, own), default=0.0) for own in nouns]),
+        "presence": np.array([min(presence(verifier, own), default=0.0) for own in nouns]).clip(max=CLEAR_YES),
         # A picture of the word "Elephant" makes every model see an elephant.
-        "echo": np.array([any(noun.split()[-1] in read for noun in own) for own in nouns], float),
-        "quotes": np.array([bool(words) for words in quoted], float),
-        "misquotes": np.array([not read.issuperset(map(singular, words)) for words in quoted], float),
-        "unquoted": np.array([bool(_UNQUOTED_TEXT.search(one)) for one in sentences], float),
+        "echo": np.array(echoes, float) * [not REPORTS_TEXT.search(one) for one in sentences],
     }
 
 
@@ -72,7 +64,6 @@ def region_evidence(verifier: Verifier, scene: Scene) -> Evidence:
         "presence": np.array(presence(verifier, list(map(str, nouns)))),
         "detection": np.array([region.confidence for region in regions]),
         "echo": np.array([str(noun).split()[-1] in read for noun in nouns], float),
-        "photo": np.full(len(regions), float(scene.namer.overview.is_photo)),
     }
 
 
@@ -89,15 +80,3 @@ def spoken_words(sentence: str) -> list[str]:
 def _presence_question(noun: str) -> str:
     is_countable = noun not in MASS_NOUNS and singular(noun) == noun
     return IS_PRESENT.format(" ".join(agree_articles(["a", noun])) if is_countable else noun)
-
-
-def _is_miscounted(scene: Scene, words: Words, phrase: NounPhrase) -> bool:
-    numbers = [NUMBERS[word] for word in words[phrase.start : phrase.noun] if word in NUMBERS]
-    return any(number != len(scene.namer.instances(phrase.name)) for number in numbers)
-
-
-def _wrong_colours(scene: Scene, words: Words, phrase: NounPhrase) -> int:
-    found = scene.namer.instances(phrase.name)
-    boxes = [union(scene.namer.boxes[at]) for at in found] or [WHOLE]
-    colours = [word for word in words[phrase.start : phrase.noun] if word in RANGES]
-    return sum(max(scene.palette.share(colour, box) for box in boxes) < 0.08 for colour in colours)

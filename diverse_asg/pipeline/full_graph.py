@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.pipeline.judge import BELIEVED
+from diverse_asg.pipeline.judge import SURE
 from diverse_asg.vision.box_namer import MOSTLY
 from diverse_asg.vision.boxes import Box, area, as_boxes, intersection, iou, nesting
 from diverse_asg.vision.regions import RegionTable
@@ -36,12 +36,12 @@ def link(
 ) -> nx.DiGraph:
     """The graph that samplers take. With a `focus`, it holds that box and the proposals that overlap it.
 
-    `judged` is the judge's confidence in each proposal. Those that it does not believe are struck out.
+    `judged` is the judge's confidence in each proposal. Those that it is not sure of are struck out.
     """
     regions, confidences = scene.regions, list(judged or scene.confidences.tolist())
     found = list(scene.named.regions)
     names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
-    struck = [name for name, confidence in zip(names, judged or (), strict=False) if confidence < BELIEVED]
+    struck = [name for name, confidence in zip(names, judged or (), strict=False) if confidence < SURE]
     if focus is not None:
         box = as_boxes(scene.fractions(focus))
         if area(box)[0] <= 0:

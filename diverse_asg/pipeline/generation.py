@@ -34,20 +34,20 @@ class CandidateGenerator:
 
     def from_graphs(self, graphs: Sequence[Graph], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
         """Where the user steers nothing, the samples without a graph are candidates too."""
-        options, samples = self.options, self.sample(self.tuning.expected, self.options.seed + 1)
+        options, samples = self.options, self._expected()
         steers = options.focus or options.subject or options.long or options.sampler != DEFAULT_SAMPLER
-        is_offered = self.tuning.offers_samples and not steers and options.detail == Options.detail
+        is_offered = self.tuning.likeliest and not steers and options.detail == Options.detail
         return self._pool(self._searches(graphs, self._aligned(samples, full) if is_offered else []), samples)
 
     def from_samples(self, samples: Sequence[Sentence], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
         """The same selection with no graphs at all, as a baseline."""
-        return self._pool([self._aligned(samples, full)], self.sample(self.tuning.expected, self.options.seed + 1))
+        return self._pool([self._aligned(samples, full)], self._expected())
 
-    def sample(self, search: Search, seed: int) -> list[Sentence]:
-        return self.view.sample(search, limits_for(self.scene, None, self.options), seed)
+    def sample(self, search: Search, seed: int, quotes: bool = False) -> list[Sentence]:
+        return self.view.sample(search, replace(limits_for(self.scene, None, self.options), quotes=quotes), seed)
 
     def drawn(self, graph: Graph) -> Caption:
-        """The beam's best caption that the judge believes or, failing that, the one that it doubts least."""
+        """The beam's best caption that the judge believes or, failing that, its best of all."""
         limits = limits_for(self.scene, graph, self.options)
         search = within_range(self.tuning.drawn, graph, limits, self.options)
         both = [limits, replace(limits, quotes=True)][: 1 + self.quotes]
@@ -56,9 +56,14 @@ class CandidateGenerator:
             if found := self._fitting(one for own in say(self.view, [graph] * len(both), wide, both) for one in own):
                 evidence = self.ranker.weigh(self.view, self.scene, [one.spoken for one in found])
                 sure, enough = evidence["confidence"].tolist(), BELIEVED * self.ranker.judge.verifies(self.view)
-                best = min(range(len(found)), key=lambda at: (evidence["slips"][at], -min(sure[at], enough)))
+                best = min(range(len(found)), key=lambda at: (evidence["slips"][at], sure[at] < enough))
                 return replace(found[best].shown, confidence=sure[best])
         raise InputError(f"{self.scene.name}: no whole caption was found for this graph; try fewer nodes or limits")
+
+    def _expected(self) -> list[Sentence]:
+        """What people might say of the whole picture."""
+        samples, search = self.sample(self.tuning.expected, self.options.seed + 1), self.tuning.likeliest
+        return [*self.sample(search, 0, self.quotes), *samples] if search else samples
 
     def _searches(self, graphs: Sequence[Graph], samples: list[Candidate]) -> Iterator[list[Candidate]]:
         """What each of the decoder's searches gives. Every third graph is asked to quote the picture's text."""
@@ -76,7 +81,9 @@ class CandidateGenerator:
         return replace(limits, quotes=self.quotes and at % 3 == 0)
 
     def _aligned(self, samples: Sequence[Sentence], full: nx.DiGraph) -> list[Candidate]:
-        return [Candidate.of(*aligned(one, self.scene, full)) for one in samples if not makes_guess(one)]
+        return [
+            Candidate.of(*aligned(one, self.scene, full), text_in(self.view)) for one in samples if not makes_guess(one)
+        ]
 
     def _fitting(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         return sorted((one for one in candidates if fits(one.shown, self.options)), key=_by_score)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.text import COLOURS, FUNCTION_WORDS, MASS_NOUNS, singular
+from diverse_asg.text import COLOURS, FUNCTION_WORDS, MASS_NOUNS, QUOTE, singular
 
 SYNONYMS = (
     "television tv|sofa couch|bicycle bike|airplane plane aeroplane aircraft jet jetliner airliner|"
@@ -20,16 +20,18 @@ SINGLED_PLURAL = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})"
 ADJECTIVES = COLOURS - {"orange"} | {"dark", "pale", "large", "small", "dry", "dried", "wooden"}
 AFTER_A_PHRASE = FUNCTION_WORDS - {"'s"}
 BODY_PARTS = "hair|head|face|eye|nose|mouth|tongue|arm|hand|leg|foot|feet|paw|tail"
+REPORTS_TEXT = re.compile(r"\b(?:says?|saying|that reads|titled|the words?)\b")
 UNFINISHED = re.compile(rf"\bwith (?:his|her|its|their) (?:{BODY_PARTS})s?$")
 
 
 def slips(words: Words, own: str = "") -> int:
-    """A thing said twice, "a blue shorts", "a man with his arms", and matches of a decoder's `own` pattern."""
+    """A thing said twice, "a blue shorts", "a man with his arms", text without quotes, and a decoder's `own`."""
     text = " ".join(words)
     shape = " ".join(word if word in FUNCTION_WORDS or word in ALWAYS_PLURAL else "_" for word in words)
     habitual = len(re.findall(own, text)) if own else 0
     articles = len(SINGLED_PLURAL.findall(shape)) + stray_articles(words)
-    return repeats(words) + articles + bool(UNFINISHED.search(text)) + habitual
+    unquoted = QUOTE not in words and bool(REPORTS_TEXT.search(text))  # and so not what was read
+    return repeats(words) + unquoted + articles + bool(UNFINISHED.search(text)) + habitual
 
 
 def stray_articles(words: Words) -> int:

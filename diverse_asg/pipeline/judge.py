@@ -17,6 +17,7 @@ from diverse_asg.text import tokenize
 from diverse_asg.vision.scene import Scene
 
 BELIEVED = 0.5  # a confidence
+SURE = 0.75  # what it takes where one mistake spoils much: for a region, and for a further sentence of a paragraph
 MAX_CHECKED_LENGTH = 5000  # characters of one caption
 # A full stop ends a sentence unless it belongs to an initial or lies inside quotes.
 _SENTENCE_END = re.compile(r'(?:(?<=\w\w[.!?])|(?<=[.!?]")|(?<="\.))\s+(?=[^"]*(?:"[^"]*"[^"]*)*$)|\n')

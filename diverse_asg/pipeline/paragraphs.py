@@ -21,7 +21,7 @@ from diverse_asg.pipeline.alt_text import as_sentence
 from diverse_asg.pipeline.candidates import caption_of, say
 from diverse_asg.pipeline.full_graph import SCENE
 from diverse_asg.pipeline.grammar import SAME_AS
-from diverse_asg.pipeline.judge import BELIEVED
+from diverse_asg.pipeline.judge import BELIEVED, SURE
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.result import Caption, Word
@@ -29,7 +29,6 @@ from diverse_asg.text import FUNCTION_WORDS, plural, singular
 from diverse_asg.vision.scene import Scene
 
 TRIES = 4  # graphs for each further sentence
-SURE = 0.7  # the confidence that a further sentence needs: one false sentence spoils a paragraph
 SHORTEST_SENTENCE = 5  # words, as the decoder says them
 SETTING = "setting"  # the id of the whole picture, where the subject has its usual one
 

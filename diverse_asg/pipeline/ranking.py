@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,17 +12,22 @@ import numpy as np
 
 from diverse_asg.decoders.protocol import SceneDecoder, Tuning
 from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
+from diverse_asg.metrics.coverage import content_words
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
 from diverse_asg.pipeline.evidence import Evidence, spoken_words
 from diverse_asg.pipeline.grammar import slips
 from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.nouns import noun_phrases
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
-LEAST_CONFIDENCE = 0.3  # of a caption that may be true
+LEAST_CONFIDENCE = 0.35  # of a caption that may be true
+# The weight of the confidence in selection. Without a model's answers it mostly says that short captions are safe.
+VERIFIED_TRUTH, PLAIN_TRUTH = 0.6, 0.15
+USUAL_LENGTH = 10  # words
 MATCH = 3.0  # with `verify`, the appeal of SigLIP's cosine
 _ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
 
@@ -38,8 +44,14 @@ class Ranker:
         """The evidence that each caption has by itself."""
         return self.judge.weigh(view, scene, [caption.text for caption in captions]) | {
             "fluency": np.array([caption.score for caption in captions]),
-            "slips": np.array([slips(spoken_words(caption.text), self.tuning.slips) for caption in captions], float),
+            "slips": np.array([self._slips(scene, spoken_words(caption.text)) for caption in captions], float),
         }
+
+    def _slips(self, scene: Scene, words: Words) -> int:
+        """Those of grammar, and things named more often than they are there: "a black cat and a white cat" of one."""
+        named = Counter(phrase.name for phrase in noun_phrases(words, scene.names))
+        doubles = sum(times > len(scene.namer.instances(name)) for name, times in named.items() if times > 1)
+        return max(slips(words, self.tuning.slips), doubles)
 
     def least_confidence(self, view: SceneDecoder) -> float:
         return LEAST_CONFIDENCE if self.judge.verifies(view) else 0.0
@@ -61,15 +73,20 @@ class Ranker:
         others = np.ones((count, len(expected)))
         for row, words in zip(others, said, strict=True):
             row[[at for at, sample in enumerate(expected) if list(sample) == words][:1]] = 0
-        alike_in_length = np.exp(-((lengths[:, None] - list(map(len, expected))) ** 2) / (2 * SIGMA**2))
+        every_length = np.array([*lengths, *map(len, expected)])
+        alike = likeness * np.exp(-((lengths[:, None] - every_length) ** 2) / (2 * SIGMA**2))  # CIDEr-D's penalty
+        contents = list(map(content_words, said))
+        uses = Counter(word for content in contents for word in content)
         evidence = evidence | {
-            # Likeness to the other candidates, and to the samples with CIDEr-D's length penalty.
-            "agreement": (likeness[:, :count].sum(1) - likeness.diagonal()) / max(1, count - 1),
-            "consensus": (likeness[:, count:] * alike_in_length * others).sum(1) / others.sum(1).clip(1),
-            "odd_length": abs(lengths - np.median(lengths)),
+            "agreement": (alike[:, :count].sum(1) - alike.diagonal()) / max(1, count - 1),
+            "consensus": (alike[:, count:] * others).sum(1) / others.sum(1).clip(1),
+            "shared_words": np.array([sum(uses[word] - 1 for word in content) / count for content in contents]),
+            # `detail` moves the whole pool, so this goes by its quartiles.
+            "odd_length": abs(lengths - np.clip(USUAL_LENGTH, *np.percentile(lengths, [25, 75]))),
         }
         appeal = self.judge.fit_for(view).appeal(evidence)
-        pool = Pool(said, evidence, appeal, likeness[:, :count], self.least_confidence(view))
+        truth = VERIFIED_TRUTH if self.judge.verifies(view) else PLAIN_TRUTH
+        pool = Pool(said, evidence, appeal, likeness[:, :count], truth, self.least_confidence(view))
         return self._verified(pool, scene, captions, options.n) if options.verify else pool
 
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Caption], n: int) -> Pool:

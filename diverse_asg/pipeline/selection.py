@@ -15,10 +15,9 @@ from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.text import QUOTE
 
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
-TRUTH = 1.0  # for the log of the confidence
 SLIP = 1.0  # against each slip of grammar
 # At a diversity of 1: against being like the captions already chosen, and against adding no content word to them.
-LIKENESS, IDLENESS = 2.0, 1.0
+LIKENESS, IDLENESS = 2.2, 0.8
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,12 @@ class Pool:
     evidence: Evidence
     appeal: NDArray[np.float64]
     likeness: Matrix
+    truth: float = 1.0  # the weight of the log of the confidence
     least_confidence: float = 0.0  # of all but the first caption
 
     @property
     def merit(self) -> NDArray[np.float64]:
-        return self.appeal + TRUTH * np.log(self.evidence["confidence"]) - SLIP * self.evidence["slips"]
+        return self.appeal + self.truth * np.log(self.evidence["confidence"]) - SLIP * self.evidence["slips"]
 
     def select(self, n: int, diversity: float, quote_at: int = 1) -> list[tuple[int, float]]:
         """Greedily: positions in the pool with their scores, which never rise.

@@ -20,7 +20,6 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
-from diverse_asg.vision.colours import Palette
 from diverse_asg.vision.detector import Detections, Detector, soft_labels
 from diverse_asg.vision.named_regions import NamedRegions
 from diverse_asg.vision.names import Names
@@ -55,10 +54,6 @@ class Scene:
     @property
     def confidences(self) -> Array:
         return np.array([1.0, *(region.confidence for region in self.named.regions[1:])], np.float32)
-
-    @cached_property
-    def palette(self) -> Palette:
-        return Palette(self.photo.image)
 
     @cached_property
     def digest(self) -> str:

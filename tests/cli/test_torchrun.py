@@ -52,7 +52,8 @@ def test_two_processes_write_the_same_file_with_the_language_model(torchrun, cli
 def test_two_processes_train_and_resume(torchrun, store, tmp_path, part):
     def command(name):
         changes = ("model.width=16", "train.steps=60", "train.epochs=6", "train.batch=8")
-        return "train", part, store.folder, "--output", tmp_path / name, *(f"--set={change}" for change in changes)
+        sets = (f"--set={change}" for change in changes)
+        return "train", part, store.folder, f"--config={part}", "--output", tmp_path / name, *sets
 
     finish(torchrun(*command("whole")))
     kill_when(torchrun(*command("killed")), (tmp_path / "killed" / f"{part}.resume.safetensors").exists)

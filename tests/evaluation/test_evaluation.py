@@ -161,7 +161,7 @@ def test_score_agrees_with_pycocoevalcap(cli, coco, tmp_path, layout):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "holds no captions"),
+        ("", "holds no results"),
         ('[{"image_id": 999, "caption": "a"}]', "no reference captions for the photo 999"),
         ("[3]", "entry 1"),
     ],

@@ -96,11 +96,12 @@ def test_txt_mirrors_the_folder(caption, photos, tmp_path):
     assert written == {"a.txt", "b.txt", "c.txt", "sub/a.txt"}
 
 
-def test_a_model_without_its_classifier_fails_once_but_says_a_drawn_graph(cli, model, photos, tmp_path):
+def test_a_model_that_no_classifier_fits_fails_once_but_says_a_drawn_graph(cli, model, photos, tmp_path):
     shutil.copytree(model, tmp_path / "model", ignore=shutil.ignore_patterns("relations.json"))
     command = ("caption", photos, "--model", tmp_path / "model", "--device", "cpu")
     outcome = cli(*command)
-    assert (outcome.status, outcome.err.count("\n"), "no relations.json" in outcome.err) == (1, 1, True)
+    note, error = outcome.err.splitlines()
+    assert (outcome.status, "holds no classifier" in note, "train relations" in error) == (1, True, True)
     (tmp_path / "graph.json").write_text('{"objects": [{"id": "a", "box": [0, 0, 9, 9]}]}')
     assert "4 captioned, 0 failed" in cli(*command, "--graph", tmp_path / "graph.json").err
 

@@ -15,6 +15,8 @@ from diverse_asg.text import tokenize
         ("a gondola with a dark blue water", 1),
         ("a water bottle and a sports car", 0),
         ("a dog drinks water", 0),
+        ("a man reads a book", 0),
+        ("a banner that says slow down", 1),
         ("an orange sits on a canvas", 0),
         ("a men's room", 0),
         ("a cat on it's side", 1),

@@ -103,9 +103,9 @@ def test_any_text_can_be_checked(lm_captioner, photo):
 
 
 def test_a_word_in_the_picture_is_told_from_the_thing(see):
-    sentences = ["a red square", 'the word "Square" on a circle', 'a circle that says "Oval"']
+    sentences = ["a red square", 'the word "Square" on a circle']
     evidence = verifier_evidence(Doubter(text="SQUARE"), see(), sentences)
-    assert [evidence[kind].tolist() for kind in ("echo", "quotes", "misquotes")] == [[1, 0, 0], [0, 1, 1], [0, 0, 1]]
+    assert evidence["echo"].tolist() == [1, 0]
 
 
 def test_the_text_takes_the_place_of_the_quote():

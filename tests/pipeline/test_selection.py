@@ -10,7 +10,7 @@ def pool(texts, appeal, confidence=0.9, likeness=None, least=0.0):
     count = len(texts)
     evidence = {"confidence": np.broadcast_to(confidence, count), "slips": np.zeros(count)}
     likeness = np.eye(count) if likeness is None else np.array(likeness)
-    return Pool([text.split() for text in texts], evidence, np.array(appeal, float), likeness, least)
+    return Pool([text.split() for text in texts], evidence, np.array(appeal, float), likeness, least_confidence=least)
 
 
 def order(pool, diversity=0.5, **options):

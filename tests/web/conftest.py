@@ -97,6 +97,8 @@ def browser(request):
 def tab(browser):
     """An empty one. It fails the test on a script's error, or on a request to another machine."""
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        # The browser starts to intercept a moment after the first route is set, so a test's own could miss a request.
+        context.route("**/no-such-request", lambda route: route.abort())
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))

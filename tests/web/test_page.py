@@ -290,6 +290,7 @@ def test_new_options_apply_to_an_earlier_photo_and_after_undo(page, photo):
 
 def test_a_saved_graph_gives_the_same_caption_on_the_command_line(tab, address, photo, cli, model, tmp_path):
     tab.goto(address)
+    expect(tab.locator("#welcome")).to_be_visible()
     tab.set_input_files("#file", photo)
     expect(tab.locator("#spoken")).not_to_be_empty()
     tab.get_by_label("Add an attribute to box 1").click()

@@ -1,0 +1,45 @@
+import json
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import tiny
+
+from diverse_asg import Captioner
+
+SCRIPTS = Path(__file__).parents[1] / "scripts"
+
+
+def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, model, tmp_path, monkeypatch):
+    tiny.write_coco(tmp_path / "coco", (("train", 3), ("val", 1)))
+    (tmp_path / "truth.jsonl").write_text("")
+    true, false = ["a square", "a circle"], ["a small green square near a large blue square beside a circle"]
+    labels = {
+        "true": true,
+        "false": false,
+        "true_regions": ["square", "squares"],
+        "false_regions": ["circle", "circles"],
+    }
+    rows = [{"photo": f"coco/images/{at}.png", "split": "val" if at == 4 else "train", **labels} for at in (1, 2, 3, 4)]
+    (tmp_path / "judged.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    own = shutil.copytree(lm_model, tmp_path / "model")
+    arguments = [
+        tmp_path,
+        tmp_path / "work",
+        "--model",
+        own,
+        "--fast-model",
+        model,
+        "--judged",
+        tmp_path / "judged.jsonl",
+    ]
+    monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setattr(sys, "argv", ["fit_judge.py", *map(str, arguments)])
+    runpy.run_path(str(SCRIPTS / "fit_judge.py"), run_name="__main__")
+
+    captioner = Captioner.load(own, device="cpu")
+    scene = captioner.see(tiny.draw(900)[0])
+    assert captioner.judge.verifies(captioner.look(scene))
+    *believed, doubted = captioner.check(scene, [*true, *false])
+    assert min(believed) > 0.5 > doubted
