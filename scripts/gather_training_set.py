@@ -1,7 +1,8 @@
 """Lays out the shipped decoder's training data for `prepare`: python scripts/gather_training_set.py DATA OUTPUT
 
 DATA holds `coco/`, `flickr30k/`, `varied/` and `wiki/`, as the model card describes. Photos are taken in the order of
-a hash of their names, so a larger `--share` keeps those of a smaller one.
+a hash of their names, so a larger `--share` keeps those of a smaller one. The judge's pictures are left out, since it
+must learn the mistakes that the decoder makes on new ones.
 """
 
 import argparse
@@ -18,13 +19,18 @@ import draw_text
 from PIL import Image
 
 LABELS = Path(__file__).parents[1] / "labels"
-PHOTOS = {"coco": 392, "flickr30k": 157, "varied": 134, "wiki": 162, "signs": 32, "words": 20}
+PHOTOS = {"coco": 720, "flickr30k": 330, "varied": 340, "wiki": 248, "signs": 32, "words": 20}
 VALIDATION_PHOTOS = 8  # of COCO, and of Flickr
 STOCK_PHRASE = re.compile(r"close[ -]?up|\bview of|^(an? )?(picture|photo|image) of|^(there|this) (is|are)\b", re.I)
 
 
+def read_labels(name: str) -> list[dict[str, Any]]:
+    return list(map(json.loads, (LABELS / f"{name}.jsonl").read_text("utf-8").splitlines()))
+
+
 def in_hash_order(photos: Iterable[Path]) -> list[Path]:
-    return sorted(photos, key=lambda path: zlib.crc32(path.stem.encode()))
+    judged = {Path(row["photo"]).parts for row in read_labels("judged") if row["split"] == "train"}
+    return sorted((p for p in photos if p.parts[-3:] not in judged), key=lambda path: zlib.crc32(path.stem.encode()))
 
 
 def coco(source: Path, output: Path, split: str, count: int) -> dict[Path, list[str]]:
@@ -52,8 +58,7 @@ def flickr(source: Path, output: Path, split: str, count: int) -> None:
 
 
 def labelled(source: Path, output: Path, count: int) -> None:
-    rows = map(json.loads, (LABELS / f"{source.name}-captions.jsonl").read_text("utf-8").splitlines())
-    captions = {row["picture"]: row["captions"] for row in rows}
+    captions = {row["picture"]: row["captions"] for row in read_labels(f"{source.name}-captions")}
     output.mkdir(parents=True)
     for photo in in_hash_order(path for path in (source / "train").iterdir() if path.stem in captions)[:count]:
         (output / photo.name).symlink_to(photo)
