@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 from diverse_asg import Captioner
-from diverse_asg.decoders.protocol import Limits, Search
+from diverse_asg.decoders.protocol import CaptionRequest, Search
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import DANGLING, tokenize
 
@@ -118,7 +118,7 @@ def test_the_decoder_says_what_its_own_tower_sees(default, scenes):
     def said(picture):
         scene = replace(scenes["cat"], photo=scenes[picture].photo)
         view = default.decoder.look(scene)
-        return set(view.sample(Search(beam=1), Limits())[0].words)
+        return set(view.say([CaptionRequest(None, Search(beam=1))])[0][0].words)
 
     assert "cat" in said("cat")
     assert {"motorcycle", "motorbike", "bike"} & said("motorcycle")

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.photo import Photo
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.scene import Scene
 
@@ -46,6 +47,12 @@ class Limits:
     quotes: bool = False  # whether to ask for the word `QUOTE`, which is banned otherwise
 
 
+class CaptionRequest(NamedTuple):
+    graph: Graph | None  # without one, any caption of the whole picture will do
+    search: Search
+    limits: Limits = Limits()
+
+
 @dataclass(frozen=True)
 class Sentence:
     words: tuple[str, ...]
@@ -65,17 +72,16 @@ class Tuning:
     spare_captions: int  # sound ones beyond n, so that selection has a choice
     searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
     drawn: Search
-    expected: Search  # of the samples without a graph that candidates are compared with
-    likeliest: Search | None = None  # if set, its captions join those samples, and all are candidates too
+    unguided: tuple[Search, ...] = ()  # without a graph; where the user steers nothing, their captions are candidates
+    expected: Search | None = None  # of samples without a graph, which candidates are only compared with
     slips: str = ""  # a regular expression for the mistakes that are this decoder's own
 
     def graph_count(self, n: int) -> int:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
 
     def candidate_count(self, n: int) -> int:
-        return self.graph_count(n) * self.searches[0].keep + (
-            self.expected.beam + self.likeliest.keep if self.likeliest else 0
-        )
+        unguided = sum(search.keep if search.top_p is None else search.beam for search in self.unguided)
+        return self.graph_count(n) * self.searches[0].keep + unguided
 
 
 class Answer(NamedTuple):
@@ -102,13 +108,8 @@ class SceneDecoder(Protocol):
     @property
     def verifier(self) -> Verifier | None: ...
 
-    def say(
-        self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
-    ) -> list[list[Sentence]]:
-        """For each graph, its captions, which keep to its `limits`."""
-
-    def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
-        """Captions of the whole picture, without a graph."""
+    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+        """For each request, its captions. Many requests in one call cost less than each alone."""
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         """For each caption, the log-probability of each word and then of stopping, without a graph."""
@@ -117,8 +118,12 @@ class SceneDecoder(Protocol):
 class Decoder(Protocol):
     tuning: Tuning
     kind: str  # "lm" or "lstm": which of the judge's fits suits it
+    revision: str | None  # of its verifier, if it has one
 
     def look(self, scene: Scene) -> SceneDecoder: ...
+
+    def verifier(self, photo: Photo) -> Verifier | None:
+        """The one that `look` would give, without the cost of a scene."""
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         """Does jobs that each caption one photo, batching their steps where that pays."""

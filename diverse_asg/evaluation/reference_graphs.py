@@ -9,7 +9,7 @@ from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.protocol import Limits, Search
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
 from diverse_asg.graph import Graph, GraphObject, Relation
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
@@ -59,8 +59,8 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
             )
             relations = tuple(Relation(subject=str(a), object=str(b)) for a, b in caption.links)
             graphs.append(Graph(objects=objects, relations=relations))
-        limits = [Limits(guesses(scene, graph)) for graph in graphs]
-        found = captioner.look(scene).say(graphs, Search(beam, insist=True), limits)
+        search = Search(beam, insist=True)
+        found = captioner.look(scene).say([CaptionRequest(one, search, Limits(guesses(scene, one))) for one in graphs])
         return [sentences[0].words if sentences else () for sentences in found]
 
     said: list[Words] = []

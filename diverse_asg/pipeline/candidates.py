@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from diverse_asg.decoders.order import nodes_of
 from diverse_asg.decoders.people import guesses_origin
-from diverse_asg.decoders.protocol import Limits, SceneDecoder, Search, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
 from diverse_asg.pipeline.alt_text import suits_alt_text
@@ -53,11 +53,14 @@ def fits(caption: Caption, options: Options) -> bool:
     return is_in_range and (not options.alt_text or suits_alt_text(caption.text, options.prefix))
 
 
-def say(
-    view: SceneDecoder, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
-) -> list[list[Candidate]]:
-    said, text = zip(graphs, view.say(graphs, search, limits, seed), strict=True), text_in(view)
-    return [[Candidate.of(one, graph, text) for one in own if not makes_guess(one)] for graph, own in said]
+def say(view: SceneDecoder, requests: Sequence[CaptionRequest], seed: int = 0) -> list[Candidate]:
+    return of_graphs(requests, view.say(requests, seed), text_in(view))
+
+
+def of_graphs(requests: Sequence[CaptionRequest], said: Sequence[list[Sentence]], text: str | None) -> list[Candidate]:
+    """What was said for those requests that have a graph."""
+    pairs = ((one, request.graph) for request, own in zip(requests, said, strict=True) for one in own)
+    return [Candidate.of(one, graph, text) for one, graph in pairs if graph and not makes_guess(one)]
 
 
 def text_in(view: SceneDecoder) -> str | None:

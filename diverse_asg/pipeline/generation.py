@@ -8,12 +8,12 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 
-from diverse_asg.decoders.protocol import Limits, SceneDecoder, Search, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, SceneDecoder, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import DEFAULT_SAMPLER, USUAL_COUNT, Options
 from diverse_asg.pipeline.alignment import aligned
-from diverse_asg.pipeline.candidates import Candidate, fits, makes_guess, say, text_in
+from diverse_asg.pipeline.candidates import Candidate, fits, makes_guess, of_graphs, say, text_in
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.judge import BELIEVED
 from diverse_asg.pipeline.limits import limits_for, may_quote, within_range
@@ -34,17 +34,17 @@ class CandidateGenerator:
 
     def from_graphs(self, graphs: Sequence[Graph], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
         """Where the user steers nothing, the samples without a graph are candidates too."""
-        options, samples = self.options, self._expected()
+        options = self.options
         steers = options.focus or options.subject or options.long or options.sampler != DEFAULT_SAMPLER
-        is_offered = self.tuning.likeliest and not steers and options.detail == Options.detail
-        return self._pool(self._searches(graphs, self._aligned(samples, full) if is_offered else []), samples)
+        unguided = () if steers or options.detail != Options.detail else self.tuning.unguided
+        return self._pool(self._searches(graphs, unguided, full))
 
     def from_samples(self, samples: Sequence[Sentence], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
         """The same selection with no graphs at all, as a baseline."""
-        return self._pool([self._aligned(samples, full)], self._expected())
+        return self._pool([self._aligned(samples, full)])
 
-    def sample(self, search: Search, seed: int, quotes: bool = False) -> list[Sentence]:
-        return self.view.sample(search, replace(limits_for(self.scene, None, self.options), quotes=quotes), seed)
+    def sample(self, search: Search, seed: int) -> list[Sentence]:
+        return self.view.say([self._without_graph(search)], seed)[0]
 
     def drawn(self, graph: Graph) -> Caption:
         """The beam's best caption that the judge believes or, failing that, its best of all."""
@@ -53,29 +53,31 @@ class CandidateGenerator:
         both = [limits, replace(limits, quotes=True)][: 1 + self.quotes]
         for width in (1, 4):
             wide = replace(search, beam=search.beam * width, keep=search.keep * width)
-            if found := self._fitting(one for own in say(self.view, [graph] * len(both), wide, both) for one in own):
+            if found := self._fitting(say(self.view, [CaptionRequest(graph, wide, own) for own in both])):
                 evidence = self.ranker.weigh(self.view, self.scene, [one.spoken for one in found])
                 sure, enough = evidence["confidence"].tolist(), BELIEVED * self.ranker.judge.verifies(self.view)
                 best = min(range(len(found)), key=lambda at: (evidence["slips"][at], sure[at] < enough))
                 return replace(found[best].shown, confidence=sure[best])
         raise InputError(f"{self.scene.name}: no whole caption was found for this graph; try fewer nodes or limits")
 
-    def _expected(self) -> list[Sentence]:
-        """What people might say of the whole picture."""
-        samples, search = self.sample(self.tuning.expected, self.options.seed + 1), self.tuning.likeliest
-        return [*self.sample(search, 0, self.quotes), *samples] if search else samples
+    def _without_graph(self, search: Search, quotes: bool = False) -> CaptionRequest:
+        return CaptionRequest(None, search, replace(limits_for(self.scene, None, self.options), quotes=quotes))
 
-    def _searches(self, graphs: Sequence[Graph], samples: list[Candidate]) -> Iterator[list[Candidate]]:
+    def _searches(
+        self, graphs: Sequence[Graph], unguided: Sequence[Search], full: nx.DiGraph
+    ) -> Iterator[list[Candidate]]:
         """What each of the decoder's searches gives. Every third graph is asked to quote the picture's text."""
-        options = self.options
-        limits = [limits_for(self.scene, graph, options) for graph in graphs]
+        options, limits = self.options, [limits_for(self.scene, graph, self.options) for graph in graphs]
+        free = [self._without_graph(search, self.quotes and search.top_p is None) for search in unguided]
         for search in self.tuning.searches:
             # Few graphs are each said more often.
             times = 1 if search.top_p is None else max(1, self.tuning.graph_count(options.n) // len(graphs))
-            asked = [self._quoting(own, at) for at, own in enumerate(limits * times)]
-            search = within_range(search, graphs[0], limits[0], options)
-            said = say(self.view, [*graphs] * times, search, asked, options.seed)
-            yield [*sorted((one for own in said for one in own), key=_by_score), *samples]
+            search, asked = within_range(search, graphs[0], limits[0], options), [*zip(graphs, limits, strict=True)]
+            guided = [CaptionRequest(g, search, self._quoting(own, at)) for at, (g, own) in enumerate(asked * times)]
+            said = self.view.say([*guided, *free], options.seed)
+            found = sorted(of_graphs(guided, said[: len(guided)], text_in(self.view)), key=_by_score)
+            yield [*found, *self._aligned([one for own in said[len(guided) :] for one in own], full)]
+            free = []
 
     def _quoting(self, limits: Limits, at: int) -> Limits:
         return replace(limits, quotes=self.quotes and at % 3 == 0)
@@ -88,7 +90,7 @@ class CandidateGenerator:
     def _fitting(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         return sorted((one for one in candidates if fits(one.shown, self.options)), key=_by_score)
 
-    def _pool(self, rounds: Iterable[list[Candidate]], samples: Sequence[Sentence]) -> tuple[list[Caption], Pool]:
+    def _pool(self, rounds: Iterable[list[Candidate]]) -> tuple[list[Caption], Pool]:
         """Takes further rounds only while too few of the different candidates are sound."""
         found, evidence = dict[str, Candidate](), Evidence()
         wanted, least = max(self.options.n, USUAL_COUNT), self.ranker.least_confidence(self.view)
@@ -105,6 +107,7 @@ class CandidateGenerator:
                     break
         if not found:
             raise InputError(f"{self.scene.name}: no whole caption was found within the limits on its words")
+        samples = self.sample(self.tuning.expected, self.options.seed + 1) if self.tuning.expected else []
         spoken, expected = [one.spoken for one in found.values()], [sample.words for sample in samples]
         pool = self.ranker.pool(self.view, self.scene, spoken, evidence, expected, self.options)
         rated = zip(found.values(), evidence["confidence"].tolist(), strict=True)

@@ -14,7 +14,7 @@ import networkx as nx
 import numpy as np
 
 from diverse_asg.decoders import people
-from diverse_asg.decoders.protocol import Limits, SceneDecoder
+from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder
 from diverse_asg.graph import MAX_NODES, Graph, GraphObject, Relation
 from diverse_asg.options import Options
 from diverse_asg.pipeline.alt_text import as_sentence
@@ -115,14 +115,14 @@ class ParagraphWriter:
         search = replace(
             search, min_words=SHORTEST_SENTENCE, max_words=int(min(search.max_words, self.most - paragraph.length))
         )
-        limits: list[Limits] = []
+        requests = []
         for number, graph in enumerate(graphs):
             own = limits_for(self.scene, graph, self.options)
             opening = ("the", noun, verbs[number % 2]) if graph.objects[0] is subject else ()
-            limits.append(replace(own, banned=own.banned | paragraph.said | self.absent, opening=opening))
+            limits = replace(own, banned=own.banned | paragraph.said | self.absent, opening=opening)
+            requests.append(CaptionRequest(graph, search, limits))
         room = MAX_NODES - sum(sentence.graph.node_count for sentence in paragraph.sentences)
-        said = say(self.view, graphs, search, limits, seed)
-        found = [one.spoken for own in said for one in own if one.spoken.graph.node_count <= room]
+        found = [one.spoken for one in say(self.view, requests, seed) if one.spoken.graph.node_count <= room]
         if not (found := [one for one in found if all(map(self._is_known, one.words))]):
             return None
         evidence = self.ranker.weigh(self.view, self.scene, found)

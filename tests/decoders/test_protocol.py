@@ -6,7 +6,7 @@ import weakref
 import pytest
 import tiny
 
-from diverse_asg.decoders.protocol import Limits, Search
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
 from diverse_asg.graph import Graph
 
 GRAPH = Graph.from_dict({"objects": [{"id": "l", "box": [0, 0, 80, 120], "attributes": 1}]})
@@ -19,12 +19,13 @@ def either(request):
 
 def test_banned_words_are_those_of_each_graph(either):
     scene = either.see(tiny.draw(900)[0])
-    [[free]] = either.look(scene).say([GRAPH], Search(2), [Limits()])
+    [[free]] = either.look(scene).say([CaptionRequest(GRAPH, Search(2))])
     colour = free.words[1]
     banning = Limits(frozenset([colour]))
-    [[without], [still]] = either.look(scene).say([GRAPH, GRAPH], Search(2), [banning, Limits()])
+    requests = [(GRAPH, Search(2), banning), (GRAPH, Search(2)), (None, Search(20, top_p=1), banning)]
+    [[without], [still], samples] = either.look(scene).say([CaptionRequest(*request) for request in requests])
     assert (colour in without.words, still.words) == (False, free.words)
-    assert not any(colour in found.words for found in either.look(scene).sample(Search(20, top_p=1), banning))
+    assert samples and not any(colour in found.words for found in samples)
 
 
 def test_a_usual_caption_is_rated_above_its_words_in_reverse(either):

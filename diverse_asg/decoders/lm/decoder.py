@@ -18,13 +18,14 @@ from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.bridge import cells_of
 from diverse_asg.decoders.lm.picture_tower import PictureTower
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
-from diverse_asg.decoders.lm.search import END, RequiredPhrase, TokenSearch
+from diverse_asg.decoders.lm.search import END, RequiredPhrase, Start, TokenSearch
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.tuning import TUNING
 from diverse_asg.decoders.lm.verifier import BaseVerifier
-from diverse_asg.decoders.protocol import Limits, Outcome, Search, Sentence, Slot
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Outcome, Sentence, Slot
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import QUOTE, agree_articles, plural
 from diverse_asg.vision.backbone import Backbone
@@ -39,7 +40,8 @@ class LmDecoder:
     kind = "lm"
 
     def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
-        self.tuning, self.prompter, self.revision = TUNING, Prompter(base), base.revision
+        self.tuning, self.prompter = TUNING, Prompter(base)
+        self.revision = base.revision if adapter.bridge is None else None
         self.adapter = adapter.to(runtime.device).requires_grad_(False)
         self.tower = PictureTower(base, runtime, adapter.config.grid, cache) if adapter.bridge is None else None
         self.model = _engine(base, runtime.decoding, self.prompter, self.adapter.changes())
@@ -47,6 +49,12 @@ class LmDecoder:
 
     def look(self, scene: Scene) -> LmSceneDecoder:
         return LmSceneDecoder(self, scene)
+
+    def verifier(self, photo: Photo) -> BaseVerifier | None:
+        return self.verifier_of(self.tower.picture_tokens(self.tower.patches(photo))) if self.tower else None
+
+    def verifier_of(self, picture: Tensor) -> BaseVerifier:
+        return BaseVerifier(self.model, picture, self.prompter, str(self.revision))
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         return self.model.together(jobs)
@@ -76,10 +84,9 @@ class LmSceneDecoder:
             def embed_box(box: Box) -> Tensor:
                 return decoder.box_embedder(tower.box_tokens(patches, as_boxes(box))[0], box, picture)
 
-            self.tree = TokenTree(decoder.model, embed_box)
-            end = self.tree.add_picture(self.tree.root, picture)
-            self.tree.run(adapted=False)
-            self.verifier = BaseVerifier(self.tree.fork(), end, self.prompter, decoder.revision)
+            self.verifier = decoder.verifier_of(picture)
+            self.tree, end = self.verifier.tree.fork(), self.verifier.shown
+            self.tree.embed_box = embed_box
         else:
             assert decoder.adapter.bridge
             self.tree, cells = TokenTree(decoder.model), cells_of(scene.encoded.patches, decoder.adapter.config.grid)
@@ -88,24 +95,17 @@ class LmSceneDecoder:
         self.shown = self.tree.add(end, request)[-1]
         self.tree.run(adapted=False)
 
-    def say(
-        self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
-    ) -> list[list[Sentence]]:
-        prompts, size = list(map(self._prompt, graphs, limits)), max(1, ROWS_AT_ONCE // search.beam)
-        return [
-            sentences
-            for at in range(0, len(graphs), size)
-            for sentences in self._write(prompts[at : at + size], search, limits[at : at + size], seed + at)
-        ]
-
-    def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
-        return self._write([self.prompter.without_graph(limits.quotes)], search, [limits], seed)[0]
+    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+        size = max(1, ROWS_AT_ONCE * len(requests) // max(1, sum(request.search.beam for request in requests)))
+        return [own for at in range(0, len(requests), size) for own in self._write(requests[at : at + size], seed + at)]
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         batches = (captions[at : at + ROWS_AT_ONCE] for at in range(0, len(captions), ROWS_AT_ONCE))
         return [rating for batch in batches for rating in self._rate(batch)]
 
-    def _prompt(self, graph: Graph, limits: Limits) -> Prompt:
+    def _prompt(self, graph: Graph | None, limits: Limits) -> Prompt:
+        if graph is None:
+            return self.prompter.without_graph(limits.quotes)
         named, names, boxes = self.scene.named, [], [self.scene.fractions(entry.box) for entry in graph.objects]
         regions = list(map(named.region, boxes))
         for region in regions:
@@ -131,19 +131,14 @@ class LmSceneDecoder:
         return RequiredPhrase(tuple(ids[token] for word in spell(self._stand_in(slot)) for token in word), rivals)
 
     @torch.inference_mode()
-    def _write(
-        self, prompts: Sequence[Prompt], search: Search, limits: Sequence[Limits], seed: int
-    ) -> list[list[Sentence]]:
-        tree = self.tree.fork()
-        placed = [tree.add(self.shown, prompt.tokens) for prompt in prompts]
-        written = TokenSearch(tree, self.prompter, search).write(
-            [places[-1] for places in placed],
-            [replace(own, banned=own.banned | {SETTING, UNNAMED, *[QUOTE] * (not own.quotes)}) for own in limits],
-            [list(map(self._required, own.slots)) for own in limits],
-            seed,
-        )
-        said = []
-        for prompt, places, own, drafts in zip(prompts, placed, limits, written, strict=True):
+    def _write(self, requests: Sequence[CaptionRequest], seed: int) -> list[list[Sentence]]:
+        tree, prompts = self.tree.fork(), [self._prompt(request.graph, request.limits) for request in requests]
+        placed, starts = [tree.add(self.shown, prompt.tokens) for prompt in prompts], []
+        for places, (_, search, own) in zip(placed, requests, strict=True):
+            limits = replace(own, banned=own.banned | {SETTING, UNNAMED, *[QUOTE] * (not own.quotes)})
+            starts.append(Start(places[-1], search, limits, list(map(self._required, own.slots))))
+        written, said = TokenSearch(tree, self.prompter).write(starts, seed), []
+        for prompt, places, (*_, own), drafts in zip(prompts, placed, requests, written, strict=True):
             anchors, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
             for draft in drafts:
                 pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], anchors, list(prompt.kinds))

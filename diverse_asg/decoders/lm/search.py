@@ -34,6 +34,16 @@ class RequiredPhrase:
 
 
 @dataclass(frozen=True)
+class Start:
+    """A prompt to write captions after."""
+
+    place: int  # of its last token
+    search: Search
+    limits: Limits
+    required: Sequence[RequiredPhrase] = ()
+
+
+@dataclass(frozen=True)
 class Draft:
     place: int  # of its last token
     words: tuple[str, ...] = ()  # the last may still grow
@@ -53,7 +63,7 @@ class Draft:
 class Row:
     """One beam search, or one sample."""
 
-    prompt: int  # its position among the prompts
+    search: Search
     limits: Limits
     required: Sequence[RequiredPhrase]
     spread: float
@@ -72,25 +82,18 @@ class Step:
 
 
 class TokenSearch:
-    def __init__(self, tree: TokenTree, prompter: Prompter, search: Search) -> None:
-        self.tree, self.prompter, self.search = tree, prompter, search
-        self.used = Counter[tuple[str, ...]]()  # pairs of words, by all rows so far
+    def __init__(self, tree: TokenTree, prompter: Prompter) -> None:
+        self.tree, self.prompter = tree, prompter
+        self.used = Counter[tuple[str, ...]]()  # pairs of words so far, by the searches that spread
         self.chances: dict[int, dict[int, float]] = {}  # by place: log-probabilities of next tokens, the best first
 
-    def write(
-        self, places: Sequence[int], limits: Sequence[Limits], required: Sequence[Sequence[RequiredPhrase]], seed: int
-    ) -> list[list[Draft]]:
-        """For each prompt's last place, its captions. A beam ends only when all its drafts have."""
-        search, random = self.search, Random(seed)
-        spell, ids = self.prompter.spell, self.prompter.spoken_ids
-        openings = [tuple(ids[t] for word in spell(own.opening) for t in word if t in ids) or None for own in limits]
-        rows = [
-            # The first graphs get the likeliest words, and the last the freshest; selection then has both.
-            Row(at, limits[at], required[at], search.spread * at / len(places), [Draft(place, due=openings[at])])
-            for at, place in enumerate(places)
-            for _ in range(1 if search.top_p is None else search.beam)
-        ]
-        forced = [phrase.tokens for own in required for phrase in own] + [own for own in openings if own]
+    def write(self, starts: Sequence[Start], seed: int) -> list[list[Draft]]:
+        """Each start's captions. All take their steps together, since a step mostly waits for the weights."""
+        random, spreading = Random(seed), sum(start.search.spread > 0 for start in starts)
+        # The first graphs get the likeliest words, and the last the freshest; selection then has both.
+        groups = [self._rows(start, at / max(spreading, 1)) for at, start in enumerate(starts)]
+        rows = [row for group in groups for row in group]
+        forced = [phrase.tokens for row in rows for phrase in row.required] + [row.live[0].due or () for row in rows]
         wanted = sorted({END}.union(*forced))
         while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
             self.tree.run(adapted=True)
@@ -102,7 +105,15 @@ class TokenSearch:
                 if row.live:
                     self._take_back_banned_words(row)
                     self._advance(row, random)
-        return [self._best([row for row in rows if row.prompt == at]) for at in range(len(places))]
+        return list(map(_best, groups))
+
+    def _rows(self, start: Start, share_of_spread: float) -> list[Row]:
+        search, ids, words = start.search, self.prompter.spoken_ids, self.prompter.spell(start.limits.opening)
+        first = Draft(start.place, due=tuple(ids[token] for word in words for token in word if token in ids) or None)
+        count = 1 if search.top_p is None else search.beam
+        return [
+            Row(search, start.limits, start.required, search.spread * share_of_spread, [first]) for _ in range(count)
+        ]
 
     def _take_back_banned_words(self, row: Row) -> None:
         """Only the next token shows whether a word is whole. If a banned one is, the row takes its last step again."""
@@ -115,7 +126,7 @@ class TokenSearch:
         if draft.must_grow:
             return not self._growth(draft, row)
         token = next(iter(self.chances[draft.place]))
-        is_piece = draft.due is None and len(self._spelt(draft, token)) == len(draft.words) > 0
+        is_piece = draft.due is None and len(self._spelt(draft, token, row)) == len(draft.words) > 0
         return is_piece and self._is_refused(draft, token, row)
 
     def _is_refused(self, draft: Draft, token: int, row: Row) -> bool:
@@ -128,7 +139,7 @@ class TokenSearch:
         return step if step and len(step.draft.words) == len(draft.words) else None
 
     def _advance(self, row: Row, random: Random) -> None:
-        steps, search = list[tuple[float, Step]](), self.search
+        steps, search = list[tuple[float, Step]](), row.search
         width = (search.beam + 4 if search.top_p is None else NUCLEUS) + len(row.required)
         for draft in row.live:
             total = draft.total + REQUIRED_BONUS * len(draft.begun)
@@ -148,12 +159,12 @@ class TokenSearch:
             row.live.append(
                 replace(step.draft, place=place, starts=(*step.draft.starts, place)[: len(step.draft.words)])
             )
-            self.used[step.draft.words[-2:]] += 1
+            self.used[step.draft.words[-2:]] += search.spread > 0
 
     def _steps(self, draft: Draft, row: Row) -> Iterator[Step]:
         chances = self.chances[draft.place]
         if draft.due:
-            yield from self._forced_step(draft, draft.due, 0.0)
+            yield from self._forced_step(draft, draft.due, 0.0, row)
             return
         if draft.must_grow:
             yield from filter(None, [self._growth(draft, row)])
@@ -164,22 +175,22 @@ class TokenSearch:
             mass = sum(math.exp(chances[token]) for token in {phrase.tokens[0], *phrase.rivals} if token in chances)
             appeal = math.log(mass + 1e-30) + REQUIRED_BONUS + DELAY_BONUS * len(draft.words)
             yield from self._forced_step(
-                replace(draft, begun=(*draft.begun, (at, len(draft.words)))), phrase.tokens, appeal
+                replace(draft, begun=(*draft.begun, (at, len(draft.words)))), phrase.tokens, appeal, row
             )
         is_whole = (draft.due == () and draft.begun) or can_end(draft.words)
-        if is_whole and not missing and len(draft.words) >= self.search.min_words:
+        if is_whole and not missing and len(draft.words) >= row.search.min_words:
             ended, chance = _grown(draft, draft.words, chances[END]), chances[END]
             row.stops.append((chance, ended))
             if chance > NATURAL_END:
                 # Where no further phrase would fit, a caption that can end does.
-                yield Step(ended, END, 0 if self.search.max_words - len(draft.words) < PHRASE else chance)
+                yield Step(ended, END, 0 if row.search.max_words - len(draft.words) < PHRASE else chance)
         taken = {END, *(token for phrase in missing.values() for token in (phrase.tokens[0], *phrase.rivals))}
         for token, chance in chances.items():
             if token not in taken and (step := self._free_step(draft, token, chance, row)):
                 yield step
 
     def _free_step(self, draft: Draft, token: int, chance: float, row: Row) -> Step | None:
-        words = self._spelt(draft, token)
+        words = self._spelt(draft, token, row)
         if not words or self._is_refused(draft, token, row):
             return None
         is_allowed = may_follow(words, row.limits)
@@ -189,30 +200,31 @@ class TokenSearch:
         appeal = chance - (row.spread * self._repetition(words) if is_new else 0)
         return Step(replace(_grown(draft, words, chance), must_grow=not is_allowed), token, appeal)
 
-    def _forced_step(self, draft: Draft, due: tuple[int, ...], appeal: float) -> Iterator[Step]:
-        if words := self._spelt(draft, due[0]):
+    def _forced_step(self, draft: Draft, due: tuple[int, ...], appeal: float, row: Row) -> Iterator[Step]:
+        if words := self._spelt(draft, due[0], row):
             grown = _grown(draft, words, self.chances[draft.place][due[0]])
             yield Step(replace(grown, due=due[1:]), due[0], appeal)
 
-    def _spelt(self, draft: Draft, token: int) -> tuple[str, ...]:
+    def _spelt(self, draft: Draft, token: int, row: Row) -> tuple[str, ...]:
         """The draft's words after this token, or none if it cannot follow."""
         words = spell_on(draft.words, self.prompter.texts[token], may_grow=draft.due != ())
-        within = len(words) <= self.search.max_words and draft.tokens < TOKENS_PER_WORD * (self.search.max_words + 5)
+        within = len(words) <= row.search.max_words and draft.tokens < TOKENS_PER_WORD * (row.search.max_words + 5)
         return words if within else ()
 
     def _repetition(self, words: tuple[str, ...]) -> float:
         """A noun after its article is the graph's to decide, however often it was said."""
         return 0.0 if words[-2] in ("a", "an", "the") else math.log1p(self.used[words[-2:]])
 
-    def _best(self, rows: list[Row]) -> list[Draft]:
-        ended = [draft for row in rows for draft in row.ended]
-        if self.search.top_p is None:
-            ended = sorted(ended, key=lambda draft: -draft.mean)[: self.search.keep]
-        if ended:
-            return ended
-        # It ran out of words, so it ends where the model would most readily have ended it.
-        stops = [stop for row in rows for stop in row.stops if stop[0] > NATURAL_END or self.search.insist]
-        return [max(stops, key=lambda stop: stop[0])[1]] if stops else []
+
+def _best(rows: list[Row]) -> list[Draft]:
+    search, ended = rows[0].search, [draft for row in rows for draft in row.ended]
+    if search.top_p is None:
+        ended = sorted(ended, key=lambda draft: -draft.mean)[: search.keep]
+    if ended:
+        return ended
+    # It ran out of words, so it ends where the model would most readily have ended it.
+    stops = [stop for row in rows for stop in row.stops if stop[0] > NATURAL_END or search.insist]
+    return [max(stops, key=lambda stop: stop[0])[1]] if stops else []
 
 
 def _grown(draft: Draft, words: tuple[str, ...], log_probability: float) -> Draft:

@@ -10,6 +10,5 @@ TUNING = Tuning(
     spare_captions=3,
     searches=(Search(beam=1, spread=1.0), Search(beam=1, top_p=0.8, spread=0.5), Search(beam=3, top_p=0.95)),
     drawn=Search(beam=3, keep=3, max_words=60, insist=True),
-    expected=Search(beam=8, top_p=0.8, max_words=18),
-    likeliest=Search(beam=4, keep=4, max_words=18),
+    unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=8, top_p=0.8, max_words=18)),
 )

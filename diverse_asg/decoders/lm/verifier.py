@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from diverse_asg.decoders.lm.base import Llama
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.protocol import Answer
@@ -19,10 +21,13 @@ TOKENS_AT_ONCE = 1024  # every token of a tree looks at all the others' keys, if
 
 
 class BaseVerifier:
-    """`tree` holds the picture, which ends at the place `shown`."""
+    """`picture` is the picture's embeddings. Its `tree` holds them, up to the place `shown`."""
 
-    def __init__(self, tree: TokenTree, shown: int, prompter: Prompter, revision: str) -> None:
-        self.tree, self.shown, self.prompter, self.revision = tree, shown, prompter, revision
+    @torch.inference_mode()
+    def __init__(self, model: Llama, picture: Tensor, prompter: Prompter, revision: str) -> None:
+        self.tree, self.prompter, self.revision = TokenTree(model), prompter, revision
+        self.shown = self.tree.add_picture(self.tree.root, picture)
+        self.tree.run(adapted=False)
         self._answers: dict[str, Answer] = {}
         self.text = self._read_text()
 
@@ -44,7 +49,6 @@ class BaseVerifier:
         states = tree.middle[places].float().cpu().numpy().astype(np.float32)
         return [Answer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
 
-    @torch.inference_mode()
     def _read_text(self) -> str | None:
         tree, tokens, chance = self.tree.fork(), list[int](), 1.0
         place = tree.add(self.shown, self.prompter.question(READ))[-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import groupby, islice
 
 import torch
 
@@ -11,9 +12,10 @@ from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import Limits, Outcome, Search, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, Outcome, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.photo import Photo
 from diverse_asg.vision.boxes import Box, union
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene, fractions_of
@@ -23,12 +25,16 @@ GRAPHS_AT_ONCE, RATED_AT_ONCE = 64, 32
 
 class LstmDecoder:
     kind = "lstm"
+    revision: str | None = None
 
     def __init__(self, searcher: Searcher) -> None:
         self.searcher, self.tuning = searcher, TUNING
 
     def look(self, scene: Scene) -> LstmSceneDecoder:
         return LstmSceneDecoder(self.searcher, scene)
+
+    def verifier(self, photo: Photo) -> None:
+        return None
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         """One photo's graphs are a large batch already."""
@@ -41,15 +47,13 @@ class LstmSceneDecoder:
     def __init__(self, searcher: Searcher, scene: Scene) -> None:
         self.searcher, self.scene = searcher, scene
 
-    def say(
-        self, graphs: Sequence[Graph], search: Search, limits: Sequence[Limits], seed: int = 0
-    ) -> list[list[Sentence]]:
-        parts = (slice(first, first + GRAPHS_AT_ONCE) for first in range(0, len(graphs), GRAPHS_AT_ONCE))
-        return [said for at in parts for said in self.searcher.say(self._tensors(graphs[at]), search, seed, limits[at])]
-
-    def sample(self, search: Search, limits: Limits, seed: int = 0) -> list[Sentence]:
-        picture = GraphBatch.pad([unlinked(self.searcher, self.scene.regions)])
-        return self.searcher.say(picture, search, seed, [limits])[0]
+    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+        said = []
+        for (search, is_free), alike in groupby(requests, lambda request: (request.search, request.graph is None)):
+            while batch := list(islice(alike, GRAPHS_AT_ONCE)):
+                graphs = self._picture(len(batch)) if is_free else self._tensors([r.graph for r in batch if r.graph])
+                said += self.searcher.say(graphs, search, seed, [request.limits for request in batch])
+        return said
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         """Captions of like length go together, so that little is padded."""
@@ -64,9 +68,12 @@ class LstmSceneDecoder:
         lexicon, runtime = self.searcher.lexicon, self.searcher.runtime
         ids = [torch.tensor([*lexicon.encode(list(words)), END]) for words in captions]
         words = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=PAD).to(runtime.device)
-        picture = GraphBatch.pad([unlinked(self.searcher, self.scene.regions)] * len(ids)).to(runtime.device)
+        picture = self._picture(len(ids)).to(runtime.device)
         rated = self.searcher.model(picture, words, runtime.dtype).log_probabilities.tolist()
         return [row[: len(own)] for row, own in zip(rated, ids, strict=True)]
+
+    def _picture(self, times: int) -> GraphBatch:
+        return GraphBatch.pad([unlinked(self.searcher, self.scene.regions)] * times)
 
     def _tensors(self, graphs: Sequence[Graph]) -> GraphBatch:
         """A box that several graphs share is described once."""

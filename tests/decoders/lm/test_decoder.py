@@ -9,7 +9,7 @@ from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.decoders.lm.decoder import LmDecoder
 from diverse_asg.decoders.lm.published import text_config
 from diverse_asg.decoders.lm.weights import find_base, load_adapter
-from diverse_asg.decoders.protocol import Limits, Search
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import ngrams
 from diverse_asg.text import DANGLING, tokenize
@@ -37,9 +37,8 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
     base = find_base(language_model)
     torch.manual_seed(0)
     adapter = Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base))
-    for sentences in (
-        LmDecoder(adapter, base, cpu).look(scene).say(GRAPHS, replace(search, insist=True), [Limits()] * 2)
-    ):
+    requests = [CaptionRequest(graph, replace(search, insist=True)) for graph in GRAPHS]
+    for sentences in LmDecoder(adapter, base, cpu).look(scene).say(requests):
         assert sentences
         for sentence in sentences:
             assert 0 < len(sentence.words) == len(sentence.nodes) <= search.max_words
@@ -48,16 +47,17 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
             assert set(ngrams(sentence.words, 3).values()) <= {1}
 
 
-def test_graphs_in_one_tree_are_said_as_each_is_alone(view):
-    together = view.say(GRAPHS, SEARCHES[1], [Limits()] * 2)
-    alone = [view.say([graph], SEARCHES[1], [Limits()])[0] for graph in GRAPHS]
+def test_requests_in_one_tree_are_said_as_each_is_alone(view):
+    requests = [CaptionRequest(graph, search) for graph in (*GRAPHS, None) for search in SEARCHES[:2]]
+    together, alone = view.say(requests), [view.say([request])[0] for request in requests]
     assert [[(s.words, s.nodes) for s in found] for found in together] == [
         [(s.words, s.nodes) for s in found] for found in alone
     ]
 
 
 def test_a_samples_score_is_its_rating(view):
-    samples = [s for s in view.sample(Search(30, top_p=0.95), Limits()) if set(s.words) <= set(tiny.WORDS[:-1])]
+    [samples] = view.say([CaptionRequest(None, Search(30, top_p=0.95))])
+    samples = [s for s in samples if set(s.words) <= set(tiny.WORDS[:-1])]
     assert len({sample.words for sample in samples}) > 3
     rated = view.rate([sample.words for sample in samples])
     assert list(map(fmean, rated)) == pytest.approx([sample.log_probability for sample in samples], abs=1e-3)
@@ -65,7 +65,7 @@ def test_a_samples_score_is_its_rating(view):
 
 def test_spread_makes_one_graph_give_several_captions(view):
     def different(spread):
-        return {found[0].words for found in view.say(GRAPHS[1:] * 4, Search(1, spread=spread), [Limits()] * 4)}
+        return {found[0].words for found in view.say([CaptionRequest(GRAPHS[1], Search(1, spread=spread))] * 4)}
 
     assert len(different(0)) == 1 < len(different(20))
 

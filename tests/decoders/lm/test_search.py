@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from diverse_asg.decoders.lm.search import TokenSearch
+from diverse_asg.decoders.lm.search import Start, TokenSearch
 from diverse_asg.decoders.protocol import Limits, Search
 
 
@@ -37,7 +37,7 @@ class ScriptedTree:
 def said(script, search, banned=""):
     tree = ScriptedTree(script)
     prompter = SimpleNamespace(texts=tree.texts, spoken=range(len(tree.texts)), spoken_ids={}, spell=lambda words: [])
-    [drafts] = TokenSearch(tree, prompter, search).write([0], [Limits(frozenset(banned.split()))], [[]], 0)
+    [drafts] = TokenSearch(tree, prompter).write([Start(0, search, Limits(frozenset(banned.split())))], 0)
     return [" ".join(draft.words) for draft in drafts]
 
 
