@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from diverse_asg.graph import Graph
+from diverse_asg.graph import Graph, start_index
 from diverse_asg.result import Role
 
 
@@ -27,3 +27,24 @@ def node_order(attribute_counts: Sequence[int], links: Sequence[tuple[int, int]]
 
 def nodes_of(graph: Graph) -> list[Node]:
     return node_order([entry.attributes for entry in graph.objects], graph.links)
+
+
+def speaking_order(count: int, links: Sequence[tuple[int, int]]) -> list[tuple[int | None, int, int]]:
+    """Depth first from the start: each relation's number and ends. A new piece opens with (None, root, root)."""
+    steps: list[tuple[int | None, int, int]] = []
+    seen: set[int] = set()
+
+    def visit(at: int) -> None:
+        seen.add(at)
+        for number, (subject, target) in enumerate(links):
+            if subject == at:
+                steps.append((number, subject, target))
+                if target not in seen:
+                    visit(target)
+
+    targets = {target for _, target in links}
+    for root in [start_index(count, links), *sorted(range(count), key=targets.__contains__)]:
+        if root not in seen:
+            steps.append((None, root, root))
+            visit(root)
+    return steps

@@ -16,9 +16,8 @@ from tokenizers import Tokenizer
 
 from diverse_asg.decoders.lm.adapter import NODE_KINDS
 from diverse_asg.decoders.lm.tree import Token
-from diverse_asg.decoders.order import node_order
+from diverse_asg.decoders.order import node_order, speaking_order
 from diverse_asg.errors import InputError
-from diverse_asg.graph import start_index
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.text import QUOTE
 from diverse_asg.vision.backbone import Backbone
@@ -108,7 +107,7 @@ class Prompter:
                 write("+" * min(counts[at], MAX_MARKS))
 
         last_subject = last_named = None
-        for number, subject, target in _walk(len(names), links):
+        for number, subject, target in speaking_order(len(names), links):
             if subject not in (last_subject, last_named) or number is None:
                 write(" ;" * bool(tokens))
                 mention(subject)
@@ -124,24 +123,3 @@ class Prompter:
             anchors.append(linked[number] if role == "relation" else named[objects[0]] if objects else end)
             kinds.append(ROLES.index(role) + len(ROLES) * (ranks[objects[-1]] if objects else 0))
         return Prompt(tuple(tokens), tuple(anchors), tuple(kinds))
-
-
-def _walk(count: int, links: Sequence[tuple[int, int]]) -> list[tuple[int | None, int, int]]:
-    """Depth first from the start: each relation's number and ends. A new piece opens with (None, root, root)."""
-    steps: list[tuple[int | None, int, int]] = []
-    seen: set[int] = set()
-
-    def visit(at: int) -> None:
-        seen.add(at)
-        for number, (subject, target) in enumerate(links):
-            if subject == at:
-                steps.append((number, subject, target))
-                if target not in seen:
-                    visit(target)
-
-    targets = {target for _, target in links}
-    for root in [start_index(count, links), *sorted(range(count), key=targets.__contains__)]:
-        if root not in seen:
-            steps.append((None, root, root))
-            visit(root)
-    return steps
