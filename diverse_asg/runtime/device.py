@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import os
-import platform
 import sys
 from dataclasses import dataclass, field, replace
 
 import torch
 
 from diverse_asg.errors import InputError
+from diverse_asg.runtime.heap import keep_free_memory
 from diverse_asg.runtime.int8 import kernel_works
 from diverse_asg.runtime.private import has_avx2, has_avx512_bf16
 
@@ -68,12 +67,7 @@ def tune_process() -> None:
     """Settings of the whole process, which only a command may make."""
     # A lane that comes back from a kernel would wait 5 ms for another that is running Python.
     sys.setswitchinterval(1e-4)
-    # Keeps glibc from returning each layer's activations to the system, only to fault them in again for the next.
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arenas = -1, -3, -8
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-        ctypes.CDLL(None).mallopt(arenas, 1)  # or each lane would keep its own
+    keep_free_memory()
 
 
 def _device(name: str) -> torch.device:

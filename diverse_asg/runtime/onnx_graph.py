@@ -1,10 +1,11 @@
-"""Builds an int8 graph for ONNX Runtime from weights in memory, and runs it."""
+"""Builds an int8 graph for ONNX Runtime and runs it."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from collections.abc import Sequence
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -13,7 +14,8 @@ import torch
 from torch import Tensor
 
 from diverse_asg.runtime import int8
-from diverse_asg.runtime.tensor_files import kept
+from diverse_asg.runtime.heap import release_free_memory
+from diverse_asg.runtime.tensor_files import Place, kept, place_of
 
 # ONNX Runtime reports to its maker unless told otherwise, and reads this as it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -24,6 +26,8 @@ onnxruntime.disable_telemetry_events()  # for Windows' own tracing, and a progra
 OPSET, IR_VERSION, EXTRAS = 23, 11, "com.microsoft"
 EXTRA_OPERATORS = ("FastGelu", "FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "QuickGelu")
 LOWEST_ACTIVATION, ACTIVATION_ZERO = -0.28, 24  # of swish and GELU; and the level that stands for 0 after them
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+ARENA_BYTES = 256 << 20  # reserved at first; only what is used becomes resident
 Operand = str | Tensor | list[int] | float  # a value's name, or a constant
 
 
@@ -51,6 +55,7 @@ class GraphBuilder:
         self.inputs: dict[str, tuple[int | str, ...]] = {}
         self.nodes: list[tuple[str, list[str], list[str], dict[str, Any]]] = []
         self.weights: dict[str, Any] = {}
+        self.places: dict[str, Place] = {}  # of the weights in files, which ONNX Runtime maps and repacks one by one
         self.constants: dict[str, Any] = {}  # the small ones, which are part of the graph
 
     def input(self, *shape: int | str) -> str:
@@ -79,17 +84,25 @@ class GraphBuilder:
 
     def compile(self, outputs: Sequence[str], threads: int) -> Program:
         """The graph without its weights is kept, because the library that writes it takes a second to import."""
-        shapes = [(name, array.dtype, array.shape) for name, array in self.weights.items()]
+        shapes = [(name, array.dtype, array.shape, self._location(name)) for name, array in self.weights.items()]
         digest = hashlib.sha256(repr((OPSET, self.inputs, self.nodes, shapes, outputs)).encode()).hexdigest()[:16]
         model = kept(f"graph-{digest}", lambda: {"model": self._written(outputs)})["model"].numpy().tobytes()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is already fused
-        options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # both grow with every new shape
+        options.enable_mem_pattern = options.enable_mem_reuse = False  # both hold on to buffers, by their shapes
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, self.weights.values()))
-        options.add_external_initializers(list(self.weights), values)  # copied as the session starts
-        return Program(onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"]))
+        _share_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
+        if place := next(iter(self.places.values()), None):
+            options.add_session_config_entry(WEIGHTS_FOLDER, os.fsencode(place.file.parent))
+        held = [name for name in self.weights if name not in self.places]
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(self.weights[name]) for name in held]
+        options.add_external_initializers(held, values)  # copied as the session starts
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        release_free_memory()  # the copies, which the kernels have repacked
+        return Program(session)
 
     def _product(self, x: str, step: float, zero: int, layer: int8.Quantised, *bias: Tensor) -> str:
         level = self._constant(np.array(zero, np.uint8))
@@ -102,7 +115,14 @@ class GraphBuilder:
         if not isinstance(operand, Tensor):
             return self._constant(np.array(operand, np.int64 if isinstance(operand, list) else np.float32))
         self.weights[name := next(self.names)] = operand.detach().contiguous().numpy()
+        if operand.dtype == torch.int8 and (place := place_of(operand)):  # the others would stay mapped, a page each
+            self.places[name] = place
         return name
+
+    def _location(self, name: str) -> dict[str, str]:
+        if place := self.places.get(name):
+            return {"location": place.file.name, "offset": str(place.offset), "length": str(self.weights[name].nbytes)}
+        return {"location": "memory"}
 
     def _constant(self, array: Any) -> str:
         self.constants[name := f"{array.dtype} {array.tolist()}"] = array
@@ -115,7 +135,8 @@ class GraphBuilder:
         for name, array in self.weights.items():
             form = helper.np_dtype_to_tensor_dtype(array.dtype)
             tensors.append(TensorProto(name=name, dims=array.shape, data_type=form, data_location=TensorProto.EXTERNAL))
-            tensors[-1].external_data.add(key="location", value="memory")
+            for key, value in self._location(name).items():
+                tensors[-1].external_data.add(key=key, value=value)
         nodes = [
             helper.make_node(kind, reads, writes, domain=EXTRAS if kind in EXTRA_OPERATORS else None, **attributes)
             for kind, reads, writes, attributes in self.nodes
@@ -126,6 +147,14 @@ class GraphBuilder:
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(EXTRAS, 1)]
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
         return torch.frombuffer(bytearray(model.SerializeToString()), dtype=torch.uint8)
+
+
+@cache
+def _share_arena() -> None:
+    """One pool for the activations of all programs. glibc cannot reuse their aligned blocks, and grows sixfold."""
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    sizes = onnxruntime.OrtArenaCfg({"initial_chunk_size_bytes": ARENA_BYTES, "max_dead_bytes_per_chunk": 256})
+    onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place), sizes)
 
 
 def _bias_of(layer: int8.Quantised) -> list[Tensor]:

@@ -6,35 +6,65 @@ import logging
 import os
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from diverse_asg.io.files import replacing
+from diverse_asg.io.tensor_header import read_header
 
 log = logging.getLogger(__name__)
 
 Tensors = dict[str, Tensor]
+_places = WeakTensorKeyDictionary()
+
+
+class Place(NamedTuple):
+    file: Path
+    offset: int
+
+
+def place_of(tensor: Tensor) -> Place | None:
+    """Where the bytes of a tensor from `kept` lie, so that another library can map them by itself."""
+    return _places.get(tensor)
 
 
 def kept(name: str, make: Callable[[], Tensors]) -> Tensors:
-    """What `make` gives, from the user's cache folder. It is made once, and again if the copy is damaged."""
+    """What `make` gives, from the user's cache folder. It is made once, and again if the copy is damaged.
+
+    The tensors are mapped, and take no memory until they are read.
+    """
     path = Path(os.environ.get("DIVERSE_ASG_CACHE") or user_cache_path("diverse-asg"), f"{name}.safetensors")
-    if (tensors := load_checked(path)) is not None:
-        return tensors
+    if load_checked(path) is not None:
+        return _mapped(path)
     if os.path.exists(path):
         fault = "is damaged" if os.access(path, os.R_OK) else "may not be read by this user"
         log.warning("%s %s, so it is converted again", path, fault)
+        with suppress(OSError):
+            path.unlink()  # now, for later it may be the sound file of a rival run, which is about to map it
     tensors = make()
     try:
-        save_checked(tensors, path)
+        _write(tensors, path)
+        return _mapped(path)
     except OSError as error:
         _note_unwritable(path.parent, error.strerror or str(error))
+        return tensors
+
+
+def _mapped(path: Path) -> Tensors:
+    with open(resolved := path.resolve(), "rb") as file:
+        start, entries = read_header(file)
+    tensors = load_file(resolved)
+    for key, tensor in tensors.items():
+        _places[tensor] = Place(resolved, start + entries[key]["data_offsets"][0])
     return tensors
 
 
@@ -46,6 +76,10 @@ def _note_unwritable(folder: Path, cause: str) -> None:
 def save_checked(tensors: Tensors, path: Path) -> None:
     """Raises `OSError` if it cannot."""
     path.unlink(missing_ok=True)  # or it would pass on permissions that shut other users out
+    _write(tensors, path)
+
+
+def _write(tensors: Tensors, path: Path) -> None:
     try:
         with replacing(path) as scratch:
             save_file(tensors, scratch, _checksum(tensors))

@@ -84,6 +84,6 @@ def test_another_users_cache_file_is_not_called_damaged(tmp_path, monkeypatch, c
     monkeypatch.setenv("DIVERSE_ASG_CACHE", str(tmp_path))
     existing(tmp_path / "tower.safetensors", 0)
     monkeypatch.setattr(os, "access", lambda *_: False)  # root may read anything
-    assert kept("tower", lambda: TENSORS) is TENSORS
+    assert torch.equal(kept("tower", lambda: TENSORS)["a"], TENSORS["a"])
     assert "may not be read by this user" in caplog.text
     assert "damaged" not in caplog.text

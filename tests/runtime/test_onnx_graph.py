@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.onnx_graph import GraphBuilder
+from diverse_asg.runtime.tensor_files import kept, place_of
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +46,18 @@ def test_an_outlying_channel_does_not_drown_the_others():
     parts |= dict.fromkeys(("norm1", "norm2"), (torch.rand(256), torch.randn(256)))
     found = compiled("normed_product", int8.quantise_layer(parts, turn)["qkv"])(F.layer_norm(x @ turn, (256,)))
     assert is_close(found, F.linear(F.layer_norm(x, (256,), *parts["norm1"]), *parts["qkv"]))
+
+
+@pytest.mark.parametrize("folder", ["plain", "é 猫", "file/unwritable"])
+def test_weights_that_are_mapped_from_the_cache_give_the_same(tmp_path, monkeypatch, folder):
+    (tmp_path / "file").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DIVERSE_ASG_CACHE", folder)
+    layer, x = int8.Quantised.of(torch.randn(64, 256), torch.randn(64)), torch.randn(3, 256)
+    for _ in ("made", "found"):
+        stored = int8.Quantised(**kept("layer", layer._asdict))
+        assert (place_of(stored.weight) is None) == ("unwritable" in folder)
+        assert torch.equal(compiled("product", stored)(x), compiled("product", layer)(x))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the identifier's place is known only on Linux")

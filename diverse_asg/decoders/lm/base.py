@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -47,26 +47,22 @@ class Llama(ABC):
 
     opening: Memory
     head: Linear  # from `Output.final` to the logits of the spoken tokens
+    unspoken_head: Linear  # and to those of all others
 
-    def __init__(self, backbone: Backbone, device: torch.device) -> None:
+    def __init__(self, backbone: Backbone, device: torch.device, spoken: Sequence[int]) -> None:
         config = text_config(backbone)
         self.device, self.width, self.depth = device, config["hidden_size"], config["num_hidden_layers"]
         self.heads, self.shared_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self.epsilon, self.head_width = config["rms_norm_eps"], config["head_dim"]
         theta = config.get("rope_theta") or config["rope_parameters"]["rope_theta"]
         self.frequencies = (theta ** -(torch.arange(0, self.head_width, 2) / self.head_width)).to(device)
-        self.embeddings, self.middle_depth = published.embeddings(backbone).to(device), 2 * self.depth // 3
+        self.embed, self.middle_depth = published.Embeddings(backbone, device), 2 * self.depth // 3
+        self.unspoken = sorted(set(range(config["vocab_size"])).difference(spoken))
+        self.columns = torch.tensor([*spoken, *self.unspoken], device=device).argsort()  # of each token
 
-    @cached_property
-    def whole_head(self) -> Linear:
-        """From `Output.final` to the logits of all tokens. Only the verifier needs it."""
-        return self._head(range(len(self.embeddings)))
-
-    @abstractmethod
-    def _head(self, tokens: Sequence[int]) -> Linear: ...
-
-    def embed(self, tokens: Sequence[int]) -> Tensor:
-        return self.embeddings[torch.tensor(tokens, device=self.device)].float()
+    def whole_head(self, final: Tensor) -> Tensor:
+        """The logits of all tokens. Only the verifier needs them."""
+        return torch.cat([self.head(final), self.unspoken_head(final)], -1)[:, self.columns]
 
     def mask(self, sees: Tensor) -> Tensor:
         """To add to the scores. The heads that share their keys count as one head with more queries."""
@@ -115,7 +111,8 @@ class LanguageModel(Llama):
     """The output layer scores the tokens `spoken`. With `trained_from`, gradients reach down to that layer.
 
     Kernels round differently at different sizes. With a `tile`, they always get so many rows, and a request's result
-    then does not depend on those that it is run with.
+    then does not depend on those that it is run with. With `only_opening` it holds one layer at a time, and is spent
+    once it has computed `opening`.
     """
 
     def __init__(
@@ -126,24 +123,27 @@ class LanguageModel(Llama):
         spoken: Sequence[int],
         trained_from: int | None = None,
         tile: int | None = None,
+        only_opening: bool = False,
     ) -> None:
-        super().__init__(backbone, runtime.device)
+        super().__init__(backbone, runtime.device, spoken)
         stored = quantised(backbone, opening) if runtime.int8 else None
         self.rotation, self.tile = stored.rotation if stored else None, tile
         self.changes: Changes = {}
         weights: Any = stored.layer if stored else partial(published.layer_weights, backbone)
         first = self.depth if trained_from is None else trained_from
-        self.layers = [
+        layers = (
             {name: Product(weight, runtime, depth >= first) for name, weight in weights(depth).items()}
             for depth in range(self.depth)
-        ]
+        )
+        self.layers: Iterable[Mapping[str, Product]] = layers if only_opening else list(layers)
         self.backbone, self.runtime, self.is_trained = backbone, runtime, trained_from is not None
-        self.head = self._head(spoken)
+        self.head, unspoken = self._head(spoken), cache(partial(self._head, self.unspoken))
+        self.unspoken_head = lambda final: unspoken()(final)  # which training never builds
         self.opening = [(keys, values) for keys, values in stored.opening] if stored else self._remember(opening)
 
     def _head(self, tokens: Sequence[int]) -> Linear:
         """In floats: a byte would round the gradient of all but the likeliest tokens to nothing."""
-        head = published.head_weight(self.backbone)[torch.tensor(tokens)]
+        head = published.head_weight(self.backbone, tokens)
         return Product(head if self.rotation is None else head @ self.rotation, self.runtime, self.is_trained)
 
     def adapted(self, changes: Changes) -> LanguageModel:
@@ -208,7 +208,7 @@ class LanguageModel(Llama):
 
 def quantised(backbone: Backbone, opening: Sequence[int]) -> QuantisedWeights:
     def exact_opening() -> Tensor:
-        exact = LanguageModel(backbone, Runtime(torch.device("cpu"), torch.float32), opening, [0])
+        exact = LanguageModel(backbone, Runtime(torch.device("cpu"), torch.float32), opening, [0], only_opening=True)
         return torch.stack([torch.stack(pair) for pair in exact.opening])
 
     return QuantisedWeights(backbone, exact_opening)

@@ -22,11 +22,10 @@ class CompiledModel(Llama):
     def __init__(
         self, backbone: Backbone, opening: Sequence[int], spoken: Sequence[int], changes: Changes, threads: int
     ) -> None:
-        super().__init__(backbone, torch.device("cpu"))
+        super().__init__(backbone, torch.device("cpu"), spoken)
         stored = quantised(backbone, opening)
         self.opening, changes = [(keys, values) for keys, values in stored.opening], turned(changes, stored.rotation)
-        self.threads, self.head_weights = threads, stored.head()
-        self.head = self._head(spoken)
+        self.head, self.unspoken_head = (self._head(stored.head(own), threads) for own in (spoken, self.unspoken))
 
         graph = GraphBuilder()
         x, gate, mask = graph.input("rows", self.width), graph.input(), graph.input("queries", "tokens")
@@ -45,11 +44,9 @@ class CompiledModel(Llama):
         outputs = [self._norm(graph, x), self._norm(graph, middle), *memory]
         self.program = graph.compile(outputs, threads)
 
-    def _head(self, tokens: Sequence[int]) -> Linear:
-        graph, (weight, *rest) = GraphBuilder(), self.head_weights
-        columns = torch.from_numpy(weight.numpy().take(tokens, 1))
-        layer = int8.Quantised(columns, *(part[torch.tensor(tokens)] for part in rest))
-        program = graph.compile([graph.normed_product(graph.input("rows", self.width), layer)], self.threads)
+    def _head(self, layer: int8.Quantised, threads: int) -> Linear:
+        graph = GraphBuilder()
+        program = graph.compile([graph.normed_product(graph.input("rows", self.width), layer)], threads)
         return lambda final: program(final)[0]
 
     def run(self, requests: Sequence[Request]) -> list[Output]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from diverse_asg.vision.backbone import Backbone
 TEXT = "model.text_model."
 PRODUCTS = ("qkv", "out", "expand", "contract")
 READERS = ("qkv", "expand")  # of the residual stream; the other two write to it
+HEAD_ROWS = 4096  # converted at once
 
 
 def text_config(backbone: Backbone) -> dict[str, Any]:
@@ -25,8 +27,16 @@ def text_config(backbone: Backbone) -> dict[str, Any]:
     return dict(config["text_config"])
 
 
-def embeddings(backbone: Backbone) -> Tensor:
-    return backbone.tensor(f"{TEXT}embed_tokens.weight").bfloat16()
+class Embeddings:
+    """On a CPU the file is mapped anew for each look-up. If it stayed mapped, ever more of it would be resident."""
+
+    def __init__(self, backbone: Backbone, device: torch.device) -> None:
+        self.read = partial(backbone.tensor, f"{TEXT}embed_tokens.weight")
+        self.held = None if device.type == "cpu" else self.read().to(device)
+
+    def __call__(self, tokens: Sequence[int]) -> Tensor:
+        table = self.read() if self.held is None else self.held
+        return table[torch.tensor(tokens, device=table.device)].float()
 
 
 def layer_weights(backbone: Backbone, depth: int) -> dict[str, Tensor]:
@@ -43,8 +53,8 @@ def layer_weights(backbone: Backbone, depth: int) -> dict[str, Tensor]:
     }
 
 
-def head_weight(backbone: Backbone) -> Tensor:
-    return backbone.tensor("lm_head.weight").float() * backbone.tensor(f"{TEXT}norm.weight").float()
+def head_weight(backbone: Backbone, tokens: Sequence[int]) -> Tensor:
+    return backbone.tensor("lm_head.weight")[torch.tensor(tokens)].float().mul_(backbone.tensor(f"{TEXT}norm.weight"))
 
 
 class QuantisedWeights:
@@ -61,9 +71,10 @@ class QuantisedWeights:
     def layer(self, depth: int) -> Mapping[str, int8.Quantised]:
         return {name: self._product(f"{depth}.{name}") for name in PRODUCTS}
 
-    def head(self) -> int8.Quantised:
+    def head(self, tokens: Sequence[int]) -> int8.Quantised:
         weight, *rest = self._product("head")
-        return int8.Quantised(weight.clone(), *rest)
+        columns = torch.from_numpy(weight.numpy().take(tokens, 1))  # several times as fast as in PyTorch
+        return int8.Quantised(columns, *(part[torch.tensor(tokens)] for part in rest))
 
     def _product(self, name: str) -> int8.Quantised:
         weight, *rest = (self.stored[f"{name}.{part}"] for part in int8.Quantised._fields)
@@ -72,12 +83,17 @@ class QuantisedWeights:
 
 
 def _quantised(backbone: Backbone, opening: Tensor) -> dict[str, Tensor]:
-    head = head_weight(backbone)
-    turn = int8.rotation(head.shape[1])
-    # What all tokens share shifts every logit alike, and would take most of a byte's range.
-    products = {"head": int8.Quantised.of((head - head.mean(0)) @ turn, None)}
+    turn = int8.rotation(text_config(backbone)["hidden_size"])
+    products = {"head": _quantised_head(backbone, turn)}
     for at in range(len(opening)):
         for name, weight in layer_weights(backbone, at).items():
             products[f"{at}.{name}"] = int8.Quantised.of(weight @ turn if name in READERS else turn.T @ weight, None)
     tensors = {f"{name}.{part}": t for name, product in products.items() for part, t in product._asdict().items()}
     return tensors | {"rotation": turn, "opening": opening}
+
+
+def _quantised_head(backbone: Backbone, turn: Tensor) -> int8.Quantised:
+    head = head_weight(backbone, range(text_config(backbone)["vocab_size"]))
+    head -= head.mean(0)  # what all tokens share shifts every logit alike, and would take most of a byte's range
+    parts = (int8.Quantised.of(rows @ turn, None) for rows in head.split(HEAD_ROWS))
+    return int8.Quantised(*(torch.cat(pieces, -1) for pieces in zip(*parts, strict=True)))

@@ -93,6 +93,18 @@ def test_an_adapter_does_the_same_in_a_cheaper_format(language_model, cpu, preci
     assert divergence(cheap, exact) < 0.02 * divergence(ours(base, cpu), exact)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_whole_output_layer_has_each_token_in_its_place(language_model, cpu, compiled):
+    base = find_base(language_model)
+    prompter, published = Prompter(base), transformers.Idefics3ForConditionalGeneration.from_pretrained(base.folder)
+    tokens, wanted = (prompter.opening, prompter.spoken), published.float()(torch.tensor([prompter.opening * 2])).logits
+    tree = TokenTree(CompiledModel(base, *tokens, {}, 1) if compiled else LanguageModel(base, cpu, *tokens))
+    places = tree.add(tree.root, prompter.opening)
+    tree.run(adapted=False)
+    found = tree.model.whole_head(tree.final[places]).log_softmax(-1)
+    assert divergence(found, wanted.detach()[0, -len(places) :].log_softmax(-1)) < 0.02
+
+
 def test_gradients_pass_through_the_frozen_layers(language_model, cpu):
     base = find_base(language_model)
     adapter = random_adapter(base)
