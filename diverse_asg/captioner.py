@@ -15,9 +15,10 @@ import networkx as nx
 
 from diverse_asg.decoders.choice import Choice, choose_model
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.loading import load_decoder
+from diverse_asg.decoders.loading import connect, load_decoder
 from diverse_asg.decoders.protocol import Decoder, SceneDecoder
-from diverse_asg.errors import InputError
+from diverse_asg.decoders.server.choice import ServerChoice, choose_server
+from diverse_asg.errors import InputError, ServerError
 from diverse_asg.graph import Graph, wording_of
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
@@ -25,13 +26,15 @@ from diverse_asg.options import MAX_WORDS, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
 from diverse_asg.pipeline.alt_text import as_sentence
+from diverse_asg.pipeline.answer_rules import reads_as_english
+from diverse_asg.pipeline.asking import AskingGenerator
 from diverse_asg.pipeline.candidates import caption_of, fits
 from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.classifier import load_classifier
 from diverse_asg.pipeline.generation import CandidateGenerator
 from diverse_asg.pipeline.judge import Judge
 from diverse_asg.pipeline.judge_weights import JudgeWeights
-from diverse_asg.pipeline.notes import notes_on_count, notes_on_doubt, notes_on_phrases
+from diverse_asg.pipeline.notes import notes_on_answer, notes_on_count, notes_on_doubt, notes_on_phrases
 from diverse_asg.pipeline.paragraphs import ParagraphWriter
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
@@ -39,6 +42,7 @@ from diverse_asg.pipeline.subgraphs import sample_graphs
 from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.lanes import Lanes
+from diverse_asg.runtime.waiting import WaitingLanes
 from diverse_asg.vision.backbone import Unavailable
 from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.detector import Detector
@@ -51,8 +55,16 @@ Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 
 
 class Captioner:
-    def __init__(self, choice: Choice, lexicon: Lexicon, decoder: Decoder, vision: Vision, lanes: Lanes) -> None:
-        self.choice, self.folder = choice, choice.folder
+    def __init__(
+        self,
+        choice: Choice,
+        lexicon: Lexicon,
+        decoder: Decoder,
+        vision: Vision,
+        lanes: Lanes,
+        server: ServerChoice | None = None,
+    ) -> None:
+        self.choice, self.folder, self.server = choice, choice.folder, server
         self.lexicon, self.decoder, self.vision, self.lanes = lexicon, decoder, vision, lanes
         self.frequencies = Frequencies.load(self.folder)
         self.judge = Judge(JudgeWeights.load(self.folder), decoder.kind)
@@ -70,8 +82,19 @@ class Captioner:
         detector: str | Detector | None = None,
         language_model: str | None = None,
         cache: Path | None = None,
+        server: str | ServerChoice | None = None,
+        server_model: str | None = None,
+        instruction: str | os.PathLike[str] | None = None,
+        server_requests: int | None = None,
+        server_timeout: float | None = None,
     ) -> Captioner:
-        """`model` is "shipped", "fast", or a folder that `train` wrote. The other three can be given as folders."""
+        """`model` is "shipped", "fast", or a folder that `train` wrote. The other three can be given as folders.
+
+        With the address of a `server`, its model writes the captions, and `model` judges them.
+        """
+        if not isinstance(server, ServerChoice):
+            server = choose_server(server, server_model, instruction, server_requests, server_timeout)
+        around_local = connect(server) if server else None  # first, so that a wrong address does not wait for models
         runtime, choice = Runtime.choose(device, precision), choose_model(model)
         # A detector of the caller's may not be safe in threads.
         is_shared = runtime.device.type == "cpu" and isinstance(detector, str | None)
@@ -86,7 +109,9 @@ class Captioner:
         except Unavailable as error:
             remedy = "run `diverse-asg download` with a network; or pass --model fast, which knows far fewer things"
             raise Unavailable(f"{error}; or {remedy}") from None
-        return cls(choice, lexicon, decoder, vision, lanes)
+        if server and around_local:
+            decoder, lanes = around_local(decoder), WaitingLanes(lanes.count, lanes.threads, server.requests)
+        return cls(choice, lexicon, decoder, vision, lanes, server)
 
     @cached_property
     def classifier(self) -> RelationClassifier:
@@ -116,13 +141,18 @@ class Captioner:
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
         """In order, as `caption` would. A photo that fails gives its error in place of a result."""
+        attempt = partial(self._attempt, options)
+        if isinstance(self.lanes, WaitingLanes):
+            unfinished: Any = InputError("a photo was left unfinished, since the run stopped")
+            yield from self.lanes.map(attempt, images, unfinished)
+            return
         if self.lanes.count > 1:
-            yield from self.lanes.map(partial(self._attempt, options), images)
+            yield from self.lanes.map(attempt, images)
             return
         for loaded in load_ahead(images, self.vision.batch_size):
             with self.lanes.one():
                 scenes = self.vision.see([photo for photo in loaded if isinstance(photo, Photo)])
-            outcomes = iter(self.decoder.together([partial(self._attempt, options, scene) for scene in scenes]))
+            outcomes = iter(self.decoder.together([partial(attempt, scene) for scene in scenes]))
             yield from (next(outcomes) if isinstance(photo, Photo) else photo for photo in loaded)
 
     def check(self, image: PhotoSource | Scene, texts: Sequence[str]) -> list[float]:
@@ -146,7 +176,9 @@ class Captioner:
     def sample(self, scene: Scene, options: Options) -> list[Graph]:
         return sample_graphs(self.full_graph(scene, options.focus), scene, self.decoder.tuning, options)
 
-    def generator(self, scene: Scene, options: Options) -> CandidateGenerator:
+    def generator(self, scene: Scene, options: Options) -> CandidateGenerator | AskingGenerator:
+        if self.server:
+            return AskingGenerator(self.look(scene), self.ranker, scene, options, self.server.instruction.is_shipped)
         return CandidateGenerator(self.look(scene), self.ranker, scene, _for_sentences(options))
 
     def look(self, scene: Scene) -> SceneDecoder:
@@ -158,6 +190,8 @@ class Captioner:
     def _attempt(self, options: dict[str, Any], image: PhotoSource | Scene) -> Result | InputError:
         try:
             return self.caption(image, **options)
+        except ServerError:
+            raise
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds on to the pixels
 
@@ -165,10 +199,8 @@ class Captioner:
         candidates, pool = self.candidates(scene, options)
         chosen = pool.select(options.n, options.diversity, quote_at=0 if options.alt_text else 1)
         captions = [replace(candidates[at], score=score) for at, score in chosen]
-        # By the openings: a paragraph's confidence, a product, says little of how well the picture was understood.
-        doubts = notes_on_doubt(scene, captions[0], options)
-        if options.long:
-            captions = self._paragraphs(scene, captions, options)
+        doubts = self._doubts(scene, captions[0], options)
+        captions = self._paragraphs(scene, captions, options)
         notes = [*doubts, *notes_on_count(captions, options)]
         return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, options)
 
@@ -179,12 +211,21 @@ class Captioner:
             return caption
         graph = graph.model_copy(update={"chosen": None})
         caption = self.generator(scene, options).drawn(graph)
-        return self._paragraphs(scene, [caption], options)[0] if options.long else caption
+        return self._paragraphs(scene, [caption], options)[0]
+
+    def _doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
+        """By a paragraph's opening: its own confidence, a product, says little of how well the picture was seen."""
+        if self.server:
+            return notes_on_answer(best, reads_as_english(best.text), options)
+        return notes_on_doubt(scene, best, options)
 
     def _source(self, scene: Scene) -> str:
-        return scene.digest + self.choice.digest
+        return scene.digest + self.choice.digest + (repr(self.server.settings) if self.server else "")
 
     def _paragraphs(self, scene: Scene, openings: list[Caption], options: Options) -> list[Caption]:
+        """If they are wanted. A server has written each as a whole."""
+        if self.server or not options.long:
+            return openings
         full = self.full_graph(scene, options.focus)
         return ParagraphWriter(self.look(scene), self.ranker, scene, full, options).write(openings)
 

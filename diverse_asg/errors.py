@@ -1,4 +1,4 @@
-"""The one exception that bad input raises, and how a failed validation is put into words."""
+"""The exception that bad input raises, and how a failed validation is put into words."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 
 class InputError(ValueError):
     """Something that the user gave us cannot be used. The message is one line that names the cause."""
+
+
+class ServerError(InputError):
+    """The user's server fails in a way that every photo would meet, so the run stops."""
 
 
 def explain(error: ValidationError) -> str:

@@ -24,6 +24,7 @@ PEOPLE = ("as-seen", "neutral")
 COLOURS = "@colours"
 MAX_WORDS = 40  # of a sentence
 PARAGRAPH_WORDS = 80
+ALT_TEXT_LENGTH = 125  # characters
 MAX_AVOIDED, MAX_PREFIX = 1000, 200
 
 
@@ -66,6 +67,12 @@ class Options:
     def word_range(self) -> tuple[int, int | None]:
         """Of one caption."""
         return self.min_words or 1, self.max_words or (PARAGRAPH_WORDS if self.long else None)
+
+    @property
+    def steers(self) -> bool:
+        """Whether every caption must come from a sampled graph."""
+        is_usual = self.sampler == DEFAULT_SAMPLER and self.detail == Options.detail
+        return bool(self.focus or self.subject or self.long) or not is_usual
 
     def _check_words(self) -> None:
         """Also brings them into one form, so that the same wish typed another way resumes the same run."""

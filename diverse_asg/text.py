@@ -13,6 +13,8 @@ PAUSES = frozenset(",.;")
 QUOTE = '"'  # the word that a decoder says in place of the text that was read in the picture
 MAX_QUOTED_WORDS = 6
 QUOTATION = re.compile(r'["\u201c]([^"\u201c\u201d]*\w[^"\u201c\u201d]*)["\u201d]')
+_STOP = re.compile("[.!?\u2026\u3002\uff01\uff1f\u0964\u061f][\"'\u201c\u201d\u2019\u00bb\u300d)]*$")
+_ABBREVIATION = re.compile(r"(?:\w\.)+|(?:mrs?|ms|dr|st|mt|jr|sr|vs|no)\.", re.IGNORECASE)
 
 # Words that promise a noun, and words that no English caption ends on.
 DETERMINERS = frozenset("a an the his their its my your our another every each several 's".split())
@@ -61,6 +63,21 @@ def tokenize_with_pauses(text: str) -> list[str]:
 def tokenize(text: str) -> list[str]:
     """Lower-case words without punctuation; like the PTB tokenizer, it keeps hyphens and splits off `'s`."""
     return [token for token in tokenize_with_pauses(text) if token not in PAUSES]
+
+
+def ends_sentence(text: str) -> bool:
+    return bool(_STOP.search(text[-8:]))
+
+
+def split_sentences(text: str) -> list[str]:
+    """A full stop ends none within quotes, in an abbreviation or an initial, or before a small letter."""
+    sentences, is_quoted = [list[str]()], False
+    for word, after in pairwise([*text.split(), ""]):
+        sentences[-1].append(word)
+        is_quoted ^= sum(map(word.count, '"\u201c\u201d\u201e')) % 2 == 1
+        if ends_sentence(word) and not (is_quoted or _ABBREVIATION.fullmatch(word) or after[:1].islower()):
+            sentences.append([])
+    return [" ".join(words) for words in sentences if words]
 
 
 def clean_label(label: str) -> str:

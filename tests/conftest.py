@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 import tiny
 import torch
+from fake_server import FakeServer
 from hypothesis import settings
 
 from diverse_asg import Captioner
@@ -134,6 +135,15 @@ def photos(tmp_path):
     for seed, name in enumerate(("a.png", "b.png", "c.png", "sub/a.png")):
         tiny.draw(seed)[0].save(folder / name)
     return folder
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A stand-in for the user's server. Retries do not pause unless it tells them to."""
+    monkeypatch.delenv("DIVERSE_ASG_API_KEY", raising=False)
+    monkeypatch.setattr("diverse_asg.decoders.server.client.RETRY.backoff_factor", 0)
+    with FakeServer() as running:
+        yield running
 
 
 @dataclass

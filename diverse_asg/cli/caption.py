@@ -16,14 +16,21 @@ from diverse_asg.cli.shared import (
     Detector,
     Device,
     Encoder,
+    Instruction,
     LanguageModel,
     Model,
     Precision,
     Seed,
+    Server,
+    ServerModel,
+    ServerRequests,
+    ServerTimeout,
     Verify,
     find_sampler,
+    find_server,
     load_captioner,
 )
+from diverse_asg.decoders.server.choice import NO_SERVER
 from diverse_asg.errors import InputError, require
 from diverse_asg.io.console import note
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, MAX_CAPTIONS, Options
@@ -76,6 +83,11 @@ def caption(
     encoder: Encoder = None,
     detector: Detector = None,
     language_model: LanguageModel = None,
+    server: Server = None,
+    server_model: ServerModel = None,
+    instruction: Instruction = None,
+    server_requests: ServerRequests = None,
+    server_timeout: ServerTimeout = None,
 ) -> None:
     """Caption photos."""
     from diverse_asg.graph import read_graphs, wording_of
@@ -92,6 +104,7 @@ def caption(
     if redo and form != "txt" and output in (None, STANDARD_OUTPUT):
         raise typer.BadParameter("--redo needs the --output that holds the earlier results")
     check_ids(form, ids)
+    chosen = find_server(server, server_model, instruction, server_requests, server_timeout)
     target = Target(form, output, overwrite, redo, ids)
     try:
         options = Options(
@@ -120,7 +133,8 @@ def caption(
         options = replace(options, **{key: value for key, value in saved if not _is_given(context, key)})
     if graphs and n not in (None, len(graphs)) and world.leads:
         note(f"note: a graph gives one caption, so -n {n} has no effect; for more, list several graphs in {graph}")
-    settings = RunSettings(asdict(options) | {"graph": _digest(graphs) if graphs else None}, model, precision)
+    writer = chosen.settings if chosen else NO_SERVER
+    settings = RunSettings(asdict(options) | {"graph": _digest(graphs) if graphs else None} | writer, model, precision)
     load = partial(
         load_captioner if graphs else partial(_load_whole, verify=verify),
         device=device,
@@ -128,6 +142,7 @@ def caption(
         encoder=encoder,
         detector=detector,
         language_model=language_model,
+        server=chosen,
     )
     job = Job(load, asdict(options) | {"sampler": draw, "graph": graphs}, world)
     try:
@@ -148,6 +163,11 @@ def serve(
     encoder: Encoder = None,
     detector: Detector = None,
     language_model: LanguageModel = None,
+    server: Server = None,
+    server_model: ServerModel = None,
+    instruction: Instruction = None,
+    server_requests: ServerRequests = None,
+    server_timeout: ServerTimeout = None,
 ) -> None:
     """Open a page on 127.0.0.1 where you draw graphs, or review a run's results."""
     for module in ("fastapi", "uvicorn"):
@@ -162,6 +182,7 @@ def serve(
         encoder=encoder,
         detector=detector,
         language_model=language_model,
+        server=find_server(server, server_model, instruction, server_requests, server_timeout),
     )
     run(load, port, browser, results)
 

@@ -98,9 +98,15 @@ def diversity(
     encoder: shared.Encoder = None,
     detector: shared.Detector = None,
     language_model: shared.LanguageModel = None,
+    server: shared.Server = None,
+    server_model: shared.ServerModel = None,
+    instruction: shared.Instruction = None,
+    server_requests: shared.ServerRequests = None,
+    server_timeout: shared.ServerTimeout = None,
 ) -> None:
     """The photo alone goes in: compare models, samplers and baselines. CHAIR needs --synonyms."""
     report = Report(DIVERSITY_COLUMNS, form, columns, output)
+    chosen = shared.find_server(server, server_model, instruction, server_requests, server_timeout)
     check_output("--plot", plot, FIGURE_SUFFIXES)
     if save_captions and save_captions.exists() and (save_captions.is_file() or any(save_captions.iterdir())):
         raise InputError(f"{save_captions}: is not an empty folder; choose a new --save-captions")
@@ -110,8 +116,8 @@ def diversity(
     from diverse_asg.metrics.chair import ClassNames
 
     prepared, classes = Store(store), ClassNames.load(synonyms) if synonyms else None
-    load = loader(device, precision, encoder, detector, language_model, cache)
-    named, options = by_name(models, baseline), Options(n, seed, verify=verify)
+    load = loader(device, precision, encoder, detector, language_model, cache, chosen)
+    named, options = by_name(models, baseline, server=chosen), Options(n, seed, verify=verify)
     experiments = plan_experiments(load, named, options, samplers, levels, without_graphs, top_ps)
     sources = evaluate_diversity(experiments, prepared, prepared.photos(split, limit), classes, save_captions)
     tables = [
@@ -148,14 +154,21 @@ def subjects(
     encoder: shared.Encoder = None,
     detector: shared.Detector = None,
     language_model: shared.LanguageModel = None,
+    server: shared.Server = None,
+    server_model: shared.ServerModel = None,
+    instruction: shared.Instruction = None,
+    server_requests: shared.ServerRequests = None,
+    server_timeout: shared.ServerTimeout = None,
 ) -> None:
     """Do captions name each picture's subject, and is a miss doubted? It needs no store."""
     report = Report(SUBJECT_COLUMNS, form, columns, output, reads=table)
+    chosen = shared.find_server(server, server_model, instruction, server_requests, server_timeout)
     from diverse_asg.evaluation.subjects import VARIANTS, evaluate_subjects, read_subjects
 
     pictures = read_subjects(table, split)[:limit]
-    load = loader(device, precision, encoder, detector, language_model, cache)
-    experiments = plan_experiments(load, by_name(models), Options(n, seed), samplers, levels, without_graphs, top_ps)
+    load = loader(device, precision, encoder, detector, language_model, cache, chosen)
+    named = by_name(models, server=chosen)
+    experiments = plan_experiments(load, named, Options(n, seed), samplers, levels, without_graphs, top_ps)
     rows = evaluate_subjects(experiments, pictures)
     tables = [Table(f"{len(pictures)} {split} pictures", rows, SUBJECT_COLUMNS)]
     report.deliver({"split": split, "variants": VARIANTS, "subjects": rows}, tables, VARIANTS)
@@ -180,9 +193,15 @@ def control(
     encoder: shared.Encoder = None,
     detector: shared.Detector = None,
     language_model: shared.LanguageModel = None,
+    server: shared.Server = None,
+    server_model: shared.ServerModel = None,
+    instruction: shared.Instruction = None,
+    server_requests: shared.ServerRequests = None,
+    server_timeout: shared.ServerTimeout = None,
 ) -> None:
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
     report = Report(CONTROL_COLUMNS | OBEDIENCE_COLUMNS, form, columns, output)
+    chosen = shared.find_server(server, server_model, instruction, server_requests, server_timeout)
     from diverse_asg.data.store import Store
     from diverse_asg.evaluation.control import VARIANTS, Measurement, compare_models, score_control
     from diverse_asg.evaluation.obedience import score_obedience
@@ -192,14 +211,14 @@ def control(
     tune_process()
     prepared, classes = Store(store), ClassNames.load(synonyms)
     sources = prepared.photos(split, limit)
-    if quick and not models and not all(Path(str(r.image)).exists() for rs in sources.values() for r in rs):
+    if quick and not (models or chosen) and not all(Path(str(r.image)).exists() for rs in sources.values() for r in rs):
         note("note: the store's photos are not here, so the fast model is measured")
         models = [Path(FAST)]
-    load = loader(device, precision, encoder, detector, language_model, cache)
+    load = loader(device, precision, encoder, detector, language_model, cache, chosen)
     runtime = partial(Runtime.choose, device, precision)
     closeness, obedience = (defaultdict[str, dict[str, Measurement]](dict) for _ in range(2))
-    for name, model in by_name(models, must_fit=prepared).items():
-        decode, captioner = load_for_control(load, model, prepared, runtime, beam, boxes == "detector")
+    for name, model in by_name(models, must_fit=prepared, server=chosen).items():
+        decode, captioner = load_for_control(load, model, prepared, runtime, beam, boxes == "detector", chosen)
         for source, records in sources.items():
             closeness[source][name] = score_control(decode, prepared, records, quick)
             is_labelled = any(record.instances for record in records)

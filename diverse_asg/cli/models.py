@@ -16,6 +16,7 @@ from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
     from diverse_asg.data.store import Store
+    from diverse_asg.decoders.server.choice import ServerChoice
     from diverse_asg.evaluation.methods import Experiment
     from diverse_asg.evaluation.reference_graphs import Decode
     from diverse_asg.runtime.device import Runtime
@@ -36,13 +37,17 @@ def loader(
     detector: str | None,
     language_model: str | None,
     cache: Path | None,
+    server: ServerChoice | None,
 ) -> Load:
     backbones = {"encoder": encoder, "detector": detector, "language_model": language_model, "cache": cache}
-    return lambda model: load_captioner(model, device=device, precision=precision, **backbones)
+    return lambda model: load_captioner(model, device=device, precision=precision, server=server, **backbones)
 
 
 def by_name(
-    models: Sequence[Path] | None, baseline: Path | None = None, must_fit: Store | None = None
+    models: Sequence[Path] | None,
+    baseline: Path | None = None,
+    must_fit: Store | None = None,
+    server: ServerChoice | None = None,
 ) -> dict[str, Path | None]:
     """Each model under the name that labels its rows. All are checked now, and not when their turn comes."""
     from diverse_asg.decoders.lexicon import Lexicon
@@ -54,6 +59,7 @@ def by_name(
         if must_fit:
             must_fit.check_fits(lexicon)
         name = str(model or "shipped")
+        name = f"{server.model} with {name}" if server and _follows_graphs(model) else name
         named[f"{name} ({number})" if name in named else name] = model
     return named
 
@@ -88,7 +94,13 @@ def plan_experiments(
 
 
 def load_for_control(
-    load: Load, model: Path | None, store: Store, runtime: Callable[[], Runtime], beam: int, detector_boxes: bool
+    load: Load,
+    model: Path | None,
+    store: Store,
+    runtime: Callable[[], Runtime],
+    beam: int,
+    detector_boxes: bool,
+    server: ServerChoice | None,
 ) -> tuple[Decode, Callable[[], Captioner] | None]:
     """What decodes the references' graphs, and what loads the whole captioner if the model can be given drawn ones."""
     from diverse_asg.decoders.lexicon import Lexicon
@@ -98,7 +110,7 @@ def load_for_control(
 
     choice = choose_model(model)
     captioner = cache(partial(load, model))
-    if choice.part == ADAPTER:
+    if choice.part == ADAPTER or server:
         return partial(from_photos, captioner(), store, beam, detector_boxes), captioner
     lexicon = Lexicon.load(choice.folder)
     searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime())

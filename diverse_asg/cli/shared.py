@@ -12,6 +12,8 @@ import typer
 from typer import Option
 
 from diverse_asg.cli.tables import Row, Table, as_text
+from diverse_asg.decoders.server.choice import REQUESTS, TIMEOUT, ServerChoice, choose_server
+from diverse_asg.errors import InputError
 from diverse_asg.options import MAX_CAPTIONS
 
 if TYPE_CHECKING:
@@ -30,6 +32,13 @@ Precision = Annotated[
 Encoder = Annotated[str | None, Option(metavar="DIR", help="A folder with SigLIP, in place of the hub's.")]
 Detector = Annotated[str | None, Option(metavar="DIR", help="A folder with OWL-ViT, in place of the hub's.")]
 LanguageModel = Annotated[str | None, Option(metavar="DIR", help="A folder with SmolVLM, in place of the hub's.")]
+Server = Annotated[
+    str | None, Option(metavar="URL", help="Have your own model write, through this OpenAI-compatible address.")
+]
+ServerModel = Annotated[str | None, Option(metavar="NAME", help="The server's vision model.")]
+Instruction = Annotated[Path | None, Option(metavar="FILE", help="What the server is told, in place of our text.")]
+ServerRequests = Annotated[int | None, Option(metavar="N", help=f"Requests in flight at once.  [default: {REQUESTS}]")]
+ServerTimeout = Annotated[float | None, Option(metavar="SECONDS", help=f"For one answer.  [default: {TIMEOUT:g}]")]
 Cache = Annotated[
     Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 5.5 MB a photo) for later runs.")
 ]
@@ -48,6 +57,13 @@ def load_captioner(model: Path | None, **options: Any) -> Captioner:
 
     tune_process()
     return Captioner.load(model, **options)
+
+
+def find_server(*options: Any) -> ServerChoice | None:
+    try:
+        return choose_server(*options)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def find_sampler(name: str) -> str | Sampler:

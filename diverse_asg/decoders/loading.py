@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from diverse_asg.decoders.choice import ADAPTER, Choice
@@ -12,6 +14,7 @@ from diverse_asg.decoders.lstm.decoder import LstmDecoder
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Decoder
+from diverse_asg.decoders.server.choice import ServerChoice
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 
@@ -25,3 +28,13 @@ def load_decoder(
     if not searcher.config.graph:
         raise InputError(f"{choice.folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")
     return LstmDecoder(searcher)
+
+
+def connect(server: ServerChoice) -> Callable[[Decoder], Decoder]:
+    """Checks the server now. What it returns makes the server's decoder, given the local one."""
+    from diverse_asg.decoders.server.client import ChatClient  # which no other run needs to import
+    from diverse_asg.decoders.server.decoder import ServerDecoder
+
+    client = ChatClient(server)
+    client.check()
+    return partial(ServerDecoder, client)

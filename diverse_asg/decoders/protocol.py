@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.options import Options
 from diverse_asg.photo import Photo
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.scene import Scene
@@ -45,6 +46,9 @@ class Limits:
     slots: tuple[Slot, ...] = ()
     opening: tuple[str, ...] = ()  # its first words, which are never banned
     quotes: bool = False  # whether to ask for the word `QUOTE`, which is banned otherwise
+    # These two are for a decoder that is told its limits in words.
+    options: Options = field(default_factory=Options)
+    correction: str = ""  # of the last answer to this request
 
 
 class CaptionRequest(NamedTuple):
@@ -59,6 +63,7 @@ class Sentence:
     nodes: tuple[int, ...]  # for each word, its node's position in `node_order`
     log_probability: float  # the mean over the decoder's tokens, the end token included
     spans: tuple[tuple[int, int], ...] = ()  # for each slot, the first of its words and the one after its last
+    fault: str = ""  # why a server's answer has no words
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from diverse_asg.graph import Graph, GraphObject, Relation
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.limits import guesses
+from diverse_asg.text import detokenize, tokenize
 from diverse_asg.training.lstm.examples import caption_nodes
 from diverse_asg.vision.regions import RegionTable
 
@@ -46,7 +47,7 @@ def from_store(searcher: Searcher, store: Store, beam: int, detector_boxes: bool
 
 
 def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: bool, photos: References) -> list[Words]:
-    """The language model looks at the photo itself."""
+    """The language model, or a server, looks at the photo itself."""
 
     def say(photo: tuple[Record, list[ParsedCaption]]) -> list[Words]:
         record, captions = photo
@@ -61,7 +62,7 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
             graphs.append(Graph(objects=objects, relations=relations))
         search = Search(beam, insist=True)
         found = captioner.look(scene).say([CaptionRequest(one, search, Limits(guesses(scene, one))) for one in graphs])
-        return [sentences[0].words if sentences else () for sentences in found]
+        return [tokenize(detokenize(sentences[0].words)) if sentences else () for sentences in found]
 
     said: list[Words] = []
     with progress("decoding", len(photos), "photos") as advance:

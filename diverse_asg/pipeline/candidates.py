@@ -33,7 +33,7 @@ class Candidate:
         spoken = caption_of(_with_quotation(words, text), sentence.log_probability, graph)
         labelled = [(entry.id, entry.label) for entry in graph.objects if entry.label]
         for (first, end), (key, label) in sorted(zip(sentence.spans, labelled, strict=True), reverse=True):
-            first = first if takes_article(label) else _phrase_start(words, first)
+            first = first if takes_article(label) else phrase_start(words, first)
             words[first:end] = [Word(piece, "object", (key,)) for piece in label.split()]
         plain = [unicodedata.normalize("NFD", (text if w.word == QUOTE and text else w.word).lower()) for w in words]
         words = [
@@ -81,7 +81,7 @@ def _with_quotation(words: Sequence[Word], text: str | None) -> list[Word]:
     ]
 
 
-def _phrase_start(words: Sequence[Word], noun: int) -> int:
+def phrase_start(words: Sequence[Word], noun: int) -> int:
     """Of "a small brown dog", for which a proper name stands whole."""
     at = noun
     while (

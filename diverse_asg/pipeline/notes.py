@@ -14,6 +14,17 @@ from diverse_asg.vision.scene import Scene
 def notes_on_doubt(scene: Scene, best: Caption, options: Options) -> list[str]:
     if len(scene.proposals) == 1 and scene.named.regions[0].text is None and options.focus is None:
         return ["nothing was detected, so the captions are guesses about the whole picture"]
+    return notes_on_confidence(best)
+
+
+def notes_on_answer(best: Caption, is_english: bool, options: Options) -> list[str]:
+    """Of a server, which needs no region to see a thing. A paragraph's confidence is low in any case."""
+    if not is_english:
+        return ["the judge reads only English, so the confidence says little about these captions"]
+    return [] if options.long else notes_on_confidence(best)
+
+
+def notes_on_confidence(best: Caption) -> list[str]:
     if (confidence := best.confidence or 0) < BELIEVED:
         return [f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture"]
     return []

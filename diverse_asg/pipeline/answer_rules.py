@@ -1,0 +1,163 @@
+"""Holds a server's answer to the limits that a search keeps by itself. It mends what it can, and refuses the rest."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import cache
+from itertools import pairwise
+
+from diverse_asg.decoders import people
+from diverse_asg.decoders.protocol import Limits
+from diverse_asg.io.files import read_json
+from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.options import COLOURS, SHIPPED_MODEL
+from diverse_asg.pipeline.alt_text import suits_alt_text
+from diverse_asg.pipeline.free_text import TextAligner, is_caseless, label_pattern, replace_word, words_of
+from diverse_asg.pipeline.limits import users_limits
+from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTATION, ends_sentence, singular, split_sentences, tokenize
+from diverse_asg.vision.names import LIST
+
+MAX_LENGTH = 1500  # characters, of a caption in any style
+LOOP = 3  # times that the same three words stand in a caption
+# What to say in place of a banned word about a person, in order.
+PLAIN_WORDS = {
+    word: plain.split()
+    for words, plain in {
+        "man woman guy lady gentleman child kid": "person",
+        "men women guys ladies gentlemen children kids": "people",
+        "boy girl": "child person",
+        "boys girls": "children people",
+        "his": "their",
+        "him": "them",
+    }.items()
+    for word in words.split()
+}
+_PICTURE = r"(?:th(?:e|is)|an?) (?:image|picture|photo|photograph)"
+_OPENING = re.compile(
+    rf"(?i)\A(?:in {_PICTURE},?(?: (?:we|i|you) (?:can )?see| there (?:is|are))?|(?:this is |it is )?{_PICTURE} of"
+    rf"|{_PICTURE} (?:is of|(?:show|depict|feature|capture|display|contain)s)) "
+)
+_CLAUSE = re.compile(r",? while |[,;] (?:with|which|as|but) |; ")
+
+
+class BrokenRule(Exception):
+    """`fault` completes "the answer …", and `correction` goes into the next request."""
+
+    def __init__(self, fault: str, correction: str = "") -> None:
+        self.fault, self.correction = fault, correction
+
+
+def reads_as_english(text: str) -> bool:
+    words = tokenize(QUOTATION.sub(" ", text))
+    return 2 * sum(word in _english() or singular(word) in _english() for word in words) >= len(words)
+
+
+@cache
+def _english() -> frozenset[str]:
+    """The words of the shipped captions and names, since a model of the user's may know few."""
+    names = [word for name, *_ in read_json(SHIPPED_MODEL / LIST)["names"] for word in name.split()]
+    said = [gram for gram in Frequencies.load(SHIPPED_MODEL).counts if " " not in gram]
+    return frozenset([*names, *said, *FUNCTION_WORDS, *people.PEOPLE])
+
+
+class AnswerRules:
+    """For one answer. Our lists of words are English: in French, "son" is no boy."""
+
+    def __init__(self, limits: Limits, aligner: TextAligner, is_english: bool, is_plain_style: bool) -> None:
+        self.limits, self.options, self.aligner = limits, limits.options, aligner
+        self.is_english, self.is_plain_style = is_english, is_plain_style
+
+    def caption(self, answer: str) -> str:
+        is_one_sentence = self.options.alt_text or (self.is_plain_style and not self.options.long)
+        text = split_sentences(answer)[0] if is_one_sentence else answer
+        if self.is_plain_style or self.options.alt_text:
+            text = _without_opening(text)
+        text = self.aligner.with_labels(text, self.is_english)
+        text = self._shortened(self._without_guesses(text) if self.is_english else text)
+        self._check_whole(text)
+        self._check_users_words(text)
+        if self.is_english or self.is_plain_style:
+            self._check_guesses(text)
+        return text
+
+    def _without_guesses(self, text: str) -> str:
+        """A model calls a person a man whatever it is told, so asking again would seldom help."""
+        patterns = [QUOTATION, *map(label_pattern, self.aligner.labels.values())]
+        words, kept = text.split(), {at for pattern in patterns for at in words_of(pattern, text)}
+        banned = self.limits.banned
+        for at in reversed(range(len(words))):
+            word, *rest = tokenize(words[at]) or [""]
+            if at in kept or word not in banned or rest not in ([], ["'s"]):
+                continue
+            after = words[at + 1].lower() if at + 1 < len(words) and words[at].isalpha() else "and"
+            if word in people.AGES and not people.PEOPLE.isdisjoint(tokenize(after)):
+                replace_word(words, at, at + 2, tokenize(after)[0], keeps_capital=True)
+            elif word == "her":
+                replace_word(words, at, at + 1, "them" if after in FUNCTION_WORDS else "their", keeps_capital=True)
+            elif plain := next((other for other in PLAIN_WORDS.get(word, ()) if other not in banned), None):
+                replace_word(words, at, at + 1, plain, keeps_capital=True)
+        return " ".join(words)
+
+    def _shortened(self, text: str) -> str:
+        """By its last sentences, and then by the last clauses of the first."""
+        sentences, (least, most) = split_sentences(text), self.options.word_range
+        shorter = [" ".join(sentences[:count]) for count in range(len(sentences) - 1, 0, -1)]
+        clauses = [f"{sentences[0][: found.start()]}." for found in _CLAUSE.finditer(sentences[0])]
+        for own in (text, *shorter, *(clause for clause in reversed(clauses) if clause.count('"') % 2 == 0)):
+            is_short = len(own) <= MAX_LENGTH and len(own.split()) <= (most or MAX_LENGTH)
+            if is_short and (not self.options.alt_text or suits_alt_text(own, self.options.prefix)):
+                if len(own.split()) >= least:
+                    return own
+                if own == text:
+                    raise BrokenRule(f"has under {least} words", f"Write at least {least} words.")
+        raise BrokenRule("is too long", "Be much shorter.")
+
+    def _check_whole(self, text: str) -> None:
+        words = tokenize(text)
+        runs = Counter(run for run in zip(words, words[1:], words[2:], strict=False) if set(run) - FUNCTION_WORDS)
+        if not words or "\ufffd" in text or max(runs.values(), default=0) >= LOOP + self.options.long:
+            raise BrokenRule("loops or is garbled")
+        if self.is_english and words[-1] in DANGLING and not ends_sentence(text):
+            raise BrokenRule("stops in mid-phrase")
+
+    def _check_users_words(self, text: str) -> None:
+        options = self.options
+        for label in self.aligner.labels.values():
+            if not label_pattern(label).search(text):
+                raise BrokenRule(f"lacks the label {label!r}", "Be sure to use the name that is given.")
+            text = label_pattern(label).sub(" label ", text)
+        if not self.is_english and (options.people == "neutral" or COLOURS in options.avoid):
+            raise BrokenRule(f"is not in English, in which alone `--people neutral` and {COLOURS} can be checked")
+        _refuse_banned(users_limits(options.avoid, options.people), tokenize(text))
+        for entry in options.avoid:
+            if is_caseless(entry) and entry in text.lower():
+                raise _banned(entry)
+
+    def _check_guesses(self, text: str) -> None:
+        """What a label or a sign says is no guess."""
+        for pattern in (*map(label_pattern, self.aligner.labels.values()), QUOTATION):
+            text = pattern.sub(" label ", text)
+        _refuse_banned(self.limits, words := tokenize(text))
+        if people.guesses_origin(words):
+            raise BrokenRule("guesses a person's origin", "Say nothing of anyone's skin, origin or religion.")
+
+
+def _without_opening(text: str) -> str:
+    rest = _OPENING.sub("", text)
+    return text if rest == text else rest[0].upper() + rest[1:]
+
+
+def _refuse_banned(limits: Limits, words: list[str]) -> None:
+    parts = [part for word in words for part in word.split("-")]
+    for word in (*words, *parts):
+        if word in limits.banned:
+            raise _banned(word)
+    for pair in (*pairwise(words), *pairwise(parts)):
+        if pair in limits.banned_pairs:
+            raise _banned(" ".join(pair))
+
+
+def _banned(word: str) -> BrokenRule:
+    """The word is one of our lists' or of the user's, so the answer steers no later request."""
+    return BrokenRule(f'holds "{word}"', f'Do not write "{word}".')
