@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,18 @@ from torch import Tensor
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json
 from diverse_asg.runtime.tensor_files import kept
-from diverse_asg.vision.hub import CONFIG, DETECTOR, ENCODER, LANGUAGE_MODEL, WEIGHTS, Unavailable, fetch, fingerprint
+from diverse_asg.vision.hub import (
+    CONFIG,
+    DETECTOR,
+    ENCODER,
+    LANGUAGE_MODEL,
+    PICTURE_WEIGHTS,
+    PINS,
+    WEIGHTS,
+    Unavailable,
+    fetch,
+    fingerprint,
+)
 
 __all__ = ["DETECTOR", "ENCODER", "LANGUAGE_MODEL", "WEIGHTS", "Backbone", "Unavailable"]
 
@@ -31,19 +42,27 @@ class Backbone:
     revision: str
 
     @classmethod
-    def find(cls, name: str, option: str, also: tuple[str, ...] = ()) -> Backbone:
+    def find(cls, name: str, option: str, also: tuple[str, ...] = (), for_pictures: bool = False) -> Backbone:
         """`name` is a folder or a hub id; `option` is how the user would name a folder instead.
 
         `also` names the files that are needed beside the config and the weights. Raises `Unavailable` if they are not
-        cached and the hub is out of reach.
+        cached and the hub is out of reach. With `for_pictures`, a download leaves out the text tower.
         """
         files, folder = (CONFIG, *also, WEIGHTS), Path(name)
         if not folder.is_dir():
             remedy = f"put its {', '.join(files[:-1])} and {WEIGHTS} in a folder and pass {option} FOLDER"
-            folder = fetch(name, files, remedy)
+            folder = fetch(name, files, remedy, for_pictures)
+            if not (folder / WEIGHTS).is_file():
+                return cls(name, folder, PINS[name].fingerprint)
         if missing := [file for file in reversed(files) if not (folder / file).is_file()]:
             raise InputError(f"{folder}: no {missing[0]} here; {option} takes a model's folder or its hub name")
         return cls(name, folder, fingerprint(folder / WEIGHTS))
+
+    def whole(self) -> Backbone:
+        """With its text tower, which is downloaded if it was left out."""
+        if (self.folder / WEIGHTS).is_file():
+            return self
+        return replace(self, folder=fetch(self.name, (CONFIG, WEIGHTS), "run `diverse-asg download` with a network"))
 
     def vision_config(self, model_type: str) -> dict[str, Any]:
         config = read_json(self.folder / CONFIG)
@@ -73,8 +92,9 @@ class Backbone:
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
+        path = self.folder / (WEIGHTS if (self.folder / WEIGHTS).is_file() else PICTURE_WEIGHTS)
         try:
-            with safe_open(self.folder / WEIGHTS, "pt") as weights:
+            with safe_open(path, "pt") as weights:
                 yield weights
         except SafetensorError as error:
-            raise InputError(f"{self.folder / WEIGHTS}: damaged ({error}); download it again") from None
+            raise InputError(f"{path}: damaged ({error}); download it again") from None

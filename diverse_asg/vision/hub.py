@@ -8,13 +8,17 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
-from http.client import responses
+from http.client import HTTPException, responses
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
+from filelock import FileLock
+
 from diverse_asg.errors import InputError
+from diverse_asg.vision.partial_download import Part, download_part
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +27,7 @@ DETECTOR = "google/owlvit-base-patch32"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"  # the base of adapters with a bridge
 CONFIG, WEIGHTS, TOKENIZER_CONFIG = "config.json", "model.safetensors", "tokenizer_config.json"
+PICTURE_WEIGHTS = "without-text-tower.safetensors"  # our own file, beside the published ones
 PATIENCE, MAX_PATIENCE = 5, 20  # seconds for the hub's first answer
 # By name, since the client's transport is requests or httpx, depending on its release.
 NO_NETWORK = {"ConnectionError", "TimeoutError", "Timeout", "TransportError", "FileMetadataError"}
@@ -38,17 +43,23 @@ class Pin:
     fingerprint: str  # of the weights at that commit
     megabytes: int
     tokenizer: tuple[str, ...]
+    for_pictures: Part | None = None
 
 
 PINS = {
     ENCODER: Pin(
-        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", "f414a02105f3e019", 813, (TOKENIZER_CONFIG, "spiece.model")
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "f414a02105f3e019",
+        813,
+        (TOKENIZER_CONFIG, "spiece.model"),
+        Part(("text_model.",), 372, "31b38eaa730528291892a85c6f835f67bd035ad1b41adf044372ff698a37da12"),
     ),
     DETECTOR: Pin(
         "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
         "124d53755f5cbf13",
         613,
         (TOKENIZER_CONFIG, "vocab.json", "merges.txt"),
+        Part(("owlvit.text_",), 359, "423348f418ef2386ec4a4169e0cdb9f654e5e29a8c1b5a277120e4ef1b892b1f"),
     ),
     LANGUAGE_MODEL: Pin("753c1752602b5e739af7a7fa6947a635051897a3", "90c2b5de3cf47b85", 1015, ("tokenizer.json",)),
     SMALL_LANGUAGE_MODEL: Pin("d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, ("tokenizer.json",)),
@@ -66,20 +77,31 @@ def fingerprint(weights: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def fetch(name: str, files: Sequence[str], remedy: str = "") -> Path:
-    """A folder that holds these files of the model. `remedy` tells the user how to do without the hub."""
+def fetch(name: str, files: Sequence[str], remedy: str = "", for_pictures: bool = False) -> Path:
+    """A folder that holds these files of the model. `remedy` tells the user how to do without the hub.
+
+    With `for_pictures`, it may hold `PICTURE_WEIGHTS` in place of `WEIGHTS`.
+    """
     pin, missing = PINS.get(name), list(files)
-    commit = pin.commit if pin else None
+    commit, part = (pin.commit, pin.for_pictures if for_pictures else None) if pin else (None, None)
     try:
         cached = _cached(name, files, commit)
         if not (missing := [file for file in files if file not in cached]):
             return cached[files[0]].parent
+        if part and missing == [WEIGHTS] and (found := _cached(name, [PICTURE_WEIGHTS], commit)):
+            return found[PICTURE_WEIGHTS].parent
         if pin and (folder := _same_weights_on_main(name, files, pin)):
             return folder
         _knock(name, commit)
+        if part and WEIGHTS in missing and (folder := _download_part(name, commit, part)):
+            return folder
         if WEIGHTS in missing:
             log.warning("downloading %s%s, once", name, f" ({pin.megabytes} MB)" if pin else "")
-        return [Path(_client().hf_hub_download(name, file, revision=commit)) for file in files][-1].parent
+        folder = [Path(_client().hf_hub_download(name, file, revision=commit)) for file in files][-1].parent
+        if WEIGHTS in files:
+            with suppress(OSError):
+                (folder / PICTURE_WEIGHTS).unlink()
+        return folder
     except Exception as error:  # the client passes on its transport's errors too
         state = "is not a folder, is not cached" if missing == list(files) else f"lacks {', '.join(missing)}"
         message = f"{name} {state} and cannot be downloaded: {_cause(error)}" + (f"; {remedy}" if remedy else "")
@@ -91,6 +113,23 @@ def download(name: str) -> Path:
     folder = fetch(name, (CONFIG, WEIGHTS))
     fetch(name, (CONFIG, *PINS[name].tokenizer))
     return folder
+
+
+def _download_part(name: str, commit: str | None, part: Part) -> Path | None:
+    """None if it fails. The hub's client then fetches the whole file: it can log in, retry and go on where it was."""
+    client = _client()
+    path = Path(client.hf_hub_download(name, CONFIG, revision=commit)).with_name(PICTURE_WEIGHTS)
+    url, timeout = client.hf_hub_url(name, WEIGHTS, revision=commit), client.constants.HF_HUB_DOWNLOAD_TIMEOUT
+    try:
+        with FileLock(path.with_suffix(".lock")):  # under torchrun, one process downloads for all
+            if not path.is_file():
+                log.warning("downloading %s without its text tower (%d MB), once", name, part.megabytes)
+                with client.utils.tqdm(total=part.megabytes * 10**6, unit="B", unit_scale=True, disable=None) as bar:
+                    download_part(url, part, path, timeout, bar.update)
+    except (OSError, HTTPException, ValueError, NotImplementedError) as error:
+        log.warning("a part of %s cannot be had (%s), so the whole is fetched", name, error)
+        return None
+    return path.parent
 
 
 def _client() -> Any:

@@ -145,7 +145,7 @@ def fractions_of(photo: Photo, boxes: ArrayLike, size: tuple[float, float] | Non
 
 
 def matching(recorded: BackboneId, name: str | None, option: str, also: tuple[str, ...] = ()) -> Backbone:
-    backbone = Backbone.find(name or recorded.name, option, also)
+    backbone = Backbone.find(name or recorded.name, option, also, for_pictures=True)
     if backbone.revision != recorded.revision:
         raise InputError(
             f"{backbone.name} has revision {backbone.revision}, but this model was made with "

@@ -25,7 +25,7 @@ class TextTower:
 
     def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
         self.tokenizer, transformers = load_tokenizer(backbone), _transformers()
-        self.device = runtime.device
+        self.device, backbone = runtime.device, backbone.whole()
         config = transformers.AutoConfig.from_pretrained(backbone.folder)
         self.length = config.text_config.max_position_embeddings
         # SigLIP was trained to attend to its padding, and OWL-ViT to ignore it.

@@ -4,15 +4,19 @@ import errno
 import hashlib
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import torch
 from huggingface_hub import constants
+from safetensors.torch import save
 
 from diverse_asg.errors import InputError
 from diverse_asg.vision import hub
 from diverse_asg.vision.backbone import DETECTOR, ENCODER, LANGUAGE_MODEL, WEIGHTS, Backbone, Unavailable
+from diverse_asg.vision.partial_download import Part
 
 LATER = "f" * 40
 
@@ -25,8 +29,11 @@ class Handler(BaseHTTPRequestHandler):
         revision, file = rest.split("/")
         commit = LATER if revision == "main" else revision
         self.server.asked.append((name, revision, file))
-        content = f"{file} at {commit}".encode()
-        self.send_response(self.server.statuses.get(file, 200))
+        content, status = self.server.files.get(file) or f"{file} at {commit}".encode(), 200
+        if self.server.has_ranges and "Range" in self.headers:
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            content, status = content[first : last + 1], 206
+        self.send_response(self.server.statuses.get(file, status))
         if self.server.is_hub:
             self.send_header("X-Repo-Commit", commit)
         self.send_header("ETag", hashlib.sha1(content).hexdigest())
@@ -35,7 +42,9 @@ class Handler(BaseHTTPRequestHandler):
         return content
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        self.server.sent.append(len(content := self.do_HEAD()))
+        with suppress(ConnectionError):  # the client has seen enough
+            self.wfile.write(content)
 
     def log_message(self, *_):
         pass
@@ -51,6 +60,7 @@ def point_at(monkeypatch, port):
 def server(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.statuses, server.is_hub = [], {}, True
+        server.files, server.sent, server.has_ranges = {}, [], True
         point_at(monkeypatch, server.server_port)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -82,6 +92,56 @@ def test_a_download_takes_the_pinned_commit_and_happens_once(server, name):
     server.asked.clear()
     assert Backbone.find(name, "--x", also=("tokenizer.json",)) == found
     assert not server.asked
+
+
+TENSORS = {
+    "head": torch.arange(3.0),
+    "text.ids": torch.arange(5),
+    "text.weight": torch.ones(2_000_000),
+    "vision.ids": torch.arange(2),
+    "vision.weight": torch.arange(6.0).view(2, 3),
+}
+
+
+@pytest.fixture
+def halves(server, monkeypatch, tmp_path):
+    """The encoder as a real file, whose text tower lies between the other tensors."""
+    server.files[WEIGHTS] = save(TENSORS, {"format": "pt"})
+    (tmp_path / WEIGHTS).write_bytes(server.files[WEIGHTS])
+    part = Part(("text.",), 0, "e896a55dedef151dde7c344784914fc92754b0a6fcf4d836c7b86265b5de6962")
+    pin = replace(hub.PINS[ENCODER], fingerprint=hub.fingerprint(tmp_path / WEIGHTS), for_pictures=part)
+    monkeypatch.setitem(hub.PINS, ENCODER, pin)
+    return pin
+
+
+def holds(backbone, *names):
+    found = backbone.tensors(lambda _: True, torch.float32)
+    return found.keys() == set(names) and all(torch.equal(backbone.tensor(name), TENSORS[name]) for name in names)
+
+
+def test_captioning_downloads_no_text_tower_until_one_is_needed(server, halves, monkeypatch):
+    found = Backbone.find(ENCODER, "", for_pictures=True)
+    assert holds(found, "head", "vision.ids", "vision.weight")
+    assert found.revision == halves.fingerprint
+    assert sum(server.sent) < len(server.files[WEIGHTS]) / 4
+    with monkeypatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+        assert Backbone.find(ENCODER, "", for_pictures=True) == found
+        with pytest.raises(Unavailable, match=f"lacks {WEIGHTS} .* `diverse-asg download`"):
+            found.whole()
+    assert found.whole() == found == Backbone.find(ENCODER, "")
+    assert holds(found, *TENSORS)
+    assert [path.name for path in found.folder.glob("*.safetensors")] == [WEIGHTS]
+
+
+@pytest.mark.parametrize("fault", ["no ranges", "other bytes"])
+def test_a_part_that_cannot_be_had_gives_way_to_the_whole(server, halves, monkeypatch, fault):
+    server.has_ranges = fault != "no ranges"
+    if fault == "other bytes":
+        monkeypatch.setitem(hub.PINS, ENCODER, replace(halves, for_pictures=Part(("text.",), 0, "0")))
+    found = Backbone.find(ENCODER, "", for_pictures=True)
+    assert holds(found, *TENSORS)
+    assert {path.name for path in found.folder.iterdir() if path.suffix != ".lock"} == {"config.json", WEIGHTS}
 
 
 def test_another_model_follows_main():

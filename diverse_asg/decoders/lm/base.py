@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -137,9 +137,12 @@ class LanguageModel(Llama):
         )
         self.layers: Iterable[Mapping[str, Product]] = layers if only_opening else list(layers)
         self.backbone, self.runtime, self.is_trained = backbone, runtime, trained_from is not None
-        self.head, unspoken = self._head(spoken), cache(partial(self._head, self.unspoken))
-        self.unspoken_head = lambda final: unspoken()(final)  # which training never builds
+        self.head = self._head(spoken)
         self.opening = [(keys, values) for keys, values in stored.opening] if stored else self._remember(opening)
+
+    @cached_property
+    def unspoken_head(self) -> Linear:
+        return self._head(self.unspoken)
 
     def _head(self, tokens: Sequence[int]) -> Linear:
         """In floats: a byte would round the gradient of all but the likeliest tokens to nothing."""
