@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import groupby, islice
 
-import torch
-
-from diverse_asg.decoders.lexicon import END, PAD
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.tuning import TUNING
@@ -20,7 +17,7 @@ from diverse_asg.vision.boxes import Box, union
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene, fractions_of
 
-GRAPHS_AT_ONCE, RATED_AT_ONCE = 64, 32
+GRAPHS_AT_ONCE = 64
 
 
 class LstmDecoder:
@@ -56,21 +53,7 @@ class LstmSceneDecoder:
         return said
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
-        """Captions of like length go together, so that little is padded."""
-        order, rated = sorted(range(len(captions)), key=lambda at: len(captions[at])), dict[int, list[float]]()
-        for first in range(0, len(order), RATED_AT_ONCE):
-            batch = order[first : first + RATED_AT_ONCE]
-            rated |= zip(batch, self._rate([captions[at] for at in batch]), strict=True)
-        return [rated[at] for at in range(len(captions))]
-
-    @torch.inference_mode()
-    def _rate(self, captions: Sequence[Words]) -> list[list[float]]:
-        lexicon, runtime = self.searcher.lexicon, self.searcher.runtime
-        ids = [torch.tensor([*lexicon.encode(list(words)), END]) for words in captions]
-        words = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=PAD).to(runtime.device)
-        picture = self._picture(len(ids)).to(runtime.device)
-        rated = self.searcher.model(picture, words, runtime.dtype).log_probabilities.tolist()
-        return [row[: len(own)] for row, own in zip(rated, ids, strict=True)]
+        return self.searcher.rate(self._picture(1), captions)
 
     def _picture(self, times: int) -> GraphBatch:
         return GraphBatch.pad([unlinked(self.searcher, self.scene.regions)] * times)

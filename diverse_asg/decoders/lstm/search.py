@@ -1,4 +1,4 @@
-"""Beam search and nucleus sampling, over all graphs at once."""
+"""Beam search and nucleus sampling over all graphs at once, and the rating of given captions."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.rules import BANNED, Rules
 from diverse_asg.decoders.lstm.steering import Steering, choose_stand_ins
 from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search, Sentence
+from diverse_asg.metrics.ngrams import Words
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
 from diverse_asg.text import agree_articles
@@ -63,6 +64,25 @@ class Searcher:
             [self._sentence(*beam, stand_ins=wanted) for beam in zip(a, b, c, strict=True) if beam[2] > BANNED / 100]
             for a, b, c, wanted in zip(words, nodes, means, stand_ins, strict=True)
         ]
+
+    @torch.inference_mode()
+    def rate(self, graph: GraphBatch, captions: Sequence[Words]) -> list[list[float]]:
+        """The log-probability of each word and of the end, for one graph. Captions that begin alike share a beam."""
+        ids, device = [[*self.lexicon.encode(list(words)), END] for words in captions], self.runtime.device
+        encoded, state = self.model.encode(graph.to(device), self.runtime.dtype)
+        rated: list[list[float]] = [[] for _ in ids]
+        beam_of, last = dict.fromkeys(range(len(ids)), 0), torch.tensor([[START]], device=device)
+        for length in range(max(map(len, ids), default=0)):
+            state = self.model.step(encoded, state, self.model.embed(last))
+            scores = self.model.logits(encoded, state.language, state.attention)[0].log_softmax(-1, dtype=torch.float32)
+            words, beams = [ids[at][length] for at in beam_of], dict[tuple[int, int], int]()
+            for at, score in zip(beam_of, scores[0, list(beam_of.values()), words].tolist(), strict=True):
+                rated[at].append(score)
+            going_on = {at: (beam, ids[at][length]) for at, beam in beam_of.items() if length + 1 < len(ids[at])}
+            if beam_of := {at: beams.setdefault(step, len(beams)) for at, step in going_on.items()}:
+                parents, last = torch.tensor(list(beams), device=device).T[:, None]
+                state = _follow(self.model.remember(state), parents)
+        return rated
 
     def _sentence(self, words: list[int], nodes: list[int], mean: float, stand_ins: list[int]) -> Sentence:
         """The penalty for repeats steers the search, and is no part of the score."""

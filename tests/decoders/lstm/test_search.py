@@ -43,6 +43,17 @@ def test_even_a_random_model_never_loops_or_stops_in_mid_phrase(make_model, lexi
             assert all(word in FUNCTION_WORDS or word not in words[at + 1 : at + 4] for at, word in enumerate(words))
 
 
+@pytest.mark.parametrize("update", ["none", "asg"])
+def test_captions_that_begin_alike_are_rated_as_each_is_alone(make_model, lexicon, graphs, cpu, update):
+    searcher, graph = Searcher(make_model(update=update), lexicon, cpu), GraphBatch.pad(graphs[1:2])
+    captions = [text.split() for text in ("a dog runs", "a dog", "the zebra runs", "a cat on a hat", "", "a dog")]
+    rated = searcher.rate(graph, captions)
+    assert list(map(len, rated)) == [len(words) + 1 for words in captions]
+    alone = [rate(searcher, graph, [words])[0] for words in captions]
+    assert [sum(own) / len(own) for own in rated] == pytest.approx(alone, abs=1e-5)
+    assert searcher.rate(graph, []) == []
+
+
 def test_batched_search_equals_single(make_model, lexicon, graphs, batch, cpu):
     searcher, search = Searcher(make_model(), lexicon, cpu), Search(4, keep=2, insist=True)
     assert words_of(searcher.say(batch, search)) == [
