@@ -82,6 +82,7 @@ class Captioner:
         detector: str | Detector | None = None,
         language_model: str | None = None,
         cache: Path | None = None,
+        one_at_a_time: bool = False,
         server: str | ServerChoice | None = None,
         server_model: str | None = None,
         instruction: str | os.PathLike[str] | None = None,
@@ -91,6 +92,7 @@ class Captioner:
         """`model` is "shipped", "fast", or a folder that `train` wrote. The other three can be given as folders.
 
         With the address of a `server`, its model writes the captions, and `model` judges them.
+        `one_at_a_time` gives a single photo more cores, and the same captions. `caption_many` is then slower.
         """
         if not isinstance(server, ServerChoice):
             server = choose_server(server, server_model, instruction, server_requests, server_timeout)
@@ -99,6 +101,7 @@ class Captioner:
         # A detector of the caller's may not be safe in threads.
         is_shared = runtime.device.type == "cpu" and isinstance(detector, str | None)
         lanes = Lanes.choose() if is_shared else Lanes.choose(1)
+        lanes = lanes.for_one_photo() if one_at_a_time and runtime.int8 else lanes
         runtime, lexicon = replace(runtime, threads=lanes.pool), Lexicon.load(choice.folder)
         vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
         if choice.classifier_folder != choice.folder:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -143,6 +144,7 @@ def caption(
         detector=detector,
         language_model=language_model,
         server=chosen,
+        one_at_a_time=len(images) == 1 and not os.path.isdir(images[0]),
     )
     job = Job(load, asdict(options) | {"sampler": draw, "graph": graphs}, world)
     try:
@@ -183,6 +185,7 @@ def serve(
         detector=detector,
         language_model=language_model,
         server=find_server(server, server_model, instruction, server_requests, server_timeout),
+        one_at_a_time=True,
     )
     run(load, port, browser, results)
 

@@ -58,7 +58,9 @@ def graph(
             raise InputError(f"{given}: holds {len(graphs)} graphs; a figure holds at most {MAX_DRAWN_GRAPHS}")
     else:
         backbones = {"encoder": encoder, "detector": detector, "language_model": language_model}
-        graphs = [load_captioner(model, device=device, precision=precision, **backbones).graph(photo)]
+        graphs = [
+            load_captioner(model, device=device, precision=precision, one_at_a_time=True, **backbones).graph(photo)
+        ]
     if figure:
         from diverse_asg.evaluation.graph_figure import draw_graphs
 

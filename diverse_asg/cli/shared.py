@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -52,11 +54,21 @@ Verify = Annotated[
 
 
 def load_captioner(model: Path | None, **options: Any) -> Captioner:
-    from diverse_asg.captioner import Captioner
-    from diverse_asg.runtime.device import tune_process
+    return _import_captioner().load(model, **options)
 
+
+@cache
+def _import_captioner() -> type[Captioner]:
+    """PyTorch's modules make many objects and no garbage, so the collector is kept from going through them."""
+    gc.disable()
+    try:
+        from diverse_asg.captioner import Captioner
+        from diverse_asg.runtime.device import tune_process
+    finally:
+        gc.freeze()
+        gc.enable()
     tune_process()
-    return Captioner.load(model, **options)
+    return Captioner
 
 
 def find_server(*options: Any) -> ServerChoice | None:

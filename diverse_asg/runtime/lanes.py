@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from threading import local
 from typing import TypeVar
@@ -14,6 +14,8 @@ from typing import TypeVar
 import torch
 
 MAX_LANES = 4  # the part of a photo's work that is Python runs in one lane at a time
+# Up to so many threads, ONNX Runtime splits no head of attention among them, and rounds as one thread does.
+MAX_EXACT_POOL = 3
 AHEAD = 2  # items for each lane, so that a slow one does not hold up the others
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -26,6 +28,7 @@ class Lanes:
 
     count: int
     threads: int
+    least_pool: int = field(default=1, kw_only=True)
 
     @classmethod
     def choose(cls, most: int = MAX_LANES) -> Lanes:
@@ -35,7 +38,11 @@ class Lanes:
     @property
     def pool(self) -> int:
         """The size for a pool that all lanes share, and in which each caller works too, as in ONNX Runtime's."""
-        return self.count * (self.threads - 1) + 1
+        return max(self.count * (self.threads - 1) + 1, self.least_pool)
+
+    def for_one_photo(self) -> Lanes:
+        """The other lanes' cores go to the pool, as far as that changes no result."""
+        return self if self.threads > 1 else Lanes(1, 1, least_pool=min(self.count, MAX_EXACT_POOL))
 
     @contextmanager
     def one(self) -> Iterator[None]:

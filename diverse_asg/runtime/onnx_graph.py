@@ -27,6 +27,8 @@ OPSET, IR_VERSION, EXTRAS = 23, 11, "com.microsoft"
 EXTRA_OPERATORS = ("FastGelu", "FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "QuickGelu")
 LOWEST_ACTIVATION, ACTIVATION_ZERO = -0.28, 24  # of swish and GELU; and the level that stands for 0 after them
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+# Threads that wait awake start a search's small products sooner. A larger pool would take other lanes' cores.
+MAX_SPINNING = 3
 ARENA_BYTES = 256 << 20  # reserved at first; only what is used becomes resident
 Operand = str | Tensor | list[int] | float  # a value's name, or a constant
 
@@ -91,7 +93,8 @@ class GraphBuilder:
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is already fused
         options.enable_mem_pattern = options.enable_mem_reuse = False  # both hold on to buffers, by their shapes
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.intra_op.allow_spinning", str(int(threads <= MAX_SPINNING)))
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls
         _share_arena()
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")

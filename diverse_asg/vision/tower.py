@@ -50,7 +50,7 @@ class Tower:
         self.post_norm = weights.norm("post_layernorm")
         self.layers: list[Callable[[Tensor], Tensor]]
         if self.runtime.int8:
-            self.layers = [int8_layers(weights, heads, style.quick_gelu)]
+            self.layers = [int8_layers(weights, layers_of(weights), heads, style.quick_gelu)]
         else:
             self.layers = [Layer(layer, heads, len(self.positions), style.quick_gelu) for layer in layers_of(weights)]
         self.cache = TokenCache(cache) if cache else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.attention import attend
 from diverse_asg.runtime.linear import Activation, for_rows
-from diverse_asg.vision.tower_weights import Weights, layer_parts, layers_of
+from diverse_asg.vision.tower_weights import Weights, layer_parts
 
 
 class Layer:
@@ -34,8 +34,10 @@ class Layer:
         return x
 
 
-def int8_layers(weights: Weights, heads: int, quick_gelu: bool) -> Callable[[Tensor], Tensor]:
-    """The same as a `Layer` for each, in one graph of ONNX Runtime."""
+def int8_layers(
+    weights: Weights, layers: Iterable[Weights], heads: int, quick_gelu: bool
+) -> Callable[[Tensor], Tensor]:
+    """The same as a `Layer` for each of the tower's `layers`, in one graph of ONNX Runtime."""
     from diverse_asg.runtime.onnx_graph import GraphBuilder  # which no other number format needs to import
 
     graph, rotation = GraphBuilder(), weights["rotation"]
@@ -48,7 +50,7 @@ def int8_layers(weights: Weights, heads: int, quick_gelu: bool) -> Callable[[Ten
         return graph.normed_product(x, layer)
 
     x = graph("MatMul", graph.input("photos", "tokens", len(rotation)), rotation)
-    for layer in layers_of(weights):
+    for layer in layers:
         qkv = graph.several(3, "Split", normed(x, stored(layer, "qkv")), axis=2, num_outputs=3)
         x = graph("Add", x, graph.product(graph("MultiHeadAttention", *qkv, num_heads=heads), stored(layer, "out")))
         wide = normed(x, stored(layer, "expand"))

@@ -23,6 +23,13 @@ def test_the_cores_are_shared_out(threads, cores, lanes):
     assert lanes.count + lanes.pool - 1 == cores == Lanes(1, cores).pool  # the callers, and the pool's own threads
 
 
+@pytest.mark.parametrize(("cores", "count", "pool"), [(1, 1, 1), (2, 1, 2), (4, 1, 3), (16, 4, 13)])
+def test_one_photo_gets_a_larger_pool_and_the_same_threads_of_pytorch(threads, cores, count, pool):
+    threads(cores)
+    alone = Lanes.choose().for_one_photo()
+    assert (alone.count, alone.pool, alone.threads) == (count, pool, Lanes.choose().threads)
+
+
 def test_items_are_worked_on_at_once_and_come_back_in_order():
     both = Barrier(2, timeout=30)
     assert [item for item, _ in Lanes(2, 1).map(lambda item: (item, both.wait()), range(10))] == list(range(10))

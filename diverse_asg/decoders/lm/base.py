@@ -141,7 +141,7 @@ class LanguageModel(Llama):
         self.opening = [(keys, values) for keys, values in stored.opening] if stored else self._remember(opening)
 
     @cached_property
-    def unspoken_head(self) -> Linear:
+    def unspoken_head(self) -> Linear:  # type: ignore[override]
         return self._head(self.unspoken)
 
     def _head(self, tokens: Sequence[int]) -> Linear:

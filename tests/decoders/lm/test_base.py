@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -16,6 +18,7 @@ from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.lanes import MAX_EXACT_POOL
 from diverse_asg.vision.backbone import LANGUAGE_MODEL
 from diverse_asg.vision.names import Overview
 
@@ -72,6 +75,23 @@ def test_the_forward_pass_is_that_of_transformers(language_model, device):
 def test_the_real_models_forward_pass_is_that_of_transformers(cpu):
     base = find_base(LANGUAGE_MODEL)
     assert abs(divergence(ours(base, cpu, grid=8), theirs(base, 512))) < 1e-4
+
+
+@pytest.mark.real
+@pytest.mark.int8
+@torch.inference_mode()
+def test_the_real_model_rounds_the_same_in_the_pool_of_one_photo():
+    base, found = find_base(LANGUAGE_MODEL), []
+    prompter, changes = Prompter(base), random_adapter(base).changes()
+    for threads in (1, MAX_EXACT_POOL):
+        tower = PictureTower(base, replace(Runtime.choose("cpu", "int8"), threads=threads), 2)
+        tree = TokenTree(CompiledModel(base, prompter.opening, prompter.spoken, changes, threads))
+        place = tree.add_picture(tree.root, tower.picture_tokens(tower.patches(PHOTO)))
+        for tokens in (range(300, 570), [600], [601, 602, 603]):  # past the 256 keys that a kernel sums in one go
+            place = tree.add(place, tokens)[-1]
+            tree.run(adapted=True)
+        found.append(tree.next_tokens([place]))
+    assert torch.equal(*found)
 
 
 def random_adapter(base):
