@@ -43,8 +43,6 @@ def check(
     )
     target = Target(form, output, overwrite, source=source)
     tally = checking.check(source, target, RunSettings({"command": "check"}, model, precision), load)
-    before = f", {tally.done_before} already done" if tally.done_before else ""
-    left_out = f", {tally.without_captions} left out for having no captions" if tally.without_captions else ""
-    note(f"{tally.checked} photos checked{before}{left_out}, {tally.failed} failed")
-    if tally.failed or not (tally.checked or tally.done_before):
+    note(tally.summary("photos checked"))
+    if tally.refused or not (tally.written or tally.done_before):
         raise typer.Exit(1)

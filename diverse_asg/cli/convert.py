@@ -35,15 +35,11 @@ def convert(
     from diverse_asg.output import convert as conversion
 
     check_ids(form, ids)
-    outcome = conversion.convert(
+    tally = conversion.convert(
         results, output, format=form, ids=ids, n=n, overwrite=overwrite, reviewed_only=reviewed_only
     )
-    for refusal in outcome.refused:
-        note(f"error: {refusal}")
-    left_out = f", {outcome.without_captions} left out for having no captions" if outcome.without_captions else ""
-    left_out += f", {outcome.unreviewed} left out as not reviewed" if outcome.unreviewed else ""
-    note(f"{outcome.written} converted{left_out}, {len(outcome.refused)} failed")
-    if outcome.refused or not outcome.written:
+    note(tally.summary("converted"))
+    if tally.refused or not tally.written:
         raise typer.Exit(1)
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+T = TypeVar("T")
 FIRST_LOG, LOG_INTERVAL = 5, 30  # seconds to the first line of progress, and between them, if stderr is no terminal
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -48,8 +50,13 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> Iterato
             left = f" of {total}, {(total - done - count) / rate / 60:.1f} min left" if total else ""
             note(f"{title}: {rate:.1f} {unit}/s, {done + count}{left}")
 
-    if has_bar:
-        with bar:
-            yield advance
-    else:
+    with bar if has_bar else nullcontext():
         yield advance
+
+
+def tracked(title: str, items: Collection[T], unit: str) -> Iterator[T]:
+    """The items, with a bar of `progress`."""
+    with progress(title, len(items), unit) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,10 +23,10 @@ def sha256_of(image: str) -> str | None:
     return None
 
 
-def place_of(image: str) -> str:
+def place_of(image: str, resolve: Callable[[str], str] = os.path.realpath) -> str:
     """One spelling for all routes to a file. A link to a photo is a photo of its own, so only folders are resolved."""
     folder, name = os.path.split(image)
-    return os.path.join(os.path.realpath(folder), name)
+    return os.path.join(resolve(folder), name)
 
 
 def path_from(folder: Path, image: str) -> str:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import note, progress
 from diverse_asg.io.places import sha256_of
 from diverse_asg.output import exports
 from diverse_asg.output.destination import open_output
 from diverse_asg.output.entries import Entry, Placed, checksum, completed, is_from_model, texts_of, with_checksums
-from diverse_asg.output.imports import read_source
+from diverse_asg.output.imports import read_placed
 from diverse_asg.output.settings import LoadedModel, RunSettings
 from diverse_asg.output.store import Record
+from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Target
 from diverse_asg.photo import load_photo
 
@@ -25,58 +24,38 @@ if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
 
 
-@dataclass
-class Tally:
-    """Of photos."""
-
-    checked: int = 0
-    done_before: int = 0
-    without_captions: int = 0
-    failed: int = 0
-
-    def fail(self, error: InputError) -> None:
-        self.failed += 1
-        note(f"error: {error}")
-
-
 def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Path | None], Captioner]) -> Tally:
     """A photo is rated again if it, or its captions in the source, have changed."""
-    source, tally, entries, load = read_source(path), Tally(), dict[str, Entry](), cache(load)
-    for refusal in source.refused:
-        tally.fail(refusal)
-    for entry, place in source.placed():
+    tally, entries = Tally(), dict[str, Entry]()
+    for entry, place in read_placed(path, tally):
         if not any(map(str.strip, texts_of(entry))):
             tally.without_captions += 1
         elif not os.path.isfile(place):
-            tally.fail(InputError(f"{entry['image']}: no such photo; it should be at {place}"))
+            tally.fail(f"{entry['image']}: no such photo; it should be at {place}")
         elif entries.setdefault(place, entry) is not entry:
-            tally.fail(InputError(f"{entry['image']}: stands twice, and only its first entry is checked"))
+            tally.fail(f"{entry['image']}: stands twice, and only its first entry is checked")
 
     def is_stale(place: str, record: Record) -> bool:
         return (record.checked_with or {}).get("texts") != checksum(texts_of(entries[place]))
 
-    def rated(todo: list[str]) -> Iterator[Placed]:
-        with progress("checking", len(entries), "photos", len(entries) - len(todo)) as advance:
-            for place in todo:
-                advance(1)
-                try:
-                    sha256, photo = sha256_of(place), load_photo(place, entries[place]["image"])
-                    now = {"width": photo.width, "height": photo.height, "sha256": sha256}
-                    entry = completed(entries[place] | now, place)
-                except InputError as error:
-                    tally.fail(error)
-                    continue
-                captioner = load(settings.model)  # a fault here would fail every photo, so it ends the run
-                used = settings.of_result(LoadedModel.of(captioner)) | {"texts": checksum(texts_of(entries[place]))}
-                try:
-                    yield _with_ratings(entry, captioner.check(photo, texts_of(entry)), used), place
-                except InputError as error:
-                    tally.fail(InputError(f"{photo.name}: {str(error).removeprefix(f'{photo.name}: ')}"))
+    def rate(captioner: Captioner, used: Entry, place: str) -> Placed | InputError:
+        entry, name = entries[place], entries[place]["image"]
+        try:
+            sha256, photo = sha256_of(place), load_photo(place, name)
+            whole = completed(entry | {"width": photo.width, "height": photo.height, "sha256": sha256}, place)
+            confidences = captioner.check(photo, texts_of(whole))
+        except InputError as error:
+            return InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}")
+        return _with_ratings(whole, confidences, used | {"texts": checksum(texts_of(entry))}), place
 
-    export = exports.ratings if target.format == "table" else None
-    with open_output(target, list(entries), tally.fail, export) as output:
-        tally.checked = output.add(rated(output.remaining(list(entries), settings, is_stale)))
-    tally.done_before = output.done_before
+    def rated(todo: list[str]) -> Iterator[Placed]:
+        captioner = load(settings.model)
+        work = partial(rate, captioner, settings.of_result(LoadedModel.of(captioner)))
+        return tally.without_failures(captioner.lanes.map(work, todo), "checking", len(todo))
+
+    with open_output(target, list(entries), tally, table=exports.ratings) as output:
+        todo = output.remaining(list(entries), settings, is_stale)
+        output.add(rated(todo) if todo else ())
     return tally
 
 

@@ -4,29 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import note, progress
+from diverse_asg.io.console import note, tracked
+from diverse_asg.io.folders import holds_text
 from diverse_asg.io.places import sha256_of
 from diverse_asg.output.destination import open_output
 from diverse_asg.output.entries import Entry, Placed, completed
 from diverse_asg.output.image_folder import METADATA, file_name
-from diverse_asg.output.imports import read_source
+from diverse_asg.output.imports import read_placed
+from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Output, Target
 from diverse_asg.output.text_files import TextFiles
 
 PathName = str | os.PathLike[str]
 SHOW_GRAPHS = ("json", "jsonl", "table", "html")
-
-
-@dataclass
-class Conversion:
-    written: int = 0
-    without_captions: int = 0  # photos that were left out for that
-    unreviewed: int = 0  # photos that `reviewed_only` left out
-    refused: list[InputError] = field(default_factory=list)  # one for each other photo that was left out
 
 
 def convert(
@@ -38,7 +31,7 @@ def convert(
     n: int | None = None,
     overwrite: bool = False,
     reviewed_only: bool = False,
-) -> Conversion:
+) -> Tally:
     """Writes each photo's first `n` captions: by default all, or for `coco-results` one. `results` is only read."""
     path = None if output is None else Path(output)
     if n is not None and n < 1:
@@ -46,38 +39,31 @@ def convert(
     if format is None and path and path.name == METADATA:
         format = "imagefolder"
     target = Target(format, path, overwrite, annotations=None if ids is None else Path(ids), source=Path(results))
-    source = read_source(Path(results))
-    found = source.placed()
+    found = read_placed(Path(results), tally := Tally())
     wanted = [(entry, place) for entry, place in found if entry.get("reviewed") or not reviewed_only]
-    outcome = Conversion(unreviewed=len(found) - len(wanted), refused=source.refused)
+    tally.unreviewed = len(found) - len(wanted)
     if target.format in SHOW_GRAPHS and any("graph" not in c for entry, _ in wanted for c in entry["captions"]):
         note("note: captions that came without a graph get the whole picture as theirs")
     # All photos, so that a .txt file lies in the same folder whichever are wanted.
-    with open_output(target, [place for _, place in found], outcome.refused.append) as opened:
-        outcome.written = opened.replace(list(_converted(wanted, opened, n or target.usual_count, outcome)))
-    return outcome
+    with open_output(target, [place for _, place in found], tally) as opened:
+        opened.replace(list(_converted(wanted, opened, n or target.usual_count)))
+    return tally
 
 
-def _converted(found: list[Placed], output: Output, count: int | None, outcome: Conversion) -> Iterator[Placed]:
-    target = output.target
-    with_captions = {os.path.splitext(place)[0] for entry, place in found if entry["captions"]}
-    with progress("converting", len(found), "photos") as advance:
-        for entry, place in found:
-            advance(1)
-            try:
-                entry = completed(entry, place, count, measure=target.format in (*SHOW_GRAPHS, "coco"))
-            except InputError as refusal:
-                outcome.refused.append(refusal)
-                continue
-            is_emptied = isinstance(output, TextFiles) and output.has_file(place)
-            is_emptied &= os.path.splitext(place)[0] not in with_captions
+def _converted(found: list[Placed], output: Output, count: int | None) -> Iterator[Placed]:
+    target, texts = output.target, output if isinstance(output, TextFiles) else None
+    in_use = {texts.file(place) for entry, place in found if texts and entry["captions"]}
+    for entry, place in tracked("converting", found, "photos"):
+        with output.tally.skipping_failure():
+            entry = completed(entry, place if target.format in (*SHOW_GRAPHS, "coco") else None, count)
+            is_emptied = texts and texts.file(place) not in in_use and holds_text(texts.file(place))
             if not (entry["captions"] or is_emptied or target.format in ("json", "jsonl")):
-                outcome.without_captions += 1
+                output.tally.without_captions += 1
             elif output.admits(entry["image"]):
                 if target.format == "imagefolder" and target.file:
                     folder = target.file.resolve().parent
                     _check_photo(entry, os.path.join(folder, file_name(folder, entry, place)))
-                elif target.format == "html" or (isinstance(output, TextFiles) and output.top is None):
+                elif target.format == "html" or (texts and texts.top is None):
                     _check_photo(entry, place)
                 yield entry, place
 

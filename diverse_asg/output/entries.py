@@ -91,8 +91,8 @@ def _was_retyped(caption: dict[str, Any], entry: Entry) -> bool:
 
 
 def _is_aligned(caption: dict[str, Any]) -> bool:
-    spelt = "".join([word["word"] for word in caption.get("alignment", ())])
-    return "".join(spelt.split()) == "".join(caption["text"].split())
+    spelt = " ".join([word["word"] for word in caption.get("alignment", ())])
+    return spelt == caption["text"] or "".join(spelt.split()) == "".join(caption["text"].split())
 
 
 def retyped(caption: dict[str, Any], text: str) -> dict[str, Any]:
@@ -113,7 +113,7 @@ def with_checksums(entry: Entry, from_model: bool) -> Entry:
     """Makes later edits visible: of rated words that no alignment spells and, if `from_model`, of anything."""
     captions = [
         caption | {"checksum": checksum(caption["text"])}
-        if "checksum" in caption or (not _is_aligned(caption) and ("confidence" in caption or caption.get("alignment")))
+        if "checksum" in caption or (("confidence" in caption or caption.get("alignment")) and not _is_aligned(caption))
         else caption
         for caption in entry["captions"]
     ]
@@ -157,17 +157,17 @@ def whole_picture(entry: Entry) -> dict[str, Any]:
     return {"objects": [{"id": "scene", "box": [0, 0, entry.get("width") or 1, entry.get("height") or 1]}]}
 
 
-def completed(entry: Entry, place: str, count: int | None = None, measure: bool = True) -> Entry:
-    """With every key of a result, and its first `count` captions. `measure` fills in a size or diversity."""
+def completed(entry: Entry, place: str | None, count: int | None = None) -> Entry:
+    """With every key of a result, and its first `count` captions. A size or diversity is measured only with `place`."""
     kept = [caption for caption in entry["captions"] if caption["text"].strip()][:count]
     whole = {"width": 0, "height": 0} | entry
-    if measure and not (whole["width"] and whole["height"]):
+    if place and not (whole["width"] and whole["height"]):
         photo = load_photo(place)
         whole |= {"width": photo.width, "height": photo.height}
     whole["captions"] = [{"score": 0.0, "graph": whole_picture(whole)} | caption for caption in kept]
     if not entry.get("diversity") or len(kept) < len(entry["captions"]) or any(c.get("edited") for c in kept):
         words = [tokenize(caption["text"]) for caption in kept]
-        whole["diversity"] = measure_diversity(words, _frequencies()) if measure else Diversity(0, 0, None, None)
+        whole["diversity"] = measure_diversity(words, _frequencies()) if place else Diversity(0, 0, None, None)
     written = Result.from_dict(whole, entry["image"]).to_dict()
     written["captions"] = [new | _others(old, new) for old, new in zip(kept, written["captions"], strict=True)]
     return with_checksums(written | _others(entry, {*written, "thumbnail_jpeg", "txt_file"}), is_from_model(entry))

@@ -6,10 +6,11 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from diverse_asg.io.console import note
 from diverse_asg.io.endings import endings
 from diverse_asg.io.places import path_from, place_of, sha256_of
 from diverse_asg.output.entries import Entry
@@ -42,17 +43,16 @@ def by_split(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return files
 
 
-def warnings(metadata: Path, names: list[str]) -> Iterator[str]:
-    """What `load_dataset("imagefolder", data_dir=...)` would lose of the photos that the file names."""
+def note_losses(metadata: Path, names: list[str]) -> None:
+    """Says what `load_dataset("imagefolder", data_dir=...)` would lose of the photos that the file names."""
     folder = metadata.parent
     if outside := [name for name in names if name.startswith("../") or os.path.isabs(name)]:
-        yield f"`datasets` loads no photo outside {folder}, such as {outside[0]}; write above them"
+        note(f"note: `datasets` loads no photo outside {folder}, such as {outside[0]}; write above them")
     elif metadata.name == METADATA and not _is_found(folder, names):
         call = f'load_dataset("imagefolder", data_files={glob.escape(metadata.as_posix())!r})'
-        yield f'`datasets` takes a name here with a word such as "train" or "test" for a split; load it with {call}'
-    for name in names:
-        if name.lower().endswith(HEIC):
-            yield f"{name}: `datasets` cannot open HEIC; save it as JPEG, or call pillow_heif.register_heif_opener()"
+        note(f'note: `datasets` takes a name here with a word such as "train" or "test" for a split; call {call}')
+    for name in (name for name in names if name.lower().endswith(HEIC)):
+        note(f"note: {name}: `datasets` cannot open HEIC; save it as JPEG, or call pillow_heif.register_heif_opener()")
 
 
 def _split_of(name: str) -> str | None:

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import note, progress
+from diverse_asg.io.console import note
 from diverse_asg.io.folders import Skipped, photos_in
 from diverse_asg.io.places import sha256_of
 from diverse_asg.output.destination import open_output
 from diverse_asg.output.entries import Placed, with_checksums
 from diverse_asg.output.settings import LoadedModel, RunSettings
+from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Target
 from diverse_asg.photo import load_photo
 from diverse_asg.result import Result
@@ -34,57 +35,43 @@ class Job:
     """`load` is called only once a readable photo needs it, so that bad input and finished runs answer at once."""
 
     def __init__(self, load: Callable[[Path | None], Captioner], options: dict[str, Any], world: World) -> None:
-        self.load, self.options, self.world, self.failed = load, options, world, 0
+        self.load, self.options, self.world, self.tally = load, options, world, Tally()
 
     def run(self, arguments: Sequence[str], target: Target, settings: RunSettings) -> bool:
         """Whether every photo was done."""
         started = time.monotonic()
-        if not self.world.leads:
-            for _ in self._results([], None):
-                pass
-            return True
-        images = self._find(arguments)
-        if not images:
-            self.world.gather(([], None))
-            return False
+        if not (images := self._find(arguments) if self.world.leads else []):
+            deque(self._results([], None), maxlen=0)  # the others get their share from the first
+            return not self.tally.refused
         shows_notes = target.path is None and target.format == "table" and sys.stdout.isatty()
-        with open_output(target, arguments, self._fail) as output:
-            todo = output.remaining(images, settings)
-            with progress("captioning", len(images), "photos", len(images) - len(todo)) as advance:
-                captioned = output.add(self._entries(todo, settings, advance, tell_notes=not shows_notes))
-        if output.done_before or len(images) > 1:
-            before = f", {output.done_before} already done (--redo captions them again)" * bool(output.done_before)
-            note(f"{captioned} captioned{before}, {self.failed} failed, in {time.monotonic() - started:.0f} s")
-        return not self.failed
+        with open_output(target, arguments, self.tally) as output:
+            output.add(self._entries(output.remaining(images, settings), settings, tell_notes=not shows_notes))
+        if self.tally.done_before or len(images) > 1:
+            summary = self.tally.summary("captioned", hint=" (--redo captions them again)")
+            note(f"{summary}, in {time.monotonic() - started:.0f} s")
+        return not self.tally.refused
 
     def _find(self, arguments: Sequence[str]) -> list[str]:
         images, skipped = list[str](), Skipped()
         for argument in arguments:
-            if os.path.isdir(argument):
-                found = [str(path) for path in photos_in(Path(argument), self._fail, skipped)]
-                images += found
-                if not found:
-                    self._fail(InputError(f"{argument}: no photos in this folder"))
-            elif os.path.exists(argument):
+            if not os.path.exists(argument):
+                self.tally.fail(f"{argument}: no such file or folder")
+            elif not os.path.isdir(argument):
                 images.append(argument)
+            elif found := list(photos_in(Path(argument), self.tally.fail, skipped)):
+                images += map(str, found)
             else:
-                self._fail(InputError(f"{argument}: no such file or folder"))
+                self.tally.fail(f"{argument}: no photos in this folder")
         skipped.report()
         return images
 
-    def _entries(
-        self, todo: list[str], settings: RunSettings, advance: Callable[[int], None], tell_notes: bool
-    ) -> Iterator[Placed]:
-        for outcome in self._results(todo, settings.model):
-            if isinstance(outcome, InputError):
-                self._fail(outcome)
-            else:
-                result, loaded = outcome
-                entry = result.to_dict() | {"settings": settings.of_result(loaded)}
-                yield with_checksums(entry, from_model=True), result.image
-                for text in result.notes if tell_notes else ():
-                    note(f"note: {result.image}: {text}")
-            advance(1)
+    def _entries(self, todo: list[str], settings: RunSettings, tell_notes: bool) -> Iterator[Placed]:
+        outcomes = self._results(todo, settings.model)
+        for result, loaded in self.tally.without_failures(outcomes, "captioning", len(todo)):
+            entry = result.to_dict() | {"settings": settings.of_result(loaded)}
+            yield with_checksums(entry, from_model=True), result.image
+            for text in result.notes if tell_notes else ():
+                note(f"note: {result.image}: {text}")
 
     def _results(self, todo: list[str], model: Path | None) -> Iterator[Outcome]:
         """In the order of `todo`. All processes follow the arguments of the first, which has read the output."""
@@ -114,7 +101,3 @@ class Job:
             for outcome in captioner.caption_many(chain([photo], coming), **self.options):
                 sha256 = digests.popleft()
                 yield outcome if isinstance(outcome, InputError) else (replace(outcome, sha256=sha256), loaded)
-
-    def _fail(self, error: InputError) -> None:
-        self.failed += 1
-        note(f"error: {error}")

@@ -6,43 +6,45 @@ Beside .txt files stood a list of their photos, and at the top of an output fold
 
 from __future__ import annotations
 
+import io
 import json
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json
 from diverse_asg.options import FAST
 from diverse_asg.output.entries import Entry, completed, read_entry, retyped, with_captions, with_checksums
 from diverse_asg.output.exports import CSV_COLUMNS, csv_rows
 from diverse_asg.output.sheets import read_sheet
-from diverse_asg.output.store import hidden
+from diverse_asg.output.store import hidden, lines_of
 
 SHIPPED_MODELS = {"9df83a58548c": FAST, "1a2afaa2dd8e": None}  # by digest: the `--model` that gave each
 PHOTO_LIST, SETTINGS = ".diverse-asg.pictures", ".diverse-asg.json"
+UNREADABLE = ("html", "table")
+_DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 _FORMATS = {"jsonlist": "json", "jsonlines": "json"}
 
 
 @dataclass
 class EarlierRun:
-    format: str
-    entries: list[Entry] | None  # None for a format that cannot be read back
-    is_edited: bool
-    is_finished: bool
-    has_other_text: bool  # after its last whole photo, and not known to be ours
+    format: str | None = None  # None without a journal
+    entries: list[Entry] = field(default_factory=list)
+    is_edited: bool = False
+    is_finished: bool = False
+    has_more_text: bool = False  # after its last whole photo
 
 
-def earlier_run(path: Path) -> EarlierRun | None:
-    """None without a journal. A redo that was killed left two, and the one that fits the file holds."""
+def earlier_run(path: Path) -> EarlierRun:
+    """A redo that was killed left two journals, and the one that fits the file holds."""
     runs = []
-    for journal in filter(Path.exists, _journals(path)):
-        with suppress(ValueError, KeyError, TypeError, AttributeError):
+    for journal in _journals(path):
+        with suppress(*_DAMAGED):
             runs.append(_replay(_read(journal), path))
-    return min(runs, key=lambda run: run.is_edited, default=None)
+    return min(runs, key=lambda run: run.is_edited, default=EarlierRun())
 
 
 def remove_journal(path: Path) -> None:
@@ -59,23 +61,18 @@ def _read(journal: Path) -> list[dict[str, Any]]:
 
 
 def _replay(listed: list[dict[str, Any]], path: Path) -> EarlierRun:
-    settings, entries, content, end = dict(listed[0]["settings"]), [], path.read_bytes(), 0
-    name, is_edited, is_finished = _FORMATS.get(name := settings.pop("format"), name), False, False
+    settings, content = dict(listed[0]["settings"]), io.BytesIO(path.read_bytes())
+    run = EarlierRun(_FORMATS.get(name := settings.pop("format"), name))
     for line in listed:
-        piece = content[end : end + line["length"]]
-        if zlib.crc32(piece) != line["checksum"]:
-            # Release 0.1 listed a piece before it wrote it.
-            is_edited = not (listed[0]["version"] == 1 and line is listed[-1] and len(piece) < line["length"])
-            break
-        end, is_finished = end + len(piece), "footer" in line
-        if "photo" in line and name not in ("html", "table"):
+        if zlib.crc32(piece := content.read(line["length"])) != line["checksum"]:
+            was_killed = line is listed[-1] and len(piece) < line["length"]
+            return replace(run, is_edited=not was_killed, has_more_text=True)
+        if "photo" in line and run.format not in UNREADABLE:
             used = settings | {"precision": line.get("precision", settings["precision"])}
-            entry = read_entry(_photo(line) | {"settings": used} | _parse(piece.decode(), name, path), path)
-            entries.append(with_checksums(completed(entry, "", measure=False), from_model=True))
-    pending = hidden(path, "pending").read_bytes() if hidden(path, "pending").exists() else b""
-    has_other_text = not pending.startswith(content[end:])
-    is_edited |= is_finished and has_other_text
-    return EarlierRun(name, None if name in ("html", "table") else entries, is_edited, is_finished, has_other_text)
+            entry = read_entry(_photo(line) | {"settings": used} | _parse(piece.decode(), run.format, path), path)
+            run.entries.append(with_checksums(completed(entry, None), from_model=True))
+    is_finished, has_more = "footer" in listed[-1], bool(content.read(1))
+    return replace(run, is_edited=is_finished and has_more, is_finished=is_finished, has_more_text=has_more)
 
 
 def _photo(line: dict[str, Any]) -> Entry:
@@ -83,7 +80,7 @@ def _photo(line: dict[str, Any]) -> Entry:
     return dict(zip(("image", "width", "height"), photo, strict=True)) if isinstance(photo, list) else photo
 
 
-def _parse(piece: str, name: str, path: Path) -> Entry:
+def _parse(piece: str, name: str | None, path: Path) -> Entry:
     if name == "csv":
         [entry] = read_sheet(",".join(CSV_COLUMNS) + "\n" + piece, path) or []
         return {"captions": entry["captions"]}
@@ -98,34 +95,24 @@ def _parse(piece: str, name: str, path: Path) -> Entry:
 
 def with_journal(entries: list[Entry], path: Path) -> list[Entry]:
     """Adds where each photo is. A journal knows only that a photo's rows changed, so then all lose their rating."""
-    try:
+    with suppress(*_DAMAGED):
         header, *listed = _read(hidden(path, "journal"))
         lines = {_photo(line)["image"]: line for line in listed if "photo" in line}
-        is_rated_csv = (header["version"], header["settings"]["format"]) == (2, "csv")
-    except (OSError, ValueError, KeyError, TypeError):
-        return entries
-
-    def merged(entry: Entry, line: dict[str, Any]) -> Entry:
-        if is_rated_csv and zlib.crc32(csv_rows(entry).encode()) != line["checksum"]:
-            entry = with_captions(entry, [retyped(caption, caption["text"]) for caption in entry["captions"]])
-        return {key: value for key, value in _photo(line).items() if value} | entry
-
-    return [merged(entry, lines[entry["image"]]) if entry["image"] in lines else entry for entry in entries]
+        for entry, line in ((entry, lines[entry["image"]]) for entry in entries if entry["image"] in lines):
+            is_rated = header["settings"]["format"] == "csv" and any("confidence" in c for c in entry["captions"])
+            if is_rated and zlib.crc32(csv_rows(entry).encode()) != line["checksum"]:
+                entry |= with_captions(entry, [retyped(caption, caption["text"]) for caption in entry["captions"]])
+            entry |= {key: value for key, value in _photo(line).items() if value and key not in entry}
+    return entries
 
 
 def text_entries(folder: Path, top: Path | None) -> Iterator[Entry]:
     """For the .txt files of a folder. They hold no captions, and only tell whose each file is."""
-    known: Entry = {}
-    if top and (top / SETTINGS).exists():
-        if not isinstance(settings := read_json(top / SETTINGS), dict):
-            raise InputError(f"{top / SETTINGS}: is damaged; remove it")
-        known = {"settings": {key: value for key, value in settings.items() if key != "version"}}
-    origins: dict[str, Any] = {file.name: {} for file in folder.glob("*.txt")} if known else {}
-    for line in (folder / PHOTO_LIST).read_bytes().split(b"\n") if (folder / PHOTO_LIST).exists() else ():
-        with suppress(ValueError, KeyError, TypeError):  # blank, or cut short by a full disk
-            origin = json.loads(line)
-            origins[origin["file"]] = origin
+    settings = read_json(top / SETTINGS) if top and (top / SETTINGS).exists() else None
+    origins: dict[str, Any] = {file.name: {} for file in folder.glob("*.txt")} if settings else {}
+    for line in lines_of(folder / PHOTO_LIST):
+        with suppress(*_DAMAGED):  # blank, or cut short by a full disk
+            origins[json.loads(line)["file"]] = json.loads(line)
     for name, origin in origins.items():
-        entry = {"image": origin.get("path") or name, "captions": [], "txt_file": [name, origin.get("checksum") or 0]}
-        entry |= {key: origin[key] for key in ("path", "sha256") if origin.get(key)} | known
-        yield with_checksums(read_entry(entry, folder / PHOTO_LIST), from_model=True)
+        entry = {"image": name, "captions": [], "settings": settings, "txt_file": [name, origin.get("checksum")]}
+        yield read_entry(entry | {key: origin.get(key) for key in ("path", "sha256")}, folder / PHOTO_LIST)

@@ -5,27 +5,27 @@ from __future__ import annotations
 import errno
 import json
 import os
-import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, count, zip_longest
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
 from diverse_asg.io.console import note
 from diverse_asg.io.files import replacing
 from diverse_asg.output.entries import Entry, Settings, read_entry
-from diverse_asg.result import VERSION
 
 BUFFER = 2**20
-EXPORT_MARK = b'{"exported": '  # opens a line that holds an export's checksum, and no photo
-_OPENING = f'{{"version": {VERSION}, "image": "", "width": 0, "height": 0, "captions": [{{"text": "'
+CHANGED = "has changed since it was read, and is left as it is"
+MARK_START = b'{"exported": '
+FIRST_KEYS = (["version", "image", "width"], ["exported", "checksum", "format"])  # of an entry, and of a mark
 
 
 @dataclass(slots=True)
@@ -40,46 +40,42 @@ class Record:
     path: str | None = None  # from the folder of the store
     settings: Settings | None = None
     checked_with: Settings | None = None  # `check`'s settings, and a checksum of the `texts` that it was given
-    txt_file: tuple[str, int] | None = None  # the name and checksum of the photo's own .txt file
+    txt_file: tuple[str, int | None] | None = None  # its name, and its checksum if the text is the model's own
 
 
 RECORD = TypeAdapter(Record)
 
 
 class Store:
-    """Lines are numbered from 0. Change the file only under its lock, and only after reading it."""
+    """Lines are numbered from 0. A hidden store also holds marks, each with the checksum of an exported file."""
 
-    def __init__(self, path: Path, fingerprint: Callable[[bytes], object] = hash) -> None:
-        """A caller that keeps the lines anyway may pass `bytes`, since comparing them is faster than hashing."""
-        self.path, self.real, self._hash = path, Path(os.path.realpath(path)), fingerprint
-        self.is_hidden = path.name.endswith(".store")  # and so holds no person's typing
+    def __init__(self, path: Path) -> None:
+        self.path, self.real, self.is_hidden = path, Path(os.path.realpath(path)), path.name.endswith(".store")
         self.marks: dict[str, dict[str, Any]] = {}  # the last one of each exported file, by its name
         self.is_exported = False  # whether no photo has been added since the last mark
         self.unfinished = b""  # a last line that a kill or a full disk cut short
-        self._last = b""
-        self._hashes: list[object] = []  # of every line, since an editor takes no lock and file times may be coarse
+        self._stamp = _stamp(self.real)  # editors take no lock, so this is how we notice them
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Those that hold a photo."""
-        hashes, marks, is_exported, line, unfinished = list[object](), {}, False, b"", b""
-        for number, line in enumerate(_lines_of(self.real)):
-            hashes.append(self._hash(line))
+        marks, is_exported, self.unfinished = {}, False, b""
+        for number, line in enumerate(lines_of(self.real)):
             if not line.endswith(b"\n") and is_cut_short(line):
-                unfinished = line
-            elif self.is_hidden and line.startswith(EXPORT_MARK):
-                mark, is_exported = decode(line, self.source(number)), True
+                self.unfinished = line
+            elif self.is_hidden and line.startswith(MARK_START):
+                mark, is_exported = decode(line, f"{self.path}: line {number + 1}"), True
                 marks[mark["exported"]] = mark
             elif bare(line):
                 is_exported = False
                 yield number, line
-        self._hashes, self._last, self.unfinished = hashes, line, unfinished
         self.marks, self.is_exported = marks, is_exported
 
     def entries(self) -> Iterator[Entry]:
         return (self.entry(number, line) for number, line in self.lines())
 
     def entry(self, number: int, line: bytes) -> Entry:
-        return read_entry(decode(line, self.source(number)), self.source(number))
+        source = f"{self.path}: line {number + 1}"
+        return read_entry(decode(line, source), source)
 
     def records(self) -> dict[int, Record]:
         """Much faster than `entries`, since no caption is built."""
@@ -94,65 +90,48 @@ class Store:
             records[number], last = record, record.settings
         return records
 
-    def source(self, number: int) -> str:
-        return f"{self.path}: line {number + 1}"
-
     def append(self, content: dict[str, Any]) -> None:
-        """An entry, or an export's mark."""
-        line = encode(content)
+        """Adds an entry or a mark, in the place of a half-written line."""
+        line, was_unchanged = encode(content), self._stamp == _stamp(self.real)
         with self.real.open("a+b") as file:
-            self._end_last_line(file)
+            start = file.seek(max(file.seek(0, os.SEEK_END) - (len(self.unfinished) or 1), 0))
+            if (last := file.read()) and last == self.unfinished:
+                if not self.is_hidden:
+                    note(f"note: {self.path}: its half-written last result is now in {keep_text(last, self.path)}")
+                file.truncate(start)
+            elif last and not last.endswith(b"\n"):  # as editors leave it
+                file.write(b"\n")
             file.write(line)
-            self.is_exported = line.startswith(EXPORT_MARK)
+            self.unfinished, self.is_exported = b"", line.startswith(MARK_START)
             if self.is_exported:  # on the disk before the export is, or a power cut would read as an edit
                 file.flush()
                 os.fsync(file.fileno())
                 self.marks[content["exported"]] = content
-        self._hashes.append(self._hash(line))
-
-    def _end_last_line(self, file: BinaryIO) -> None:
-        """Cuts off a half-written line, and adds the line break that an editor left out."""
-        end = file.seek(0, os.SEEK_END)
-        file.seek(start := max(end - (len(self.unfinished) or 1), 0))
-        if (last := file.read()) and last == self.unfinished:
-            if not self.is_hidden:
-                copy = keep_text(last, self.path)
-                note(f"note: {self.path}: ended in a half-written result, which is now in {copy}")
-            file.truncate(start)
-            self._hashes.pop()
-        elif last and not last.endswith(b"\n"):
-            file.write(b"\n")
-            self._hashes[-1:] = [self._hash(self._last + b"\n")]
-        self.unfinished = b""
+        self._stamp = _stamp(self.real) if was_unchanged else self._stamp
 
     def rewrite(self, changes: Mapping[int, bytes], keep: Callable[[dict[int, bytes]], None]) -> None:
-        """Puts new lines in the place of old ones, which `keep` is given first. All others keep their bytes."""
-        hashes, old, stamp = list(self._hashes), dict[int, bytes](), _stamp(self.real)
-        changed = OSError(errno.EBUSY, "has changed since it was read, and is left as it is", str(self.path))
+        """Puts new lines in the place of old ones, which `keep` is given first. All other bytes stay."""
+        old = dict[int, bytes]()
 
         def lines() -> Iterator[bytes]:
-            for number, (line, known) in enumerate(zip_longest(_lines_of(self.real), self._hashes, fillvalue=b"")):
-                if self._hash(line) != known:
-                    raise changed
+            for number, line in enumerate(lines_of(self.real)):
                 if number in changes:  # with the byte order mark and the line ending that it had
                     old[number] = bare(line)
                     line = BOM_UTF8 * line.startswith(BOM_UTF8) + bare(changes[number]) + line[len(line.rstrip()) :]
-                    hashes[number] = self._hash(line)
-                self._last = line
                 yield line
 
         with staged(self.real, lines()):
-            keep(old)
-            if _stamp(self.real) != stamp:
-                raise changed
-        self._hashes, self.is_exported = hashes, False
+            if _stamp(self.real) == self._stamp:
+                keep(old)
+            if _stamp(self.real) != self._stamp:  # also while they were being kept
+                raise OSError(errno.EBUSY, CHANGED, str(self.path))
+        self._stamp = _stamp(self.real)
 
     def restart(self, lines: Iterable[bytes], copy_of: Path | None = None) -> None:
         """With these lines alone."""
         with staged(self.real, lines, copy_of):
-            pass
-        for _ in self.lines():
-            pass
+            self.is_exported, self.unfinished = False, b""
+        self._stamp = _stamp(self.real)
 
 
 def encode(content: dict[str, Any]) -> bytes:
@@ -164,29 +143,24 @@ def bare(line: bytes) -> bytes:
 
 
 def decode(line: bytes, source: str) -> Any:
+    with suppress(ValueError):  # it is twice as fast, but refuses the name of a file that is not UTF-8
+        return from_json(line)
     try:
         return json.loads(line.decode("utf-8-sig"))
     except UnicodeError:
         raise InputError(f"{source} is not UTF-8 text; save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        fault = f"goes wrong at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "is too large"
-        raise InputError(
-            f"{source} is not one of our results (jsonl has one JSON object a line, and this one {fault})"
-        ) from None
+        raise InputError(f"{source} is not one of our results (jsonl has one JSON object a line: {error})") from None
 
 
 def is_cut_short(line: bytes) -> bool:
-    """Whether it opens exactly as our lines do, and has no fault but that it stops."""
+    """Whether it opens as our lines do, and has no fault but that it stops."""
     try:
-        json.loads(line)
-    except json.JSONDecodeError as error:
-        shape = re.sub(r'(?<="image": ")(?:[^"\\]|\\.?)*', "", error.doc, count=1)
-        shape = re.sub(r'("width": |"height": )\d+', r"\g<1>0", shape)
-        opens = any(opening.startswith(shape[: len(opening)]) for opening in (_OPENING, EXPORT_MARK.decode()))
-        in_last_token = error.msg != "Extra data" and re.fullmatch(r"[\w.+\\-]*", error.doc[error.pos :])
-        return line.isascii() and opens and bool(in_last_token or error.msg.startswith("Unterminated"))
-    except (ValueError, RecursionError):
-        pass
+        from_json(line := line.replace(b"\\ud", b"\\u0"))  # a lone surrogate is no fault
+    except ValueError as error:
+        if "EOF" in str(error) and line.startswith(b"{"):
+            keys = list(from_json(line, allow_partial=True))[:3]
+            return any(keys == first[: len(keys)] for first in FIRST_KEYS)
     return False
 
 
@@ -199,27 +173,27 @@ def hidden(file: Path, kind: str) -> Path:
 def staged(path: Path, pieces: Iterable[bytes], copy_of: Path | None = None) -> Iterator[Path]:
     """Writes the pieces to a scratch file, which replaces `path` once the block has run without an error."""
     with replacing(Path(os.path.realpath(path)), copy_of, locked=True) as scratch:
-        _write(scratch, pieces, "wb")
+        _write(scratch, pieces)
         yield scratch
 
 
-def append_to(side_file: Path, text: bytes, copy_of: Path) -> None:
+def append_to(side_file: Path, pieces: Iterable[bytes], copy_of: Path) -> Path:
     with suppress(FileExistsError):
         permissions.create(side_file, copy_of)
-    _write(side_file, [text], "ab")
+    _write(side_file, pieces)
+    return side_file
 
 
 def keep_text(text: bytes, file: Path) -> Path:
     """Adds lines that are about to leave a file to its copy, and gives that copy's path."""
-    append_to(copy := file.with_name(f"{file.name}.replaced"), text + b"\n" * (not text.endswith(b"\n")), file)
-    return copy
+    return append_to(file.with_name(f"{file.name}.replaced"), [text.removesuffix(b"\n"), b"\n"], file)
 
 
 def keep_file(file: Path) -> Path:
     """Copies a whole file under a name that is free."""
     names = chain([f"{file.name}.replaced"], (f"{file.name}.{number}.replaced" for number in count(2)))
     copy = next(copy for name in names if not os.path.lexists(copy := file.with_name(name)))
-    with staged(copy, _lines_of(file), file):
+    with staged(copy, lines_of(file), file):
         return copy
 
 
@@ -228,19 +202,17 @@ def _without_captions(line: bytes) -> bytes:
     return line[: line.find(b', "captions": [')] + line[line.rfind(b', "diversity": {') :]
 
 
-def _write(path: Path, pieces: Iterable[bytes], mode: str) -> None:
-    with path.open(mode, buffering=BUFFER) as file:
+def _write(path: Path, pieces: Iterable[bytes]) -> None:
+    with path.open("ab", buffering=BUFFER) as file:
         file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())
 
 
-def _lines_of(path: Path) -> Iterator[bytes]:
+def lines_of(path: Path) -> Iterator[bytes]:
     with suppress(FileNotFoundError), path.open("rb", buffering=BUFFER) as file:
         yield from file
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:
-    with suppress(FileNotFoundError):
-        return (status := path.stat()).st_ino, status.st_size, status.st_mtime_ns
-    return None
+    return ((status := path.stat()).st_ino, status.st_size, status.st_mtime_ns) if path.exists() else None

@@ -1,25 +1,20 @@
-"""An output file and its store. A `jsonl` file is its own store; any other is an export of a hidden one."""
+"""An output file with a store, which a run resumes, redoes or starts again. A `jsonl` file is its own store."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from diverse_asg.errors import InputError
-from diverse_asg.io import permissions
-from diverse_asg.io.console import note
-from diverse_asg.output import image_folder, migration
+from diverse_asg.io.console import note, tracked
 from diverse_asg.output.entries import Entry, Placed, content_checksum, is_from_model, redone
-from diverse_asg.output.exporter import MAIN, Exporter
-from diverse_asg.output.exports import Export
 from diverse_asg.output.recognition import Recogniser
 from diverse_asg.output.settings import START_AGAIN, RunSettings
-from diverse_asg.output.store import Record, Store, encode, hidden, keep_file, keep_text
+from diverse_asg.output.store import Record, Store, encode, keep_file, keep_text
+from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import IsStale, Output, Target
 
 WORK_PER_SAVE = 20  # the time between two exports or rewrites, in units of the last one's
@@ -28,186 +23,125 @@ WORK_PER_SAVE = 20  # the time between two exports or rewrites, in units of the 
 class StoredFile(Output):
     """Use it under the file's lock."""
 
-    def __init__(self, target: Target, fail: Callable[[InputError], None], path: Path, export: Export) -> None:
-        super().__init__(target, fail)
-        self.path, self.folder, self.is_export = path, path.resolve().parent, target.format != "jsonl"
-        self.store = Store(hidden(path, "store") if self.is_export else path)
-        self.exporter = Exporter(target, path, self.store, export, self.copies)
-        self.records: dict[int, Record] = {}
-        self._kept: Collection[int] | None = None  # if the run starts again: the lines that it takes along
-        self._lines_of: dict[str, list[int]] = {}  # of the photos that are done again
+    def __init__(self, target: Target, tally: Tally, path: Path, store: Path) -> None:
+        super().__init__(target, tally)
+        self.path, self.folder, self.store = path, path.resolve().parent, Store(store)
+        self.records, self._starts_again = dict[int, Record](), target.overwrite
+        self._old_lines: dict[str, list[int]] = {}  # of the photos that are done again
         self._waiting: dict[int, bytes] = {}  # their new lines
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
-        if self.target.overwrite or not self._resume():
-            self._kept = ()
-            return super().remaining(images, settings)
-        known = Recogniser(self.records, self.path)
-        images = list({known.place(image): image for image in images}.values()) if self.target.redo else images
-        found = list(zip(images, known.find(images), strict=True))
-        recorded = {
-            n: (record.checked_with if is_stale else None) or record.settings for n, record in self.records.items()
-        }
-        done = {n for image, n in found if n is not None and not (is_stale and is_stale(image, self.records[n]))}
-        if self.target.redo:
-            done.clear()
-        elif _is_empty(self.path):  # it was deleted, so the store only saves work
-            self._kept = done = {number for number in done if not settings.changes(recorded[number] or {})}
-            self.records = {number: self.records[number] for number in done}
-            known.by_place.clear()
-        settings.resume(() if self.target.redo else map(recorded.get, self.records), self.path)
-        for record in self.records.values():
+        records = self.records = {} if self._starts_again else self._read()
+        known, lines, done = Recogniser(records, self.folder), dict[str, list[int]](), dict[str, int]()
+        for image in tracked("checking", {known.place(image): image for image in images}.values(), "photos"):
+            lines[image] = known.find(image)
+            for number in () if self.target.redo else lines[image]:
+                if known.fits(number, image) and not (is_stale and is_stale(image, records[number])):
+                    done[image] = number
+        used = {n: (is_stale and record.checked_with) or record.settings or {} for n, record in records.items()}
+        if self._is_empty() and not self.target.redo:  # it was deleted, so the store only saves work
+            kept = {number for number in done.values() if not settings.changes(used[number])}
+            if len(kept) < len(records):
+                self._restart(line for number, line in self.store.lines() if number in kept)
+                return self.remaining(images, settings, is_stale)
+        settings.resume(() if self.target.redo else used.values(), self.path)
+        if known.moved:
+            note(f"note: {self.path}: holds {known.moved} of these under other paths")
+        for record in records.values():
             self.admits(record.image)
-        self.done_before, replaces = len(done), self.target.redo or bool(is_stale)
-        plans = (self._plan(image, number, known, replaces) for image, number in found if number not in done)
-        return list(filter(None, plans))
+        self.tally.done_before = len(done)
+        if self.target.redo or is_stale:
+            self._old_lines = lines
+        return [name for image in lines if image not in done and (name := self._name(image, lines[image], known))]
 
-    def _plan(self, image: str, number: int | None, known: Recogniser, replaces: bool) -> str | None:
+    def _name(self, image: str, lines: list[int], known: Recogniser) -> str | None:
         """The name under which to do a photo, unless it must be left."""
-        own = known.at_place_of(image)
-        lines = [n for n in own if n in known.unclaimed] + ([] if number is None else [number])
-        if replaces and lines and self._kept is None:
-            self._lines_of[image] = lines
+        if self._old_lines.get(image):
             return image
-        if own and not any(known.fits(n, image) for n in own):
+        if lines:
             cause = f"has changed since it was captioned, so its captions in {self.path} are of another picture"
-            self.fail(InputError(f"{image}: {cause}; pass --redo with this photo to caption it again"))
+            self.tally.fail(f"{image}: {cause}; pass --redo with this photo to caption it again")
             return None
-        if not own and os.path.normpath(image) in self._names:
+        if os.path.normpath(image) in known.by_name:
             note(f"note: {image}: {self.path} holds another photo of this name, so this one gets its full path")
             image = known.place(image)
         return image if self.admits(image) else None
 
-    @cached_property
-    def _names(self) -> set[str]:
-        return {os.path.normpath(record.image) for record in self.records.values()}
-
-    def _resume(self) -> bool:
-        """Reads the store. False if the run must start again."""
-        has_export = self.is_export and not _is_empty(self.path)
-        if has_export and not self.store.real.exists() and not self._migrate():
-            return False
+    def _read(self) -> dict[int, Record]:
         try:
-            self.records = self.store.records()
+            return self.store.records()
         except InputError as error:
             raise InputError(f"{error}; mend or remove that line, {START_AGAIN}") from None
-        if has_export:
-            self._refuse_others(self.store.marks.get(MAIN, {}).get("format"), not self.exporter.is_ours())
-            permissions.narrow(self.store.real, self.path)
-        return True
 
-    def _refuse_others(self, written_as: str | None, is_edited: bool) -> None:
-        if written_as is None:
-            cause = f"holds text that we did not write, or was moved without its hidden {self.store.path.name}"
-        elif written_as != self.exporter.format:
-            cause = f"written with different settings (format was {written_as}, now {self.exporter.format})"
-        elif is_edited:
-            cause = "was edited after we wrote it, and is left as it is; to go on with the edits, convert it to jsonl"
-        else:
-            return
-        raise InputError(f"{self.path}: {cause}; {START_AGAIN}")
-
-    def _migrate(self) -> bool:
-        """Gives a store to a file that an earlier release began. False if its format cannot be read back."""
-        run = migration.earlier_run(self.path)
-        self._refuse_others(run.format if run else None, bool(run and run.is_edited))
-        if run is None or run.entries is None:
-            if self.target.redo:
-                raise InputError(f"{self.path}: is of an earlier release and cannot be read back; {START_AGAIN}")
-            note(f"note: {self.path}: is of an earlier release and cannot be read back, so the run starts again")
-            return False
-        if run.has_other_text:
-            self.copies.append(keep_file(self.path))
-        mark, lines = [encode(self.exporter.mark(MAIN))], list(map(encode, run.entries))
-        self.store.restart(lines + mark if run.is_finished else mark + lines, self.path)
-        migration.remove_journal(self.path)
-        return True
-
-    def add(self, results: Iterable[Placed]) -> int:
-        written, due = 0, 0.0
+    def add(self, results: Iterable[Placed]) -> None:
+        due = 0.0
         try:
             for entry, place in results:
-                self._add(entry, place)
-                written += 1
+                self._add(self.target.as_written(entry, place, self.folder), self._old_lines.get(place, ()))
+                self.tally.written += 1
                 if (started := time.monotonic()) >= due:
                     with suppress(PermissionError):  # on Windows, while a spreadsheet has it open
                         self._save()
                     due = time.monotonic() + WORK_PER_SAVE * (time.monotonic() - started)
         except BaseException:
             with suppress(OSError, InputError):
-                if written:
+                if self.tally.written:
                     self._save()
             raise
-        if self._kept:  # all was in the store
-            self._restart([])
-        if self._kept is None and (written or self.records):
+        if self.tally.written or self.records:
             self._finish()
-        return written
 
-    def replace(self, results: Sequence[Placed]) -> int:
-        if not (self.target.overwrite or _is_empty(self.path)):
+    def replace(self, results: Sequence[Placed]) -> None:
+        if not (self.target.overwrite or self._is_empty()):
             raise InputError(f"{self.path}: exists; pass --overwrite to replace it")
         if results:
-            self._restart([self.target.as_written(entry, place, self.folder) for entry, place in results])
+            self._start_again([self.target.as_written(entry, place, self.folder) for entry, place in results])
+            self.tally.written = len(results)
             self._finish()
-        return len(results)
 
-    def _add(self, entry: Entry, place: str) -> None:
-        entry = self.target.as_written(entry, place, self.folder)
-        numbers = self._lines_of.get(place, ())
-        for number, record in ((number, self.records[number]) for number in numbers):
-            self._waiting[number] = encode(redone(entry, record.image, record.settings) if self.target.redo else entry)
-        if self._kept is not None:
-            self._restart([entry])
-        elif not numbers:
+    def _add(self, entry: Entry, old_lines: Sequence[int]) -> None:
+        for number, old in ((number, self.records[number]) for number in old_lines):
+            self._waiting[number] = encode(redone(entry, old.image, old.settings) if self.target.redo else entry)
+        if self._starts_again:
+            self._start_again([entry])
+        elif not old_lines:
             self.store.append(redone(entry, entry["image"], None) if self.target.redo and self.records else entry)
 
-    def _restart(self, entries: list[Entry]) -> None:
-        """Begins a new store. First it copies aside each file that would lose a person's text."""
-        kept, same = self._kept or (), {content_checksum(entry) for entry in entries}
+    def _start_again(self, entries: list[Entry]) -> None:
+        """With these entries. First the file is copied aside, if a person's text would be lost."""
         try:
-            old = (self.store.entry(number, line) for number, line in self.store.lines() if number not in kept)
-            loses = sum(not (is_from_model(entry) or content_checksum(entry) in same) for entry in old) > 0
+            persons = {content_checksum(entry) for entry in self.store.entries() if not is_from_model(entry)}
+            loses_text = bool(persons - set(map(content_checksum, entries))) or not self._is_ours()
         except InputError:
-            loses = True
-        loses |= not self.exporter.is_ours() if self.is_export else bool(self.store.unfinished)
-        if loses and not _is_empty(self.path):
+            loses_text = True
+        if loses_text and not self._is_empty():
             self.copies.append(keep_file(self.path))
-        # After a kill, the old files must still count as ours.
-        names = sorted({MAIN, *filter(self.exporter.is_ours, self.store.marks)}) if self.is_export else []
-        taken = (line for number, line in self.store.lines() if number in kept) if kept else ()
-        new = chain(map(encode, map(self.exporter.mark, names)), taken, map(encode, entries))
-        self.store.restart(new, self.path if self.is_export and self.path.exists() else self.target.source)
-        migration.remove_journal(self.path)
-        self._kept = None
+        self._restart(map(encode, entries))
+        self._starts_again = False
+
+    def _is_empty(self) -> bool:
+        return not (self.path.exists() and self.path.stat().st_size)
+
+    def _is_ours(self) -> bool:
+        """Whether the file holds nothing but the store's entries."""
+        return not self.store.unfinished
+
+    def _restart(self, lines: Iterable[bytes]) -> None:
+        self.store.restart(lines, self.target.source)
 
     def _save(self) -> None:
         if self._waiting:
-            self.store.rewrite(self._waiting, self._keep_replaced)
+            self.store.rewrite(self._waiting, self._keep)
             self._waiting = {}
-        if self.is_export and (self.target.annotations or not self.exporter.is_current()):  # their ids may be new
-            self.exporter.write()
 
-    def _keep_replaced(self, lines: dict[int, bytes]) -> None:
-        old = {line: self.store.entry(number, line) for number, line in lines.items()}
-        if kept := [line for line, entry in old.items() if not (self.is_export and is_from_model(entry))]:
-            self.copies.append(copy := keep_text(b"\n".join(kept), self.path))
-            for entry in old.values():
-                is_marked = entry.get("reviewed") or any(caption.get("edited") for caption in entry["captions"])
-                if is_marked or ("checksum" in entry and not is_from_model(entry)):
-                    note(f"note: {entry['image']}: a person had edited its entry, which is now in {copy}")
+    def _keep(self, replaced: dict[int, bytes]) -> None:
+        self.copies.append(copy := keep_text(b"\n".join(replaced.values()), self.path))
+        for entry in map(self.store.entry, replaced, replaced.values()):
+            is_marked = entry.get("reviewed") or any(caption.get("edited") for caption in entry["captions"])
+            if is_marked or ("checksum" in entry and not is_from_model(entry)):
+                note(f"note: {entry['image']}: a person had edited its entry, which is now in {copy}")
 
     def _finish(self) -> None:
         self._save()
-        if self.store.unfinished and not self.is_export:
+        if self.store.unfinished and not self.store.is_hidden:
             raise InputError(f"{self.path}: its last line is unfinished, and no photo was left to write; remove it")
-        if self.target.format == "imagefolder":
-            names = [record.path or record.image for record in self.store.records().values()]
-            for warning in image_folder.warnings(self.path, names):
-                note(f"note: {warning}")
-        for file in sorted(self.exporter.left):
-            self.fail(InputError(f"{file}: is not as we wrote it, and is left; pass --overwrite to replace it"))
-
-
-def _is_empty(path: Path) -> bool:
-    return not (path.exists() and path.stat().st_size)

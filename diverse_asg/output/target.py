@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, count, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +18,7 @@ from diverse_asg.output.coco_ids import CocoIds
 from diverse_asg.output.entries import FILE_KEYS, Entry, Placed
 from diverse_asg.output.settings import RunSettings
 from diverse_asg.output.store import Record
+from diverse_asg.output.tally import Tally
 
 BY_SUFFIX = {".jsonl": "jsonl", ".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
 FORMATS = (*exports.EXPORTS, "coco-results", "txt")
@@ -88,45 +89,44 @@ class Target:
 class Output:
     """Takes entries, and knows which photos are done. What is there stays until there is something to write."""
 
-    def __init__(self, target: Target, fail: Callable[[InputError], None]) -> None:
-        self.target, self.fail = target, fail
+    def __init__(self, target: Target, tally: Tally) -> None:
+        self.target, self.tally = target, tally
         self.copies: list[Path] = []  # of text that was replaced
-        self.done_before = 0
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
-        return [image for image in images if self.admits(image)]
+        return list(filter(self.admits, images))
 
     def admits(self, image: str) -> bool:
-        try:
+        with self.tally.skipping_failure():
             if self.target.format == "coco-results":
                 self.target.ids.claim(image)
-        except InputError as refusal:
-            self.fail(refusal)
-            return False
-        return True
+            return True
+        return False
 
-    def add(self, results: Iterable[Placed]) -> int:
-        """Writes each as it comes, and gives their number."""
+    def add(self, results: Iterable[Placed]) -> None:
+        """Writes each as it comes."""
         raise NotImplementedError
 
-    def replace(self, results: Sequence[Placed]) -> int:
+    def replace(self, results: Sequence[Placed]) -> None:
         """Writes a finished set of results."""
-        return self.add(results) if results else 0
+        if results:
+            self.add(results)
 
 
 class Stream(Output):
     """Standard output, a pipe or a device, which cannot be resumed."""
 
-    def __init__(self, target: Target, fail: Callable[[InputError], None], file: BinaryIO, export: exports.Export):
-        super().__init__(target, fail)
+    def __init__(self, target: Target, tally: Tally, file: BinaryIO, export: exports.Export) -> None:
+        super().__init__(target, tally)
         self.file, self.export = file, export
 
-    def add(self, results: Iterable[Placed]) -> int:
-        counter = count()
-        numbered = zip(results, counter, strict=False)
-        entries = (self.target.as_written(entry, place, None) for (entry, place), _ in numbered)
+    def add(self, results: Iterable[Placed]) -> None:
+        entries = starmap(self._counted, results)
         first = list(islice(entries, 1))  # before any header, since the model may fail to load
         for piece in self.export(chain(first, entries)):
             self.file.write(exports.as_bytes(piece))
             self.file.flush()
-        return next(counter)
+
+    def _counted(self, entry: Entry, place: str) -> Entry:
+        self.tally.written += 1
+        return self.target.as_written(entry, place, None)

@@ -10,14 +10,14 @@ import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
-from diverse_asg.io.console import note, progress
+from diverse_asg.io.console import note, tracked
 from diverse_asg.io.files import write_bytes
 from diverse_asg.io.folders import CaptionFiles, holds_text
 from diverse_asg.io.places import path_from, place_of, sha256_of
@@ -26,83 +26,63 @@ from diverse_asg.output.entries import Entry, Placed, Settings, is_from_model, r
 from diverse_asg.output.exports import text_file
 from diverse_asg.output.settings import RunSettings
 from diverse_asg.output.store import RECORD, Record, Store, encode, keep_text
+from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import STANDARD_OUTPUT, IsStale, Output, Target
 
 STORE = ".diverse-asg.store"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # which would fail every later photo too
+UNKNOWN = Record(1, "")
 
 
 class _Folder:
-    """Its store only grows, since runs beside the photos take no lock. The last line that fits a file holds."""
+    """Its store only grows, since runs beside the photos take no lock."""
 
     def __init__(self, path: Path, top: Path | None) -> None:
-        self.store, self.real = Store(path / STORE), os.path.realpath(path)
+        self.store, self._records = Store(path / STORE), defaultdict[str, list[Record]](list)
+        self.owners: dict[str, str] = {}  # the photo of each file, in this run
         self._migrated = [] if self.store.real.exists() else list(migration.text_entries(path, top))
-        try:
-            records = self.store.records() or dict(enumerate(map(RECORD.validate_python, self._migrated)))
-        except InputError as error:
-            raise InputError(f"{error}; remove that line, or the file") from None
-        self._records = defaultdict[str, dict[int, Record]](dict)
-        for number, record in records.items():
-            self._records[record.txt_file[0] if record.txt_file else ""][number] = record
-        self._from_model = cache(self._lines_from_model)
+        for record in self.store.records().values() or map(RECORD.validate_python, self._migrated):
+            self._records[record.txt_file[0] if record.txt_file else ""].append(record)
 
-    def record(self, file: Path) -> Record | None:
-        records = list(self._records.get(file.name, {}).values())
-        matching = self._matching(file).values() if len(records) > 1 else ()
-        return [None, *records, *matching][-1]
+    def record(self, file: Path) -> Record:
+        """The last one, unless a kill kept its text from replacing an earlier one's."""
+        records = self._records.get(file.name, [UNKNOWN])
+        return ((records[1:] and self.from_model(file)) or records)[-1]
 
-    def is_from_model(self, file: Path) -> bool:
-        return any(number in self._from_model() for number in self._matching(file))
-
-    def _matching(self, file: Path) -> dict[int, Record]:
-        exported = (file.name, zlib.crc32(file.read_bytes())) if file.is_file() else None
-        return {n: record for n, record in self._records.get(file.name, {}).items() if record.txt_file == exported}
-
-    def _lines_from_model(self) -> set[int]:
-        lines = ((n, self.store.entry(n, line)) for n, line in self.store.lines())
-        return {number for number, entry in list(enumerate(self._migrated)) or lines if is_from_model(entry)}
+    def from_model(self, file: Path) -> list[Record]:
+        """The records by which the file holds just what the model wrote."""
+        exported = (file.name, zlib.crc32(file.read_bytes()) if file.is_file() else 0)
+        return [record for record in self._records.get(file.name, ()) if record.txt_file == exported]
 
     def add(self, entry: Entry, copy_of: Path | None) -> None:
-        if self._migrated and not self.store.real.exists():
-            self.store.restart(map(encode, self._migrated))
+        if not self.store.real.exists():
+            self.store.restart(map(encode, self._migrated), copy_of)
             self.store.path.with_name(migration.PHOTO_LIST).unlink(missing_ok=True)
-        self.store.path.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            permissions.create(self.store.real)
         if copy_of:
             permissions.narrow(self.store.real, copy_of)
         self.store.append(entry)
 
 
 class TextFiles(Output):
-    def __init__(self, target: Target, fail: Callable[[InputError], None], arguments: Sequence[str]) -> None:
-        super().__init__(target, fail)
+    def __init__(self, target: Target, tally: Tally, arguments: Sequence[str]) -> None:
+        super().__init__(target, tally)
         self.top, self.root = None if target.path == STANDARD_OUTPUT else target.path, common_folder(arguments)
-        self._folders = cache(lambda path: _Folder(Path(path), self.top))
         self._mirror = cache(lambda path: self.top / mirrored(path or ".", self.root) if self.top else Path(path))
-        self._caption_files, self._file = CaptionFiles(), cache(self._find_file)
-        self._owners: dict[tuple[str, str], str] = {}  # the photo of each folder's file
+        self._real, self._folders = cache(os.path.realpath), cache(lambda real: _Folder(Path(real), self.top))
+        self._caption_files, self.file = CaptionFiles(), cache(self._find_file)
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
-        todo, refusals, earlier = list[str](), list[InputError](), list[Settings | None]()
-        with progress("checking", len(images), "photos") as advance:
-            for image in images:
-                try:
-                    if self._claim(image):
-                        if kept := self._kept(image):
-                            earlier.append(self._settings_of(kept, settings))
-                        else:
-                            todo.append(image)
-                except InputError as refusal:
-                    refusals.append(refusal)
-                except OSError as error:
-                    refusals.append(_skipped(image, error.filename or self._file(image), error.strerror))
-                advance(1)
+        todo, earlier = list[str](), list[Settings | None]()
+        for image in tracked("checking", images, "photos"):
+            with self._skipping_failure(image):
+                if not self._claim(image):
+                    continue
+                if kept := self._kept(image):
+                    earlier.append(self._settings_of(kept, settings))
+                else:
+                    todo.append(image)
         settings.resume(earlier, self.top or "the .txt files")
-        for failure in refusals:
-            self.fail(failure)
-        self.done_before = len(earlier)
+        self.tally.done_before = len(earlier)
         if others := earlier.count(None):
             note(
                 f"note: {others} photos have captions that this command did not write, and its options do not apply "
@@ -110,114 +90,105 @@ class TextFiles(Output):
             )
         return todo
 
+    @contextmanager
+    def _skipping_failure(self, image: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.tally.fail(error)
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
+            self.tally.fail(f"{image}: skipped, because of {error.filename or 'its .txt file'}: {error.strerror}")
+
     def _folder(self, file: Path) -> _Folder:
-        return self._folders(os.path.dirname(file))
+        return self._folders(self._real(os.path.dirname(file)))
 
     def _claim(self, image: str) -> bool:
         """False for a photo that was named before."""
-        file = self._file(image)
-        if (key := (self._folder(file).real, file.name)) not in self._owners:
-            self._owners[key] = image
-            return True
-        if os.path.realpath(self._owners[key]) != os.path.realpath(image):
-            raise InputError(f"{image}: refused, because it would share {file} with {self._owners[key]}")
-        return False
+        file = self.file(image)
+        if (owner := self._folder(file).owners.get(file.name)) and os.path.realpath(owner) != os.path.realpath(image):
+            raise InputError(f"{image}: refused, because it would share {file} with {owner}")
+        self._folder(file).owners[file.name] = image
+        return not owner
 
     def _kept(self, image: str) -> Path | None:
         """The file that holds its captions, unless the photo is to do."""
-        file = self._file(image)
+        file = self.file(image)
         if self.target.overwrite or not (kept := self._caption_files.with_text(file)):
             if not os.access(next(filter(os.path.exists, file.absolute().parents)), os.W_OK):
-                raise _skipped(image, file, "its folder is read-only")
+                raise PermissionError(errno.EACCES, "its folder is read-only", file)
             return None
-        record = self._folder(file).record(kept)
-        if record and record.sha256 and sha256_of(image) not in (record.sha256, None):
+        if (sha256 := self._folder(kept).record(kept).sha256) and sha256_of(image) not in (sha256, None):
             if not self.target.redo:
                 raise InputError(
                     f"{image}: has changed, or is another picture than {kept} was written for; "
                     "pass --redo with this photo, or delete that file, to caption it again"
                 )
-            if not self._is_at(kept, image):
+            if not self._was_written_for(kept, image):
                 raise InputError(f"{image}: refused, because {kept} is of another picture; delete that file first")
         return None if self.target.redo else kept
 
     def _settings_of(self, file: Path, settings: RunSettings) -> Settings | None:
         """Where they are not known, the model's own text still shows whether it has the prefix."""
         folder, prefix = self._folder(file), settings.asked["prefix"].strip()
-        if (record := folder.record(file)) and not record.settings and prefix and folder.is_from_model(file):
+        if not (used := folder.record(file).settings) and prefix and folder.from_model(file):
             return settings.asked | ({} if file.read_bytes().startswith(prefix.encode()) else {"prefix": "another"})
-        return record.settings if record else None
+        return used
 
     def _find_file(self, image: str) -> Path:
         folder, name = os.path.split(image)
         usual = self._mirror(folder) / name
         if self.top and self.target.redo:  # the first run may have mirrored a folder further up or down
-            parts = Path(os.path.abspath(image)).with_suffix(".txt").parts
+            parts, sha256 = Path(os.path.abspath(image)).with_suffix(".txt").parts, sha256_of(image)
             files = [self.top.joinpath(*parts[at:]) for at in range(1, len(parts))]
-            own = [f for f in files if self._is_at(f, image)] or [f for f in files if self._is_of(f, image)]
+            own = [file for file in files if self._was_written_for(file, image)]
+            moved = [file for file in files if sha256 and self._folder(file).record(file).sha256 == sha256]
             deeper = [file for file in files if len(file.parts) > len(usual.parts) and file.parent.is_dir()]
-            usual = [*own, *deeper, usual][0]
+            usual = [*own, *moved, *deeper, usual][0]
         present = (file for file in self._caption_files.of(usual) if file.suffix.lower() == ".txt")
         return next(present, None) or usual.with_suffix(".txt")
 
-    def _is_at(self, file: Path, image: str) -> bool:
-        record = self._folder(file).record(file)
-        return bool(record and record.path and place_of(os.path.join(file.parent, record.path)) == place_of(image))
+    def _was_written_for(self, file: Path, image: str) -> bool:
+        return place_of(os.path.join(file.parent, self._folder(file).record(file).path or "")) == place_of(image)
 
-    def _is_of(self, file: Path, image: str) -> bool:
-        record = self._folder(file).record(file)
-        return bool(record and record.sha256 and record.sha256 == sha256_of(image))
+    def add(self, results: Iterable[Placed]) -> None:
+        for entry, place in results:
+            with self._skipping_failure(place):
+                self._write(entry, place, "has appeared since the run began")
 
-    def add(self, results: Iterable[Placed]) -> int:
-        return sum(self._attempt(self._write, entry, place) for entry, place in results)
-
-    def replace(self, results: Sequence[Placed]) -> int:
+    def replace(self, results: Sequence[Placed]) -> None:
         # Of two photos that would share a file, one with captions gets it.
-        return sum(self._attempt(self._convert, *pair) for pair in sorted(results, key=lambda r: not r[0]["captions"]))
+        for entry, place in sorted(results, key=lambda result: not result[0]["captions"]):
+            with self._skipping_failure(entry["image"]):
+                if self.top is None and not os.path.isfile(place):
+                    raise InputError(f"{entry['image']}: is not at {place}; pass --output with a folder for its file")
+                if not self._claim(place):
+                    raise InputError(f"{entry['image']}: stands twice, and its .txt file holds its first entry")
+                if holds_text(self.file(place)) and _lines(self.file(place).read_bytes()) == _lines(text_file(entry)):
+                    self.tally.written += 1  # it keeps its bytes
+                else:
+                    self._write(entry, place, "holds other captions; pass --overwrite to replace them")
 
-    def has_file(self, place: str) -> bool:
-        return holds_text(self._file(place))
-
-    def _attempt(self, write: Callable[[Entry, str], None], entry: Entry, place: str) -> bool:
-        try:
-            write(entry, place)
-            return True
-        except InputError as refusal:
-            self.fail(refusal)
-        except OSError as error:
-            if error.errno in DISK_FULL:
-                raise
-            self.fail(_skipped(entry["image"], error.filename or self._file(place), error.strerror))
-        return False
-
-    def _convert(self, entry: Entry, place: str) -> None:
-        if self.top is None and not os.path.isfile(place):
-            raise InputError(f"{entry['image']}: is not at {place}; pass --output with a folder for its .txt file")
-        if not self._claim(place):
-            raise InputError(f"{entry['image']}: stands twice, and its .txt file holds its first entry")
-        if holds_text(file := self._file(place)):
-            lines = file.read_text("utf-8-sig", errors="replace").split("\n")
-            if list(filter(None, map(str.strip, lines))) == text_file(entry).decode().splitlines():
-                return  # it keeps its bytes
-            if not self.target.overwrite:
-                raise InputError(f"{file}: holds other captions; pass --overwrite to replace them")
-        self._write(entry, place)
-
-    def _write(self, entry: Entry, place: str) -> None:
-        file, text = self._file(place), text_file(entry)
+    def _write(self, entry: Entry, place: str, if_present: str) -> None:
+        file, text = self.file(place), text_file(entry)
         folder = self._folder(file)
         if holds_text(file):
-            # Another run's, or under a name that differs only in case on a disk that ignores case.
             if not (self.target.overwrite or self.target.redo):
-                raise InputError(f"{entry['image']}: refused, because {file} has appeared since the run began")
-            if (old := file.read_bytes()) != text and not folder.is_from_model(file):
+                raise InputError(f"{entry['image']}: refused, because {file} {if_present}")
+            if (old := file.read_bytes()) != text and not folder.from_model(file):
                 self.copies.append(keep_text(old, file))
             if self.target.redo:
-                record = folder.record(file)
-                entry = redone(entry, entry["image"], record.settings if record else None)
-        about = {"path": path_from(Path(folder.real), place), "txt_file": [file.name, zlib.crc32(text)]}
+                entry = redone(entry, entry["image"], folder.record(file).settings)
+        checksum = zlib.crc32(text) if is_from_model(entry) else None
+        about = {"path": path_from(folder.store.path.parent, place), "txt_file": [file.name, checksum]}
         folder.add(entry | about, file if file.exists() else self.target.source)
         write_bytes(file, text, self.target.source)
+        self.tally.written += 1
+
+
+def _lines(text: bytes) -> list[str]:
+    return list(filter(None, map(str.strip, text.decode("utf-8-sig", errors="replace").splitlines())))
 
 
 def common_folder(arguments: Sequence[str]) -> str | None:
@@ -235,7 +206,3 @@ def mirrored(image: str, root: str | None) -> str:
         return os.path.relpath(image, root)
     drive, rest = os.path.splitdrive(os.path.abspath(image))
     return os.path.join(*re.findall(r"[^\\/:?]+", drive), rest.lstrip(os.sep))
-
-
-def _skipped(image: str, file: Path, cause: str | None) -> InputError:
-    return InputError(f"{image}: skipped, because of {file}: {cause}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -18,7 +19,7 @@ from diverse_asg.text import tokenize
 from diverse_asg.web.bodies import Body
 from diverse_asg.web.review import Line
 
-_GAP = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Slot(Body):
@@ -43,7 +44,7 @@ class Search(Body):
     whole_words: bool = True
     match_case: bool = False
 
-    @property
+    @cached_property
     def pattern(self) -> re.Pattern[str]:
         if not self.find:
             raise InputError("find: give the text to look for")
@@ -73,7 +74,7 @@ class Replacement(Search):
 
 
 def one_line(text: str) -> str:
-    return _GAP.sub(" ", text).strip()
+    return " ".join(_CONTROL.sub(" ", text).split())
 
 
 def typed(text: str, entry: Entry) -> Caption:

@@ -53,7 +53,7 @@ class History:
         end, before = self.path.stat().st_size if self.path.exists() else 0, reverses.offset if reverses else None
         step = b"\n" + encode({"tab": tab, "reverses": before, "lines": lines})  # on a new line even after half of one
         try:
-            yield lambda: append_to(self.path, step, self.results)
+            yield lambda: append_to(self.path, [step], self.results)
         except OSError:
             with suppress(OSError), self.path.open("r+b") as file:
                 file.truncate(end)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import threading
 import unicodedata
@@ -13,7 +14,7 @@ from pathlib import Path
 from diverse_asg.errors import InputError
 from diverse_asg.io.locks import locked
 from diverse_asg.output.entries import Entry, read_entry, texts_of
-from diverse_asg.output.store import Store, bare, decode, encode
+from diverse_asg.output.store import CHANGED, Store, bare, decode, encode
 from diverse_asg.web.history import Direction, History, Step
 
 
@@ -26,7 +27,7 @@ class Line:
     """One photo's line, and the little of it that lists and searches need."""
 
     number: int
-    raw: bytes
+    raw: bytes  # without its line ending
     image: str
     texts: tuple[str, ...]
     confidence: float | None  # which gives the photo its place in the list
@@ -37,7 +38,7 @@ class Line:
         confidence = entry.get("model_confidence", (entry["captions"] or [{}])[0].get("confidence"))
         texts = tuple(unicodedata.normalize("NFC", text) for text in texts_of(entry))
         rating = None if confidence is None else float(confidence)
-        return cls(number, raw, entry["image"], texts, rating, entry.get("reviewed", False))
+        return cls(number, bare(raw), entry["image"], texts, rating, entry.get("reviewed", False))
 
     @property
     def entry(self) -> Entry:
@@ -45,7 +46,7 @@ class Line:
 
     @property
     def revision(self) -> str:
-        return _digest(bare(self.raw))
+        return _digest(self.raw)
 
 
 class Review:
@@ -61,16 +62,13 @@ class Review:
         with self._turn:
             if not self.store.real.is_file():
                 raise InputError(f"{self.path}: no such file; write results with `caption --output NAME.jsonl`")
-            known, kept, new = (
-                {bare(line.raw): key for key, line in self.lines.items()},
-                dict[str, Line](),
-                list[Line](),
-            )
-            store = Store(self.path, bytes)  # so that after a failure, the old one still refuses to write
+            known = {line.raw: key for key, line in self.lines.items()}
+            kept, new = dict[str, Line](), list[Line]()
+            store = Store(self.path)  # so that after a failure, the old one still refuses to write
             try:
                 for number, raw in store.lines():
-                    if key := known.pop(bare(raw), None):
-                        kept[key] = replace(self.lines[key], number=number, raw=raw)
+                    if known and (key := known.pop(bare(raw), None)):
+                        kept[key] = replace(self.lines[key], number=number)
                     else:
                         new.append(Line.of(number, raw, store.entry(number, raw)))
             except OSError as error:
@@ -89,7 +87,7 @@ class Review:
         """`edit` yields new entries, one at a time to spare memory. Returns the lines that changed."""
         with self._turn:
             lines = ((key, Line.of(self.lines[key].number, encode(entry), entry)) for key, entry in edit(self.lines))
-            if changed := {key: line for key, line in lines if line.revision != self.lines[key].revision}:
+            if changed := {key: line for key, line in lines if line.raw != self.lines[key].raw}:
                 self._write(changed, tab)
             return changed
 
@@ -108,10 +106,16 @@ class Review:
             return list(lines)
 
     def _write(self, lines: dict[str, Line], tab: str, reverses: Step | None = None) -> None:
-        old = {key: (bare(self.lines[key].raw).decode(), line.revision) for key, line in lines.items()}
+        old = {key: (self.lines[key].raw.decode(), line.revision) for key, line in lines.items()}
+
+        def keep(replaced: dict[int, bytes]) -> None:
+            if replaced != {self.lines[key].number: self.lines[key].raw for key in lines}:
+                raise OSError(errno.EBUSY, CHANGED)  # although its size and time are the same
+            record()
+
         try:
             with locked(self.path), self.history.recording(old, tab, reverses) as record:
-                self.store.rewrite({line.number: line.raw for line in lines.values()}, lambda _: record())
+                self.store.rewrite({line.number: line.raw for line in lines.values()}, keep)
         except InputError as busy:
             raise Conflict(str(busy)) from None
         except OSError as error:

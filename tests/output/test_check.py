@@ -37,6 +37,11 @@ def test_the_table_shows_the_most_doubtful_first(check):
     assert (outcome.status, outcome.err) == (0, "3 photos checked, 1 left out for having no captions, 0 failed\n")
 
 
+def test_photos_are_shared_among_the_cores(check, machine):
+    check("photos")
+    assert [Path(place).name for place in machine.shared_out] == ["a.png", "b.png", "c.png"]
+
+
 def test_the_words_stay_and_a_review_starts_at_the_most_doubtful_caption(check):
     check("photos", "-o", "checked.jsonl")
     assert [[caption["text"] for caption in listed] for listed in captions()] == list(TEXTS.values())

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from diverse_asg.output.destination import open_output
+from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Target
 
 FORMATS = ["jsonl", "json", "coco", "csv", "html", "table", "txt"]
@@ -37,7 +38,7 @@ def test_overwriting_leaves_only_the_new(run, form):
 )
 def test_a_second_run_through_a_link_is_refused(run, form, link):
     run("photos/sub", form, "out")
-    with open_output(Target(form, Path("out")), ["photos"], pytest.fail):
+    with open_output(Target(form, Path("out")), ["photos"], Tally()):
         link("out", "link")
         assert run("photos", form, "link").err == "error: link: another run is writing to it\n"
 

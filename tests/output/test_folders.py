@@ -21,7 +21,8 @@ def test_bad_files_are_named_and_counted_and_clutter_is_passed_over(caption, pho
         str(photos / n) for n in ("a.png", "b.png", "c.png", "sub/a.png")
     ]
     assert outcome.status == 1
-    assert [line.split(": ")[1] for line in outcome.err.splitlines()[:-1]] == [str(photos / "empty.jpg")]
+    told = [line for line in outcome.err.splitlines()[:-1] if not line.startswith("captioning: ")]  # on a slow machine
+    assert [line.split(": ")[1] for line in told] == [str(photos / "empty.jpg")]
     assert "4 captioned, 1 failed" in outcome.err
 
 

@@ -81,6 +81,8 @@ def test_a_kill_at_any_step_leaves_every_photo_its_old_or_new_entry(run, monkeyp
         assert all(f"shade {red}" in OUT.read_text() for red in (0, 40, 80, 120))
         assert "0 captioned, 4 already done" in run("photos", form, OUT).err
         assert all(f"shade {red}" in OUT.read_text() for red in (0, 40, 80, 120))
+        stored = store.Store(OUT if form == "jsonl" else store.hidden(OUT, "store")).entries()
+        assert all(entry["captions"][0]["text"] in OUT.read_text() for entry in stored)
     assert fatal >= 6
 
 
@@ -122,6 +124,15 @@ def test_an_edit_of_an_export_during_a_run_is_copied_aside(run, machine):
     machine.caption_many = lambda *images, **options: OUT.write_bytes(edited) and caption_many(*images, **options)
     assert "is kept in out.x.replaced" in run("photos", "csv", OUT).err
     assert (Path("out.x.replaced").read_bytes(), OUT.read_text().count("shade")) == (edited, 4)
+
+
+def test_a_persons_captions_in_an_export_are_kept_in_one_copy_of_its_format(run, cli, monkeypatch):
+    monkeypatch.setattr(stored_file, "WORK_PER_SAVE", 0)
+    Path("mine.csv").write_text("image,caption\nphotos/a.png,my first\nphotos/b.png,my second\n")
+    cli("convert", "mine.csv", "-o", "out.csv")
+    before = Path("out.csv").read_bytes()
+    assert "is kept in out.csv.replaced\n" in run("photos", "csv", "out.csv", *NEW).err
+    assert [copy.read_bytes() for copy in Path().glob("*.replaced")] == [before]
 
 
 def test_an_edited_csv_is_refused(run):
