@@ -42,6 +42,9 @@ def score_files(
     truth = read_references(references) if references else None
     systems, names = _aligned(systems, truth)
     photos, left_out = _shared_photos(systems, names)
+    if truth:
+        unread = _with_unreadable_references(truth, photos)
+        photos, left_out = [key for key in photos if key not in unread], left_out + [names[key] for key in unread]
     wanted = [_references_of(truth, key, names[key]) if truth else [] for key in photos]
     frequencies = Frequencies.count(wanted) if truth else Frequencies.load(SHIPPED_MODEL)
     if truth and len(photos) == 1:
@@ -105,6 +108,21 @@ def _shared_photos(systems: Sequence[System], names: Mapping[str, str]) -> tuple
             note(f"note: left out of all systems, since {system.file} has no captions of {_listed(lacking)}")
     kept = set(shared)
     return shared, [name for key, name in names.items() if key not in kept]
+
+
+def _with_unreadable_references(truth: Annotations, photos: Sequence[str]) -> list[str]:
+    unread = []
+    for key in photos:
+        try:
+            truth.of(key)
+        except InputError as error:
+            note(f"error: {error}")
+            unread.append(key)
+    if len(unread) == len(photos):
+        raise InputError(f"{truth.index.source}: none of the photos' references could be read")
+    if unread:
+        note(f"note: {truth.index.source}: {len(unread)} files could not be read, and their photos are not scored")
+    return unread
 
 
 def _references_of(truth: Annotations, key: str, name: str) -> list[Words]:

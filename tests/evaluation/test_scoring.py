@@ -60,6 +60,18 @@ def test_a_folder_scores_as_the_same_references_in_a_coco_file(tmp_path, folder,
     assert (scores["photos"], scores["cider_first"] > 100) == (4, True)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_references_in_another_encoding_are_named_skipped_and_counted(tmp_path, folder, cli, encoding):
+    others = write(tmp_path / "others", [ours(name, text) for name, text in SAID.items() if name != "007"])
+    results = write(tmp_path / "results", [ours(name, text) for name, text in SAID.items()])
+    (folder / "007.txt").write_text("a café", encoding)
+    assert score_file(results, folder) == score_file(others, folder)
+    told = cli("score", results, "--references", folder).err
+    assert ("007.txt: not UTF-8" in told, "1 files could not be read" in told) == (True, True)
+    with pytest.raises(InputError, match="none of the photos' references"):
+        score_file(write(results, [ours("007", "a man")]), folder)
+
+
 def test_a_caption_without_words_scores_nothing(tmp_path, folder):
     results = write(tmp_path / "results", [ours("a", "?!", "..."), ours("007", "🙂")])
     assert score_file(results, folder)["cider_oracle"] == 0
