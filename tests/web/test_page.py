@@ -337,14 +337,22 @@ def test_errors_are_in_the_pages_own_words(page):
     expect(error).to_have_text("“Fewest words”: it must be a whole number")
 
 
-def test_a_slow_caption_that_the_browser_gives_up_on_arrives_without_a_message(page, fake):
+def test_a_slow_caption_arrives_without_a_message(page, fake):
     fake.free.clear()
-    page.route(re.compile("/say$"), lambda route: route.abort("timedout"), times=1)
     page.get_by_label("Add an attribute to box 1").click()
+    page.wait_for_timeout(6000)  # longer than the server keeps an idle connection
     expect(page.locator("#status.waiting")).to_be_visible()
-    with page.expect_response(re.compile("/say$")):
-        fake.free.set()
+    fake.free.set()
     expect(page.locator("#spoken")).to_have_text("a big cup")
+    assert (page.inner_text("#error"), len(fake.said)) == ("", 1)
+
+
+def test_a_server_that_was_gone_is_named_and_the_drawing_goes_on(page):
+    page.route(re.compile("/say$"), lambda route: route.abort("connectionrefused"), times=1)
+    page.get_by_label("Add an attribute to box 1").click()
+    expect(page.locator("#error")).to_contain_text("The server does not answer")
+    page.get_by_label("Add an attribute to box 1").click()
+    expect(page.locator("#spoken")).to_have_text("a big big cup")
     expect(page.locator("#error")).to_be_empty()
 
 

@@ -2,8 +2,6 @@
 
 import { plain } from "./messages.js";
 
-const ATTEMPTS = 3;
-const REPEATABLE = /^(?!review\/(undo|redo|replace))/;
 const tab = tabId();
 
 // Each tab has an undo history of its own. Its id outlasts a reload; a duplicated tab finds the id locked.
@@ -18,20 +16,10 @@ async function tabId() {
   return (sessionStorage.tab = id);
 }
 
-// A browser gives up on a request that takes long, or when any network changes, although the server is well.
-async function send(path, request, attempts = ATTEMPTS) {
-  try {
-    return await fetch(`/api/${path}`, { ...request, headers: { "X-Tab": await tab } });
-  } catch (error) {
-    if (request.signal?.aborted) throw error;
-    if (!(await fetch("/api/mode").catch(() => null))) throw new Error("The server does not answer. Is diverse-asg serve still running?");
-    if (attempts > 1 && REPEATABLE.test(path)) return send(path, request, attempts - 1);
-    throw new Error("The connection was interrupted. Please try again.");
-  }
-}
-
 async function call(path, request) {
-  const response = await send(path, request);
+  const response = await fetch(`/api/${path}`, { ...request, headers: { "X-Tab": await tab } }).catch((error) => {
+    throw request.signal?.aborted ? error : new Error("The server does not answer. Is diverse-asg serve still running?");
+  });
   if (response.ok) return response.json();
   const { detail } = await response.json().catch(() => ({}));
   const message = typeof detail === "string" ? plain(detail) : "The server could not do that. Its terminal may say why.";
