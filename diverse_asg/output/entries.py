@@ -24,7 +24,7 @@ from diverse_asg.text import tokenize
 Entry = dict[str, Any]
 Settings = dict[str, Any]
 Placed = tuple[Entry, str]  # with the path of its photo from the working folder
-# Among the settings of a result that `--redo` wrote: a flag, and the first run's values where they differ.
+# Among the settings of a result that `--redo` wrote: a flag, and the first run's settings.
 REDONE, FIRST_RUN = "redone", "first_run"
 DEFAULT_SETTINGS: Settings = json.loads(json.dumps(asdict(Options()))) | {"command": "caption"}  # for a missing key
 FILE_KEYS = ("path", "checksum", "thumbnail_jpeg", "txt_file")  # these describe an entry's file, not its captions
@@ -124,15 +124,14 @@ def with_checksums(entry: Entry, from_model: bool) -> Entry:
 def redone(entry: Entry, image: str, before: Settings | None) -> Entry:
     """Under the name of the entry that it replaces, whose settings were `before`."""
     settings = entry["settings"] | {REDONE: True}
-    if before and (FIRST_RUN in before or REDONE not in before):
-        first = DEFAULT_SETTINGS | first_run(before)
-        settings[FIRST_RUN] = {key: first[key] for key, now in entry["settings"].items() if first.get(key, now) != now}
+    if before and REDONE not in first_run(before):
+        settings[FIRST_RUN] = first_run(before)
     return with_checksums(entry | {"image": image, "settings": settings}, from_model=True)
 
 
 def first_run(settings: Settings) -> Settings:
     """The settings as they were before any redo."""
-    return _others(settings | settings.get(FIRST_RUN, {}), (REDONE, FIRST_RUN))
+    return settings.get(FIRST_RUN, settings)
 
 
 def is_from_model(entry: Entry) -> bool:

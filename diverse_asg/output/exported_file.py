@@ -115,7 +115,8 @@ class ExportedFile(StoredFile):
     def _finish(self) -> None:
         super()._finish()
         if self.format == "imagefolder":
-            image_folder.note_losses(self.path, [r.path or r.image for r in self.store.records().values()])
+            records = super()._read().values()
+            image_folder.note_losses(self.path, [record.path or record.image for record in records])
         for file in sorted(self._left):
             self.tally.fail(f"{file}: is not as we wrote it, and is left; pass --overwrite to replace it")
 

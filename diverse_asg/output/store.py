@@ -77,14 +77,17 @@ class Store:
         source = f"{self.path}: line {number + 1}"
         return read_entry(decode(line, source), source)
 
-    def records(self) -> dict[int, Record]:
+    def records(self, advice: str) -> dict[int, Record]:
         """Much faster than `entries`, since no caption is built."""
         records, last = dict[int, Record](), None
         for number, line in self.lines():
             try:
                 record = RECORD.validate_json(_without_captions(line) if self.is_hidden else line)
             except ValidationError:
-                record = RECORD.validate_python(self.entry(number, line))
+                try:
+                    record = RECORD.validate_python(self.entry(number, line))
+                except InputError as error:
+                    raise InputError(f"{error}; mend or remove that line, {advice}") from None
             if record.settings == last:
                 record.settings = last  # one copy in memory
             records[number], last = record, record.settings

@@ -49,7 +49,7 @@ class StoredFile(Output):
             note(f"note: {self.path}: holds {known.moved} of these under other paths")
         for record in records.values():
             self.admits(record.image)
-        self.tally.done_before = len(done)
+        self.count_done([used[number] for number in done.values()])
         if self.target.redo or is_stale:
             self._old_lines = lines
         return [name for image in lines if image not in done and (name := self._name(image, lines[image], known))]
@@ -68,10 +68,7 @@ class StoredFile(Output):
         return image if self.admits(image) else None
 
     def _read(self) -> dict[int, Record]:
-        try:
-            return self.store.records()
-        except InputError as error:
-            raise InputError(f"{error}; mend or remove that line, {START_AGAIN}") from None
+        return self.store.records(advice=START_AGAIN)
 
     def add(self, results: Iterable[Placed]) -> None:
         due = 0.0

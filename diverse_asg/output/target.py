@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from diverse_asg.errors import InputError
+from diverse_asg.io.console import note
 from diverse_asg.io.folders import PICTURE_SUFFIXES
 from diverse_asg.io.places import path_from
 from diverse_asg.output import exports, image_folder, report
 from diverse_asg.output.coco_ids import CocoIds
-from diverse_asg.output.entries import FILE_KEYS, Entry, Placed
+from diverse_asg.output.entries import FILE_KEYS, Entry, Placed, Settings
 from diverse_asg.output.settings import RunSettings
 from diverse_asg.output.store import Record
 from diverse_asg.output.tally import Tally
@@ -95,6 +96,15 @@ class Output:
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
         return list(filter(self.admits, images))
+
+    def count_done(self, used: Sequence[Settings | None]) -> None:
+        """`used` has the settings of each photo that is done already, where they are known."""
+        self.tally.done_before = len(used)
+        if others := sum(not settings for settings in used):
+            note(
+                f"note: {others} photos have captions that this command did not write, and its options do not apply "
+                "to them; --redo replaces them, and keeps a copy"
+            )
 
     def admits(self, image: str) -> bool:
         with self.tally.skipping_failure():

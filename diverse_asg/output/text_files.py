@@ -17,7 +17,7 @@ from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
-from diverse_asg.io.console import note, tracked
+from diverse_asg.io.console import tracked
 from diverse_asg.io.files import write_bytes
 from diverse_asg.io.folders import CaptionFiles, holds_text
 from diverse_asg.io.places import path_from, place_of, sha256_of
@@ -41,7 +41,8 @@ class _Folder:
         self.store, self._records = Store(path / STORE), defaultdict[str, list[Record]](list)
         self.owners: dict[str, str] = {}  # the photo of each file, in this run
         self._migrated = [] if self.store.real.exists() else list(migration.text_entries(path, top))
-        for record in self.store.records().values() or map(RECORD.validate_python, self._migrated):
+        records = self.store.records(advice="or delete the file").values()
+        for record in records or map(RECORD.validate_python, self._migrated):
             self._records[record.txt_file[0] if record.txt_file else ""].append(record)
 
     def record(self, file: Path) -> Record:
@@ -82,12 +83,7 @@ class TextFiles(Output):
                 else:
                     todo.append(image)
         settings.resume(earlier, self.top or "the .txt files")
-        self.tally.done_before = len(earlier)
-        if others := earlier.count(None):
-            note(
-                f"note: {others} photos have captions that this command did not write, and its options do not apply "
-                "to them; --redo replaces them, and keeps a copy"
-            )
+        self.count_done(earlier)
         return todo
 
     @contextmanager

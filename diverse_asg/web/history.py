@@ -48,7 +48,7 @@ class History:
         del self._steps[step.offset]
 
     @contextmanager
-    def recording(self, lines: Replaced, tab: str, reverses: Step | None) -> Iterator[Callable[[], None]]:
+    def recording(self, lines: Replaced, tab: str, reverses: Step | None) -> Iterator[Callable[[], object]]:
         """Yields the function that writes the step, which is taken out again if the results are not written."""
         end, before = self.path.stat().st_size if self.path.exists() else 0, reverses.offset if reverses else None
         step = b"\n" + encode({"tab": tab, "reverses": before, "lines": lines})  # on a new line even after half of one

@@ -116,6 +116,13 @@ def test_a_new_option_is_never_ignored_for_txt(run, output):
     assert "1 photos have captions that this command did not" in run("photos", "txt", output, "--prefix", "sks").err
 
 
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+def test_nor_in_silence_for_captions_from_elsewhere(run, form):
+    Path("sheet.csv").write_text("image,caption\nphotos/b.png,mine\n")
+    convert("sheet.csv", OUTPUTS[form])
+    assert "1 photos have captions that this command did not" in run("photos", form, OUTPUTS[form], "--prefix", "x").err
+
+
 @pytest.mark.parametrize("form", READABLE)
 def test_quotes_survive(run, form):
     text = 'A sign, that says "Wet Paint"; it\'s “new”'
