@@ -80,7 +80,7 @@ class GraphConvolution(nn.Module):
         return (self._edge_by_edge(nodes, weights) if nodes.is_cpu else self._at_once(nodes, weights)).relu()
 
     def _at_once(self, nodes: Tensor, weights: Tensor) -> Tensor:
-        """In fixed shapes, as a CUDA graph needs."""
+        """One dense product, which suits a GPU."""
         messages = (weights.transpose(1, 2).flatten(1, 2) @ nodes).reshape(*nodes.shape[:2], -1)
         return self.project(torch.cat([nodes, messages], dim=-1))
 

@@ -16,9 +16,8 @@ from diverse_asg.training.lstm.examples import MAX_NODES, MAX_WORDS, Examples, O
 from diverse_asg.training.recipe import Mix
 from diverse_asg.vision.regions import RegionTable
 
-# A batch is padded to one of these lengths and, for a GPU, to a multiple of four nodes, so that it sees few shapes.
+# A batch is padded to one of these lengths, and its captions have the same number of nodes.
 LENGTHS = (7, 9, 11, 13, 15, 18, 22, MAX_WORDS)
-NODE_STEP = 4
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
@@ -26,17 +25,15 @@ Mask = NDArray[np.bool_]
 class Batches:
     """A batch is words, alignment, which captions lack a photo, which lose their graph, then a `GraphBatch`."""
 
-    def __init__(
-        self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int, node_step: int = NODE_STEP
-    ) -> None:
-        self.examples, self.regions, self.mix, self.graph, self.node_step = examples, regions, mix, graph, node_step
+    def __init__(self, examples: Examples, regions: RegionTable, mix: Mix, graph: bool, nouns: int) -> None:
+        self.examples, self.regions, self.mix, self.graph = examples, regions, mix, graph
         self.lengths = np.searchsorted(LENGTHS, np.count_nonzero(examples["words"], axis=1))
         roles = examples["nodes"]["role"]
         without_graph = np.maximum(
             examples["proposals"], (examples["proposals"] == 0) * (1 + (roles == Role.OBJECT).sum(1))
         )
         sizes = np.count_nonzero(roles, axis=1) if graph else without_graph
-        self.shapes = self.lengths * MAX_NODES + (sizes - 1) // node_step
+        self.shapes = self.lengths * MAX_NODES + sizes - 1
         # For each noun, the regions that captions gave it: they lend labels, and boxes to captions without a photo.
         pictured = examples[(examples["proposals"] > 0) & (examples["origin"] == Origin.WHOLE)]
         rows = pictured["rows"][:, 1] + pictured["first_row"][:, None]
@@ -74,7 +71,7 @@ class Batches:
         if not self.graph:
             nodes, rows = _without_structure(batch, rows, unseen)
 
-        width = self.node_step * -(-int(np.count_nonzero(nodes["role"], axis=1).max()) // self.node_step)
+        width = int(np.count_nonzero(nodes["role"], axis=1).max())
         nodes, regions = nodes[:, :width], np.take(self.regions, rows[:, :width])
         # Without a graph a photo's nodes are its proposals, whose nouns we do not know.
         nouns = np.where(self.graph | unseen[:, None], batch["nouns"][:, :width], -1)

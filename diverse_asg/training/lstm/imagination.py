@@ -41,8 +41,6 @@ class Imagination(nn.Module):
 
     def forward(self, words: Tensor, alignment: Tensor, graphs: GraphBatch, unseen: Tensor) -> Tensor:
         """Only the features of the `unseen` captions are meaningful."""
-        if not words.is_cpu:  # a CUDA graph needs fixed shapes
-            return self._imagine(words, alignment, graphs)
         imagined = self._imagine(words[unseen], alignment[unseen], GraphBatch(*(part[unseen] for part in graphs)))
         return imagined.new_zeros(graphs.feature.shape).index_put_((unseen,), imagined)
 
@@ -53,12 +51,9 @@ class Imagination(nn.Module):
         features = bags[:, :1] @ self.maps[0] + setting
         features = features.repeat(1, bags.shape[1], 1)
         for index, role in enumerate(ROLES[1:], 1):
-            has_role = graphs.role == role
-            at = has_role if words.is_cpu else ...
-            own = bags[at] @ self.maps[index] + 0.7 * (
-                setting.expand_as(features)[at] + self.residuals[index][draws[at]]
-            )
-            features[at] = torch.where(has_role[at][..., None], own, features[at])
+            at = graphs.role == role
+            residuals = setting.expand_as(features)[at] + self.residuals[index][draws[at]]
+            features[at] = bags[at] @ self.maps[index] + 0.7 * residuals
         of_owner = features.take_along_dim(graphs.source[..., None], dim=1)
         return torch.where((graphs.role == Role.ATTRIBUTE)[..., None], of_owner, features)
 

@@ -19,7 +19,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
-from diverse_asg.training.lstm.batches import NODE_STEP, Batches, draw_shortlist
+from diverse_asg.training.lstm.batches import Batches, draw_shortlist
 from diverse_asg.training.lstm.examples import Examples, Origin, build_examples
 from diverse_asg.training.lstm.imagination import Imagination
 from diverse_asg.training.recipe import CaptionerRecipe
@@ -56,8 +56,7 @@ class CaptionTask:
                 raise InputError(f"the store's {name} split has no captioned photo; training needs both train and val")
         self.recipe, self.lexicon, self.folder, self.runtime = recipe, lexicon, folder, runtime
         graph, nouns = recipe.model.graph, len(lexicon.nouns)
-        step = NODE_STEP if runtime.device.type == "cuda" else 1
-        self.train, self.val = (Batches(split, regions, recipe.data, graph, nouns, step) for split in (train, val))
+        self.train, self.val = (Batches(split, regions, recipe.data, graph, nouns) for split in (train, val))
         self.word_counts = np.bincount(train["words"].ravel(), minlength=len(lexicon.words)) + 1
         self.word_counts[PAD] = 1
         torch.manual_seed(recipe.train.seed)
@@ -83,7 +82,7 @@ class CaptionTask:
     def _pictured(self, train: Examples) -> Iterator[tuple[Tensor, Tensor, GraphBatch]]:
         examples = train[(train["proposals"] > 0) & (train["origin"] == Origin.WHOLE)]
         examples = examples[:: 1 + len(examples) // IMAGINATION_CAPTIONS]
-        batches = Batches(examples, self.train.regions, self.recipe.data, True, len(self.lexicon.nouns), 1)
+        batches = Batches(examples, self.train.regions, self.recipe.data, True, len(self.lexicon.nouns))
         random = np.random.default_rng(self.recipe.train.seed)
         for indices in batches.in_order(1024):
             words, alignment, _, _, *graphs = (t.to(self.runtime.device) for t in batches.make(indices, random, False))
