@@ -19,7 +19,7 @@ import draw_text
 from PIL import Image
 
 LABELS = Path(__file__).parents[1] / "labels"
-PHOTOS = {"coco": 720, "flickr30k": 330, "varied": 340, "wiki": 248, "signs": 32, "words": 20}
+PHOTOS = {"coco": 640, "flickr30k": 210, "varied": 270, "wiki": 248, "signs": 32, "words": 20}
 VALIDATION_PHOTOS = 8  # of COCO, and of Flickr
 STOCK_PHRASE = re.compile(r"close[ -]?up|\bview of|^(an? )?(picture|photo|image) of|^(there|this) (is|are)\b", re.I)
 
