@@ -31,8 +31,9 @@ from diverse_asg.pipeline.asking import AskingGenerator
 from diverse_asg.pipeline.candidates import caption_of, fits
 from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.classifier import load_classifier
+from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.generation import CandidateGenerator
-from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.judge import Judge, check_texts
 from diverse_asg.pipeline.judge_weights import JudgeWeights
 from diverse_asg.pipeline.notes import notes_on_answer, notes_on_count, notes_on_doubt, notes_on_phrases
 from diverse_asg.pipeline.paragraphs import ParagraphWriter
@@ -162,9 +163,17 @@ class Captioner:
         """For each of anyone's captions, the chance that all of it is true of the picture."""
         if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
             raise InputError("texts must be a list of strings")
-        scene = self.see(image)
+        seen = image if isinstance(image, Scene) else load_photo(image)
+
+        def weigh(sentences: list[str]) -> Evidence:
+            has_fit = self.decoder.revision in self.judge.weights.verified
+            if isinstance(seen, Photo) and has_fit and (verifier := self.decoder.verifier(seen)):
+                return self.judge.verify(verifier, self.vision.names, sentences)
+            scene = self.see(seen)
+            return self.judge.weigh(self.look(scene), scene, sentences)
+
         with self.lanes.one():
-            return self.judge.check(self.look(scene), scene, texts)
+            return check_texts(texts, weigh, seen.name)
 
     def full_graph(self, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
         return full_graph.link(self.classifier, scene, focus, self.judge.regions(self.look(scene), scene))

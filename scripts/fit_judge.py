@@ -3,6 +3,9 @@
 DATA holds the pictures and `truth.jsonl`, as the model card describes. `labels/judged.jsonl` lists the pictures to
 use, with model-judged captions and region names for each. Truth is fitted on its train pictures and reported on its
 val pictures. Appeal is a choice of taste, and is fitted on the COCO photos among the latter.
+
+`labels/guessed.jsonl` has sentences in other styles, without which the judge doubts every long caption. Their pictures
+are among the adapter's, so they serve only the fit that never asks the adapter.
 """
 
 import argparse
@@ -10,6 +13,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,13 +21,12 @@ from typing import Any
 import draw_text
 import numpy as np
 import torch
-from judge_evidence import EvidenceCache
+from judge_evidence import EvidenceCache, Tables
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
 from diverse_asg import Captioner
 from diverse_asg.data.readers import coco
-from diverse_asg.io.console import progress
 from diverse_asg.io.files import read_lines, write_text
 from diverse_asg.metrics.auc import auc
 from diverse_asg.metrics.cider import Frequencies, cider_d
@@ -33,15 +36,17 @@ from diverse_asg.pipeline.judge_weights import FILE, Fit, JudgeWeights, Linear
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.text import tokenize
 
-JUDGED = Path(__file__).parents[1] / "labels" / "judged.jsonl"
+LABELS = Path(__file__).parents[1] / "labels"
+GUESSED_PHOTOS, GUESSED_GRID = 200, 6  # nearly all of them are smaller than the 384 pixels that this grid gives
 WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
 PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
-VERIFIED = ["likelihood", "weakest_word", "length", "numbers", "answer", "presence", "echo", "state"]
+VERIFIED = ["length", "numbers", "answer", "echo", "state"]
 REGIONS = ["presence", "detection", "echo"]
-APPEAL = ["consensus", "agreement", "shared_words", "likelihood", "fluency", "odd_length", "subject", "weakest_noun"]
+APPEAL = ["agreement", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
+LSTM_APPEAL = [*APPEAL, "consensus", "likelihood"]
 # On squared weights, for columns with a deviation of 1. The state is wide, and the columns of appeal are much alike.
-PENALTY, STATE_PENALTY, APPEAL_PENALTY = 1.0, 2000.0, 200.0
-Tables = dict[str, dict[str, Evidence]]  # by photo, and then as `EvidenceCache.gather` gives them
+PENALTY, STATE_PENALTY, APPEAL_PENALTY = 1.0, 1500.0, 200.0
+PLAIN_STRIDE = 3  # a fit of six weights needs only every third sentence
 
 
 @dataclass
@@ -73,25 +78,14 @@ def draw_word_cards(data: Path, photos: Iterable[str]) -> None:
             draw_text.word_card(text, Random(seed))[0].save(data / photo)
 
 
-def gather(captioner: Captioner, data: Path, work: Path, labels: dict[str, Labels]) -> Tables:
-    cache, tables = EvidenceCache(captioner, data, work), Tables()
-    with progress("gathering evidence", len(labels), "photos") as advance:
-        found = captioner.lanes.map(lambda photo: cache.gather(photo, list(labels[photo].sentences), True), labels)
-        for photo, own in zip(labels, found, strict=True):
-            tables[photo] = own
-            advance(1)
-    return tables
-
-
 def labelled(tables: Tables, labels: dict[str, Labels], split: str, kinds: Sequence[str]) -> Evidence:
     """The evidence of all that has a label, which is under `truth`. `kinds` says whether regions or sentences."""
-    rows, of_regions = defaultdict(list), kinds == REGIONS
-    for photo in (photo for photo in tables if labels[photo].split == split):
-        truths = labels[photo].regions if of_regions else labels[photo].sentences
-        for table in (table for name, table in tables[photo].items() if (name == "regions") == of_regions):
-            for at, text in enumerate(table["texts"].tolist()):
-                for kind in (*kinds, "truth") if text in truths else ():
-                    rows[kind].append(truths[text] if kind == "truth" else table[kind][at])
+    rows = defaultdict(list)
+    for photo, table in ((photo, table) for photo, table in tables.items() if labels[photo].split == split):
+        truths = labels[photo].regions if kinds == REGIONS else labels[photo].sentences
+        for at, text in enumerate(table["texts"].tolist()):
+            for kind in (*kinds, "truth") if text in truths else ():
+                rows[kind].append(truths[text] if kind == "truth" else table[kind][at])
     return {kind: np.array(values, float) for kind, values in rows.items()}
 
 
@@ -128,16 +122,15 @@ def fit_truth(title: str, tables: Tables, labels: dict[str, Labels], kinds: Sequ
     return weights
 
 
-def fit_appeal(tables: Tables, references: dict[str, list[list[str]]]) -> Linear:
+def fit_appeal(pools: Tables, references: dict[str, list[list[str]]], kinds: Sequence[str]) -> Linear:
     """Only differences within a photo matter, so each photo's means are taken off."""
     frequencies, rows = Frequencies.count(references.values()), defaultdict(list)
-    for photo in references.keys() & tables.keys():
-        pool = tables[photo]["pool"]
+    for photo, pool in pools.items():
         scores = cider_d(list(map(tokenize, pool["texts"].tolist())), references[photo], frequencies)
-        for kind, values in ({kind: pool[kind] for kind in APPEAL} | {"cider": scores}).items():
+        for kind, values in ({kind: pool[kind] for kind in kinds} | {"cider": scores}).items():
             rows[kind].append(values - values.mean())
     evidence = {kind: np.concatenate(values) for kind, values in rows.items()}
-    return regression(evidence, APPEAL, evidence["cider"], logistic=False).model_copy(update={"bias": 0.0})
+    return regression(evidence, kinds, evidence["cider"], logistic=False).model_copy(update={"bias": 0.0})
 
 
 def coco_references(data: Path, splits: Iterable[str]) -> dict[str, list[list[str]]]:
@@ -154,23 +147,30 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--model", type=Path, help="a folder with an adapter; by default the shipped one")
     parser.add_argument("--fast-model", default=FAST)
-    parser.add_argument("--judged", type=Path, default=JUDGED)
+    parser.add_argument("--labels", type=Path, default=LABELS)
+    parser.add_argument("--guessed-photos", type=int, default=GUESSED_PHOTOS, help="more fit better, and take longer")
     parser.add_argument("--output", type=Path, help=f"by default {FILE} in the model's folder")
     arguments = parser.parse_args()
     tune_process()
     data, work = arguments.data, arguments.work
-    labels, references = read_labels(data, arguments.judged), coco_references(data, ["val"])
+    labels, references = read_labels(data, arguments.labels / "judged.jsonl"), coco_references(data, ["val"])
+    guessed = dict(islice(read_labels(data, arguments.labels / "guessed.jsonl").items(), arguments.guessed_photos))
     draw_word_cards(data, labels)
-    fast = gather(Captioner.load(arguments.fast_model, cache=work / "towers"), data, work, labels)
-    captioner = Captioner.load(arguments.model, cache=work / "towers")
-    tables, decoder = gather(captioner, data, work, labels), vars(captioner.decoder)
-    appeal, regions = fit_appeal(tables, references), fit_truth("regions", tables, labels, REGIONS)
-    verified = Fit(truth=fit_truth("with answers", tables, labels, VERIFIED), appeal=appeal, regions=regions)
-    weights = JudgeWeights(
-        verified={decoder["revision"]: verified},
-        lm=Fit(truth=fit_truth("without answers", tables, labels, PLAIN), appeal=appeal),
-        lstm=Fit(truth=fit_truth("the LSTM", fast, labels, PLAIN), appeal=fit_appeal(fast, references)),
-    )
+    sentences = {photo: sorted(own.sentences) for photo, own in labels.items()}
+    some = {photo: own[::PLAIN_STRIDE] for photo, own in sentences.items()}
+    referenced = [photo for photo in labels if photo in references]
+
+    cache = EvidenceCache(Captioner.load(arguments.fast_model, cache=work / "towers"), data, work)
+    appeal = fit_appeal(cache.pools(referenced), references, LSTM_APPEAL)
+    lstm = Fit(truth=fit_truth("the LSTM", cache.plain(sentences), labels, PLAIN), appeal=appeal)
+
+    cache = EvidenceCache(Captioner.load(arguments.model, cache=work / "towers"), data, work)
+    others = cache.verified({photo: sorted(own.sentences) for photo, own in guessed.items()}, GUESSED_GRID)
+    truth = fit_truth("with answers", others | cache.verified(sentences), guessed | labels, VERIFIED)
+    regions = fit_truth("regions", cache.regions(p for p in labels if labels[p].regions), labels, REGIONS)
+    appeal = fit_appeal(cache.pools(referenced), references, APPEAL)
+    lm = Fit(truth=fit_truth("without answers", cache.plain(some), labels, PLAIN), appeal=appeal)
+    weights = JudgeWeights(verified={cache.of_base: Fit(truth=truth, appeal=appeal, regions=regions)}, lm=lm, lstm=lstm)
     output = arguments.output or (arguments.model or SHIPPED_MODEL) / FILE
     write_text(output, weights.model_dump_json(exclude_none=True) + "\n")
 

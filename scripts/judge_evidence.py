@@ -3,55 +3,91 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from diverse_asg import Captioner
+from diverse_asg.decoders.lm.decoder import LmDecoder
+from diverse_asg.decoders.lm.weights import load_adapter
+from diverse_asg.decoders.protocol import Decoder
+from diverse_asg.io.console import progress
 from diverse_asg.io.files import write_bytes
 from diverse_asg.options import Options
-from diverse_asg.pipeline.evidence import Evidence, decoder_evidence, region_evidence, verifier_evidence
-from diverse_asg.vision.scene import Scene
+from diverse_asg.photo import load_photo
+from diverse_asg.pipeline import evidence
+from diverse_asg.pipeline.evidence import Evidence
+
+Tables = dict[str, Evidence]  # by photo; each has a row for each of its `texts`
 
 
 class EvidenceCache:
-    """Each table has a row for each of its `texts`. Photos are named by their paths within `data`."""
+    """Photos are named by their paths within `data`."""
 
     def __init__(self, captioner: Captioner, data: Path, work: Path) -> None:
-        self.captioner, self.data, self.folder = captioner, data, work / captioner.choice.digest
+        self.captioner, self.data, self.work = captioner, data, work
+        self.own, self.of_base = captioner.choice.digest, str(captioner.decoder.revision)
 
-    def gather(self, photo: str, sentences: Sequence[str], with_pool: bool) -> dict[str, Evidence]:
-        """The tables `pool` (the model's own candidates), `regions` and `sentences` (those given)."""
-        scenes: list[Scene] = []
+    def pools(self, photos: Iterable[str]) -> Tables:
+        """Of the model's own candidates."""
+        return self._gather(f"{self.own}/pools", self._pool, dict.fromkeys(photos, ()))
 
-        def table(name: str, compute: Callable[[Scene], Evidence], wanted: Sequence[str] = ()) -> Evidence:
-            path = self.folder / f"{photo}.{name}.npz"
-            if not path.exists() or (wanted and list(np.load(path)["texts"]) != list(wanted)):
-                scenes[:] = scenes or [self.captioner.see(self.data / photo)]
-                np.savez(file := io.BytesIO(), allow_pickle=False, **compute(scenes[0]))
-                write_bytes(path, file.getvalue())
-            return dict(np.load(path))
+    def regions(self, photos: Iterable[str]) -> Tables:
+        return self._gather(f"{self.of_base}/regions", self._regions, dict.fromkeys(photos, ()))
 
-        tables = {"pool": table("pool", self._pool), "regions": table("regions", self._regions)} if with_pool else {}
-        known = set(tables["pool"]["texts"].tolist()) if with_pool else set()
-        if others := [sentence for sentence in sentences if sentence not in known]:
-            tables["sentences"] = table("sentences", lambda scene: self._sentences(scene, others), others)
+    def plain(self, sentences: Mapping[str, Sequence[str]]) -> Tables:
+        """What a decoder without a verifier has to go by."""
+        return self._gather(f"{self.own}/plain", self._plain, sentences)
+
+    def verified(self, sentences: Mapping[str, Sequence[str]], grid: int | None = None) -> Tables:
+        """With a `grid`, the pictures are seen at no more than that size."""
+        decoder = self.captioner.decoder
+        if grid:
+            adapter, base = load_adapter(self.captioner.folder, None)
+            adapter.config = adapter.config.model_copy(update={"grid": min(grid, adapter.config.grid)})
+            decoder = LmDecoder(adapter, base, self.captioner.vision.runtime, self.work / "towers")
+        return self._gather(f"{self.of_base}/verified{grid or ''}", partial(self._verified, decoder), sentences)
+
+    def _gather(
+        self, kind: str, compute: Callable[[Path, Sequence[str]], Evidence], jobs: Mapping[str, Sequence[str]]
+    ) -> Tables:
+        tables = Tables()
+        with progress(f"gathering {Path(kind).name}", len(jobs), "photos") as advance:
+            found = self.captioner.lanes.map(partial(self._table, kind, compute), jobs.items())
+            for photo, table in zip(jobs, found, strict=True):
+                tables[photo] = table
+                advance(1)
         return tables
 
-    def _pool(self, scene: Scene) -> Evidence:
-        candidates, pool = self.captioner.candidates(scene, Options())
-        texts = [one.text for one in candidates]
-        return pool.evidence | self._answers(scene, texts) | {"likeness": pool.likeness}
+    def _table(
+        self, kind: str, compute: Callable[[Path, Sequence[str]], Evidence], job: tuple[str, Sequence[str]]
+    ) -> Evidence:
+        photo, sentences = job
+        path = self.work / kind / f"{photo}.npz"
+        if not (path.exists() and set(np.load(path)["texts"].tolist()).issuperset(sentences)):
+            table = {"texts": np.array(sentences)} | compute(self.data / photo, sentences)
+            np.savez(file := io.BytesIO(), allow_pickle=False, **table)
+            write_bytes(path, file.getvalue())
+        return dict(np.load(path))
 
-    def _regions(self, scene: Scene) -> Evidence:
-        verifier, names = self.captioner.look(scene).verifier, [str(region.text) for region in scene.named.regions[1:]]
-        return region_evidence(verifier, scene) | {"texts": np.array(names)} if verifier else {"texts": np.array([])}
+    def _pool(self, photo: Path, _: Sequence[str]) -> Evidence:
+        candidates, pool = self.captioner.candidates(self.captioner.see(photo), Options())
+        return pool.evidence | {"texts": np.array([one.text for one in candidates]), "likeness": pool.likeness}
 
-    def _sentences(self, scene: Scene, sentences: Sequence[str]) -> Evidence:
-        return decoder_evidence(self.captioner.look(scene), scene, sentences) | self._answers(scene, sentences)
+    def _regions(self, photo: Path, _: Sequence[str]) -> Evidence:
+        scene, verifier = self.captioner.see(photo), self.captioner.decoder.verifier(load_photo(photo))
+        assert verifier
+        names = [str(region.text) for region in scene.named.regions[1:]]
+        return evidence.region_evidence(verifier, scene) | {"texts": np.array(names)}
 
-    def _answers(self, scene: Scene, texts: Sequence[str]) -> Evidence:
-        """Also where the model's present judge does not ask for them."""
-        verifier = self.captioner.look(scene).verifier
-        return (verifier_evidence(verifier, scene, texts) if verifier else {}) | {"texts": np.array(texts)}
+    def _plain(self, photo: Path, sentences: Sequence[str]) -> Evidence:
+        scene, said = self.captioner.see(photo), list(map(evidence.spoken_words, sentences))
+        by_decoder = evidence.decoder_evidence(self.captioner.look(scene), said)
+        return evidence.wording_evidence(said) | evidence.naming_evidence(scene, said) | by_decoder
+
+    def _verified(self, decoder: Decoder, photo: Path, sentences: Sequence[str]) -> Evidence:
+        verifier = decoder.verifier(load_photo(photo))
+        assert verifier
+        return evidence.verifier_evidence(verifier, self.captioner.vision.names, sentences)

@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
 import tiny
 
 from diverse_asg import Captioner
@@ -22,18 +23,10 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, model, tmp_pa
         "false_regions": ["circle", "circles"],
     }
     rows = [{"photo": f"coco/images/{at}.png", "split": "val" if at == 4 else "train", **labels} for at in (1, 2, 3, 4)]
-    (tmp_path / "judged.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "guessed.jsonl").write_text(json.dumps(rows[0]))
+    (tmp_path / "judged.jsonl").write_text("\n".join(map(json.dumps, rows[1:])))
     own = shutil.copytree(lm_model, tmp_path / "model")
-    arguments = [
-        tmp_path,
-        tmp_path / "work",
-        "--model",
-        own,
-        "--fast-model",
-        model,
-        "--judged",
-        tmp_path / "judged.jsonl",
-    ]
+    arguments = [tmp_path, tmp_path / "work", "--model", own, "--fast-model", model, "--labels", tmp_path]
     monkeypatch.syspath_prepend(SCRIPTS)
     monkeypatch.setattr(sys, "argv", ["fit_judge.py", *map(str, arguments)])
     runpy.run_path(str(SCRIPTS / "fit_judge.py"), run_name="__main__")
@@ -43,3 +36,6 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, model, tmp_pa
     assert captioner.judge.verifies(captioner.look(scene))
     *believed, doubted = captioner.check(scene, [*true, *false])
     assert min(believed) > 0.5 > doubted
+    # A photo is checked without the backbones, and gets the same confidences.
+    monkeypatch.setattr(captioner, "see", None)
+    assert captioner.check(tiny.draw(900)[0], [*true, *false]) == pytest.approx([*believed, doubted])

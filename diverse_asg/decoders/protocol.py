@@ -91,7 +91,7 @@ class Tuning:
 
 class Answer(NamedTuple):
     log_odds: float  # of yes
-    state: Array  # the model's hidden state as it answers
+    state: Array  # the model's hidden state at the question's last token, which tells more than that at the answer
 
 
 class Verifier(Protocol):

@@ -3,72 +3,78 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.decoders.protocol import SceneDecoder, Verifier
+from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.grammar import REPORTS_TEXT
 from diverse_asg.pipeline.nouns import noun_phrases
 from diverse_asg.text import COLOURS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
 from diverse_asg.vision.boxes import WHOLE
+from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
 Evidence = dict[str, NDArray[np.float64]]  # by kind, a row for each sentence
-IS_CORRECT = 'Is this caption of the image correct? "{}" Answer yes or no.'
+# The instruction comes first, where all the sentences about a picture share its tokens.
+IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
 IS_PRESENT = "Answer yes or no. Does the image contain {}?"
 NUMBERS = frozenset("two three four five six seven eight nine ten".split())
-CLEAR_YES = 2.0  # log-odds, beyond which a thing is no more likely to be there
 # Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
 LONGEST, LEAST_LIKELY = 20, -12.0
 
 
-def decoder_evidence(view: SceneDecoder, scene: Scene, sentences: Sequence[str]) -> Evidence:
-    """From the backbones, and from how likely the decoder finds each word without a graph."""
-    said = list(map(spoken_words, sentences))
-    rows = []
-    for words, chances in zip(said, view.rate(said), strict=True):
-        chances = [max(chance, LEAST_LIKELY) for chance in chances]
-        phrases, named = list(noun_phrases(words, scene.names)), scene.named
-        row = {"likelihood": fmean(chances), "weakest_word": min(chances), "length": min(len(words), LONGEST)}
-        row["weakest_noun"] = min((named.support(phrase.name, WHOLE) for phrase in phrases), default=0.5)
-        row["subject"] = max((named.subject_chance(phrase.name) for phrase in phrases), default=0)
-        row["numbers"] = sum(word in NUMBERS for word in words)
-        row["colours"] = sum(word in COLOURS for word in words)
-        rows.append(row)
-    return {kind: np.array([row[kind] for row in rows], float) for kind in rows[0]}
-
-
-def verifier_evidence(verifier: Verifier, scene: Scene, sentences: Sequence[str]) -> Evidence:
-    """From asking about each sentence and each of its nouns. `state` has a column for each of the model's channels."""
-    names, read = scene.names, set(map(singular, tokenize(verifier.text or "")))
-    nouns = [[names.words[phrase.name] for phrase in noun_phrases(spoken_words(one), names)] for one in sentences]
-    questions = [IS_CORRECT.format(f"{one[:1].upper()}{one[1:].rstrip('.')}.") for one in sentences]
-    verifier.ask([*questions, *(_presence_question(noun) for own in nouns for noun in own)])  # in one pass
-    answers, echoes = verifier.ask(questions), [any(noun.split()[-1] in read for noun in own) for own in nouns]
+def wording_evidence(said: Sequence[Words]) -> Evidence:
+    """Some claims are risky in any picture."""
     return {
+        "length": np.array([min(len(words), LONGEST) for words in said], float),
+        "numbers": np.array([sum(word in NUMBERS for word in words) for words in said], float),
+        "colours": np.array([sum(word in COLOURS for word in words) for words in said], float),
+    }
+
+
+def naming_evidence(scene: Scene, said: Sequence[Words]) -> Evidence:
+    """From the backbones."""
+    named, nouns = scene.named, [[phrase.name for phrase in noun_phrases(words, scene.names)] for words in said]
+    return {
+        "weakest_noun": np.array([min((named.support(name, WHOLE) for name in own), default=0.5) for own in nouns]),
+        "subject": np.array([max(map(named.subject_chance, own), default=0.0) for own in nouns]),
+    }
+
+
+def decoder_evidence(view: SceneDecoder, said: Sequence[Words]) -> Evidence:
+    """From how likely the decoder finds each word without a graph."""
+    rated = [np.maximum(chances, LEAST_LIKELY) for chances in view.rate(said)]
+    return {"likelihood": np.array(list(map(np.mean, rated))), "weakest_word": np.array(list(map(np.min, rated)))}
+
+
+def verifier_evidence(verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
+    """`state` has a column for each of the model's channels."""
+    said = list(map(spoken_words, sentences))
+    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in said]
+    answers = verifier.ask([IS_CORRECT.format(one[:1].upper() + one[1:].rstrip(".")) for one in sentences])
+    return wording_evidence(said) | {
         "answer": np.array([answer.log_odds for answer in answers]),
         "state": np.array([answer.state for answer in answers], float),
-        "presence": np.array([min(presence(verifier, own), default=0.0) for own in nouns]).clip(max=CLEAR_YES),
-        # A picture of the word "Elephant" makes every model see an elephant.
-        "echo": np.array(echoes, float) * [not REPORTS_TEXT.search(one) for one in sentences],
+        "echo": np.array(echoes, float) * [not REPORTS_TEXT.search(sentence) for sentence in sentences],
     }
 
 
 def region_evidence(verifier: Verifier, scene: Scene) -> Evidence:
     """Of the regions after the whole picture."""
-    regions, read = scene.named.regions[1:], set(map(singular, tokenize(verifier.text or "")))
-    nouns = [region.text if region.name is None else scene.names.words[region.name] for region in regions]
+    regions = scene.named.regions[1:]
+    nouns = [str(region.text) if region.name is None else scene.names.words[region.name] for region in regions]
     return {
-        "presence": np.array(presence(verifier, list(map(str, nouns)))),
+        "presence": np.array([answer.log_odds for answer in verifier.ask(list(map(_presence_question, nouns)))]),
         "detection": np.array([region.confidence for region in regions]),
-        "echo": np.array([str(noun).split()[-1] in read for noun in nouns], float),
+        "echo": np.array([_echoes(verifier, [noun]) for noun in nouns], float),
     }
 
 
-def presence(verifier: Verifier, nouns: Sequence[str]) -> list[float]:
-    return [answer.log_odds for answer in verifier.ask(list(map(_presence_question, nouns)))]
+def _echoes(verifier: Verifier, nouns: Sequence[str]) -> bool:
+    """Whether one is written in the picture. A picture of the word "Elephant" makes every model see an elephant."""
+    return any(noun.split()[-1] in map(singular, tokenize(verifier.text or "")) for noun in nouns)
 
 
 def spoken_words(sentence: str) -> list[str]:

@@ -15,7 +15,6 @@ from diverse_asg.options import DEFAULT_SAMPLER, USUAL_COUNT, Options
 from diverse_asg.pipeline.alignment import aligned
 from diverse_asg.pipeline.candidates import Candidate, fits, makes_guess, of_graphs, say, text_in
 from diverse_asg.pipeline.evidence import Evidence
-from diverse_asg.pipeline.judge import BELIEVED
 from diverse_asg.pipeline.limits import limits_for, may_quote, within_range
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
@@ -55,7 +54,7 @@ class CandidateGenerator:
             wide = replace(search, beam=search.beam * width, keep=search.keep * width)
             if found := self._fitting(say(self.view, [CaptionRequest(graph, wide, own) for own in both])):
                 evidence = self.ranker.weigh(self.view, self.scene, [one.spoken for one in found])
-                sure, enough = evidence["confidence"].tolist(), BELIEVED * self.ranker.judge.verifies(self.view)
+                sure, enough = evidence["confidence"].tolist(), self.ranker.judge.least_believed(self.view)
                 best = min(range(len(found)), key=lambda at: (evidence["slips"][at], sure[at] < enough))
                 return replace(found[best].shown, confidence=sure[best])
         raise InputError(f"{self.scene.name}: no whole caption was found for this graph; try fewer nodes or limits")

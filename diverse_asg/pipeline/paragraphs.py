@@ -21,7 +21,7 @@ from diverse_asg.pipeline.alt_text import as_sentence
 from diverse_asg.pipeline.candidates import caption_of, say
 from diverse_asg.pipeline.full_graph import SCENE
 from diverse_asg.pipeline.grammar import SAME_AS
-from diverse_asg.pipeline.judge import BELIEVED, SURE
+from diverse_asg.pipeline.judge import SURE
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.result import Caption, Word
@@ -66,7 +66,7 @@ class ParagraphWriter:
 
     def write(self, openings: Sequence[Caption]) -> list[Caption]:
         """Each paragraph is written apart from the others, so that the first does not depend on their number."""
-        least = BELIEVED * self.ranker.judge.verifies(self.view)
+        least = self.ranker.judge.least_believed(self.view)
         believed = [one for rank, one in enumerate(openings) if not rank or (one.confidence or 0) >= least]
         return [_joined(self._continued(opening, rank)) for rank, opening in enumerate(believed)]
 

@@ -69,17 +69,13 @@ class Ranker:
         said, count = [spoken_words(caption.text) for caption in captions], len(captions)
         likeness = cider_kernel([*said, *expected], self.frequencies)[:count]
         lengths = np.array(list(map(len, said)), float)
-        # A candidate that is one of the samples must not vouch for itself.
-        others = np.ones((count, len(expected)))
-        for row, words in zip(others, said, strict=True):
-            row[[at for at, sample in enumerate(expected) if list(sample) == words][:1]] = 0
         every_length = np.array([*lengths, *map(len, expected)])
         alike = likeness * np.exp(-((lengths[:, None] - every_length) ** 2) / (2 * SIGMA**2))  # CIDEr-D's penalty
         contents = list(map(content_words, said))
         uses = Counter(word for content in contents for word in content)
         evidence = evidence | {
             "agreement": (alike[:, :count].sum(1) - alike.diagonal()) / max(1, count - 1),
-            "consensus": (alike[:, count:] * others).sum(1) / others.sum(1).clip(1),
+            "consensus": alike[:, count:].sum(1) / max(1, len(expected)),
             "shared_words": np.array([sum(uses[word] - 1 for word in content) / count for content in contents]),
             # `detail` moves the whole pool, so this goes by its quartiles.
             "odd_length": abs(lengths - np.clip(USUAL_LENGTH, *np.percentile(lengths, [25, 75]))),

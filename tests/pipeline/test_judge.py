@@ -104,7 +104,7 @@ def test_any_text_can_be_checked(lm_captioner, photo):
 
 def test_a_word_in_the_picture_is_told_from_the_thing(see):
     sentences = ["a red square", 'the word "Square" on a circle']
-    evidence = verifier_evidence(Doubter(text="SQUARE"), see(), sentences)
+    evidence = verifier_evidence(Doubter(text="SQUARE"), see().names, sentences)
     assert evidence["echo"].tolist() == [1, 0]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,7 +16,7 @@ from diverse_asg.text import clean_quotation
 READ = "What does the largest text say?"
 MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
 MAX_QUOTED_TOKENS, CONSIDERED = 16, 8
-TOKENS_AT_ONCE = 1024  # every token of a tree looks at all the others' keys, if only to mask them
+TOKENS_AT_ONCE = 256  # every token of a tree looks at all the others' keys, if only to mask them
 
 
 class BaseVerifier:
@@ -34,7 +33,7 @@ class BaseVerifier:
     @torch.inference_mode()
     def ask(self, questions: Sequence[str]) -> list[Answer]:
         tree, ends = self.tree.fork(), dict[str, int]()
-        new = [question for question in dict.fromkeys(questions) if question not in self._answers]
+        new = sorted(set(questions) - self._answers.keys())  # so that those that begin alike share their tokens
         for question in new:
             ends[question] = tree.add(self.shown, self.prompter.question(question))[-1]
             if len(tree.waiting) > TOKENS_AT_ONCE or question == new[-1]:
@@ -46,7 +45,8 @@ class BaseVerifier:
     def _read_answers(self, tree: TokenTree, places: list[int]) -> list[Answer]:
         logits = tree.model.whole_head(tree.final[places])
         yes, no = (logits[:, tokens].logsumexp(-1) for tokens in (self.prompter.yes, self.prompter.no))
-        states = tree.middle[places].float().cpu().numpy().astype(np.float32)
+        questions_ends = [tree.paths[place][-1 - len(self.prompter.before_answer)] for place in places]
+        states = tree.middle[questions_ends].float().cpu().numpy()
         return [Answer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
 
     def _read_text(self) -> str | None:
