@@ -146,14 +146,15 @@ def bare(line: bytes) -> bytes:
 
 
 def decode(line: bytes, source: str) -> Any:
-    with suppress(ValueError):  # it is twice as fast, but refuses the name of a file that is not UTF-8
+    with suppress(ValueError):  # faster than json, but it refuses a byte order mark, and a name that is not UTF-8
         return from_json(line)
     try:
         return json.loads(line.decode("utf-8-sig"))
     except UnicodeError:
         raise InputError(f"{source} is not UTF-8 text; save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{source} is not one of our results (jsonl has one JSON object a line: {error})") from None
+        fault = f"goes wrong at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "is too large"
+        raise InputError(f"{source} is not one of our results (a line is one JSON object; this {fault})") from None
 
 
 def is_cut_short(line: bytes) -> bool:
