@@ -27,7 +27,7 @@ class Instruction:
         path = path or SHIPPED
         if path.is_file() and path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: {path.stat().st_size} bytes; the limit for an instruction is {MAX_BYTES}")
-        text = unicodedata.normalize("NFC", read_text(path))
+        text = unicodedata.normalize("NFC", read_text(path)).replace("\xa0", " ")
         if "\0" in text:
             raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
         if not text.strip():

@@ -15,7 +15,7 @@ def load(tmp_path):
 
 def test_the_way_that_a_file_is_saved_changes_nothing(load):
     clean = load("Schreib {length} für das Bild.\n{graph}")
-    assert load("\ufeffSchreib { Length } fu\u0308r das Bild. \r\n{graph}\r\n\r\n") == clean
+    assert load("\ufeffSchreib\xa0{ Length } fu\u0308r das Bild. \r\n{graph}\r\n\r\n") == clean
     assert clean.digest != load("Write.").digest and Instruction.load().digest is None
 
 
