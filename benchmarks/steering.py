@@ -50,6 +50,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--server", required=True)
     parser.add_argument("--model", required=True, help="the server's")
+    parser.add_argument("--requests", type=int, default=1, help="in flight")
     parser.add_argument("--photos", type=int, default=20, help="of each set")
     parser.add_argument("--synonyms", type=Path, help="for CHAIR")
     parser.add_argument("--cache", type=Path)
@@ -58,20 +59,22 @@ def main() -> None:
     samples = {Path(str(one.image)).stem: one for one in coco.read(arguments.data / "coco") if one.split == "val"}
     sets = {"coco": [Path(str(one.image)) for one in samples.values()]}
     sets["wiki"] = sorted((arguments.data / "wiki" / "val").iterdir())
-    # One request at a time, so that the server's prompt cache always holds the picture.
     captioner = Captioner.load(
-        server=arguments.server, server_model=arguments.model, server_requests=1, cache=arguments.cache
+        server=arguments.server, server_model=arguments.model, server_requests=arguments.requests, cache=arguments.cache
     )
-    rows: dict[str, list[Row]] = {name: [] for name in sets}
-    for rank in range(arguments.photos):
-        for name, photos in sets.items():
-            if not (path := arguments.output / name / f"{photos[rank].stem}.json").exists():
-                write_json(path, measure(captioner, photos[rank], Options()))
-            rows[name].append(read_json(path))
+
+    def row_of(job: tuple[str, Path]) -> Row:
+        if not (path := arguments.output / job[0] / f"{job[1].stem}.json").exists():
+            write_json(path, measure(captioner, job[1], Options()))
+        return dict(read_json(path))
+
+    jobs = [(name, photos[rank]) for rank in range(arguments.photos) for name, photos in sets.items()]
+    both = list(captioner.lanes.map(row_of, jobs))
+    labelled = [row for (name, _), row in zip(jobs, both, strict=True) if name == "coco"]
     labels = (instance.category for one in samples.values() for instance in one.instances)
-    classes, both = ClassNames.load(arguments.synonyms).including(labels), [*rows["coco"], *rows["wiki"]]
+    classes = ClassNames.load(arguments.synonyms).including(labels)
     for systems in (SYSTEMS, SYSTEMS[1:]):
-        show("coco", systems, [against_references(rows["coco"], samples, classes, system) for system in systems])
+        show("coco", systems, [against_references(labelled, samples, classes, system) for system in systems])
         show("both sets", systems, [[without_references(row, system) for row in both] for system in systems])
 
 

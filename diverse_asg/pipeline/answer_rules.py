@@ -19,6 +19,7 @@ from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTATION, ends_sentence,
 from diverse_asg.vision.names import LIST
 
 MAX_LENGTH = 1500  # characters, of a caption in any style
+SHORTEST = 3  # words, in the plain style
 LOOP = 3  # times that the same three words stand in a caption
 # What to say in place of a banned word about a person, in order.
 PLAIN_WORDS = {
@@ -118,6 +119,8 @@ class AnswerRules:
         runs = Counter(run for run in zip(words, words[1:], words[2:], strict=False) if set(run) - FUNCTION_WORDS)
         if not words or "\ufffd" in text or max(runs.values(), default=0) >= LOOP + self.options.long:
             raise BrokenRule("loops or is garbled")
+        if self.is_plain_style and len(words) < min(SHORTEST, self.options.max_words or SHORTEST):
+            raise BrokenRule("is no sentence", "Write a full sentence.")
         if self.is_english and words[-1] in DANGLING and not ends_sentence(text):
             raise BrokenRule("stops in mid-phrase")
 

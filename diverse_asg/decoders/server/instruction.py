@@ -35,7 +35,8 @@ class Instruction:
         for place in _PLACE.finditer(text):
             if place[1].lower() not in PLACES:
                 raise InputError(f"{path}: unknown place {place[0]}; there are {{length}}, {{rules}} and {{graph}}")
-        return cls(_tidied(_PLACE.sub(lambda place: f"{{{place[1].lower()}}}", text)), path == SHIPPED)
+        text = _PLACE.sub(lambda place: f"{{{place[1].lower()}}}", text)
+        return cls("\n".join(line.rstrip() for line in text.strip().split("\n")), path == SHIPPED)
 
     @property
     def digest(self) -> str | None:
@@ -44,11 +45,8 @@ class Instruction:
 
     def filled(self, length: str, rules: str, graph: str, insists_on_length: bool) -> str:
         """What has no place in the text follows it. A text without `{length}` may ask for any form."""
-        ends = {"length": "Write {length}." * insists_on_length, "rules": "{rules}", "graph": "{graph}"}
+        ends = {"rules": "{rules}", "graph": "Describe {graph}.", "length": "Write {length}." * insists_on_length}
         text = "\n".join([self.text, *(end for place, end in ends.items() if end and f"{{{place}}}" not in self.text)])
         values = {"length": length, "rules": rules, "graph": graph}
-        return _tidied(_PLACE.sub(lambda place: values[place[1]], text))
-
-
-def _tidied(text: str) -> str:
-    return "\n".join(line.rstrip() for line in text.strip().split("\n"))
+        lines = [line for line in text.split("\n") if rules or line != "{rules}"]
+        return _PLACE.sub(lambda place: values[place[1]], "\n".join(lines))

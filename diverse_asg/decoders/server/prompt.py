@@ -26,11 +26,18 @@ PLACES = (
 
 
 def prompt_for(instruction: Instruction, scene: Scene, request: CaptionRequest) -> str:
-    options = request.limits.options
-    graph = " ".join(_graph(scene, request.graph, request.limits)) if request.graph else ""
-    rules = " ".join([*_rules(options), request.limits.correction])
+    graph, limits, options = request.graph, request.limits, request.limits.options
+    objects = graph.objects if graph else ()
+    things = [_thing(scene, entry, limits) for entry in objects]
+    labels = [
+        f"Call {' '.join(thing).strip()} {_quoted(entry.label)}."
+        for entry, thing in zip(objects, things, strict=True)
+        if entry.label
+    ]
+    rules = " ".join([*_rules(options), *labels, limits.correction]).strip()
+    matter = _subject_matter(graph, things) if graph else "the picture"
     is_limited = options.long or options.alt_text or options.word_range != (1, None)
-    return instruction.filled(_length(options, request.graph), rules, graph, is_limited)
+    return instruction.filled(_length(options, graph), rules, matter, is_limited)
 
 
 def _length(options: Options, graph: Graph | None) -> str:
@@ -58,26 +65,24 @@ def _rules(options: Options) -> Iterator[str]:
         yield "Quote any large text."
 
 
-def _graph(scene: Scene, graph: Graph, limits: Limits) -> Iterator[str]:
-    """In speaking order. A thing gets its place when it is first named, and again if another has its name."""
-    names, places = zip(*(_thing(scene, entry, limits) for entry in graph.objects), strict=True)
-    said = set[int]()
+def _subject_matter(graph: Graph, things: list[tuple[str, str]]) -> str:
+    """In speaking order, as one phrase: given several orders, a small model follows only the last."""
+    names, said, parts, last = [name for name, _ in things], set[int](), list[str](), None
 
     def mention(at: int) -> str:
-        is_clear = at in said and names.count(names[at]) == 1
-        return names[at] if is_clear else f"{names[at]} {places[at]}".strip()
+        """With its place at first, and again if another thing has its name."""
+        count, is_new = graph.objects[at].attributes, at not in said
+        said.add(at)
+        placed = " ".join(things[at]).strip() if is_new or names.count(names[at]) > 1 else names[at]
+        return placed + f" (with {'one detail' if count == 1 else f'{count} details'})" * bool(count and is_new)
 
-    for number, subject, target in speaking_order(len(names), graph.links):
+    for number, subject, target in speaking_order(len(things), graph.links):
         if number is None:
-            yield f"{'Then mention' if said else 'Start with'} {mention(target)}."
+            parts.append("then " * bool(parts) + mention(target))
         else:
-            yield f"Say how {mention(subject)} relates to {mention(target)}."
-        if target not in said:
-            said.add(target)
-            if count := graph.objects[target].attributes:
-                yield f"Give {'one detail' if count == 1 else f'{count} details'} of {mention(target)}."
-            if label := graph.objects[target].label:
-                yield f"Call {mention(target)} {_quoted(label)}, in exactly these letters."
+            parts.append(f"and how {'it' if subject == last else mention(subject)} relates to {mention(target)}")
+        last = target if number is None else None
+    return ", ".join(parts)
 
 
 def _thing(scene: Scene, entry: GraphObject, limits: Limits) -> tuple[str, str]:
