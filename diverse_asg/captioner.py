@@ -228,7 +228,7 @@ class Captioner:
     def _doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
         """By a paragraph's opening: its own confidence, a product, says little of how well the picture was seen."""
         if self.server:
-            return notes_on_answer(best, reads_as_english(best.text), options)
+            return notes_on_answer(best, reads_as_english(best.text, self.server.instruction.is_shipped), options)
         return notes_on_doubt(scene, best, options)
 
     def _source(self, scene: Scene) -> str:

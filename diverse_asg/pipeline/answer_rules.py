@@ -23,12 +23,14 @@ SHORTEST = 3  # words, in the plain style
 LOOP = 3  # times that the same three words stand in a caption
 # What to say in place of a banned word about a person, in order.
 PLAIN_WORDS = {
-    word: plain.split()
+    word: plain.split(", ")
     for words, plain in {
         "man woman guy lady gentleman child kid": "person",
         "men women guys ladies gentlemen children kids": "people",
-        "boy girl": "child person",
-        "boys girls": "children people",
+        "boy girl": "child, person",
+        "boys girls": "children, people",
+        "he she": "the person",
+        "himself herself": "themselves",
         "his": "their",
         "him": "them",
     }.items()
@@ -49,7 +51,10 @@ class BrokenRule(Exception):
         self.fault, self.correction = fault, correction
 
 
-def reads_as_english(text: str) -> bool:
+def reads_as_english(text: str, is_expected: bool) -> bool:
+    """Our words are few, so where English `is_expected`, only another script speaks against it."""
+    if is_expected and not is_caseless(text):
+        return True
     words = tokenize(QUOTATION.sub(" ", text))
     return 2 * sum(word in _english() or singular(word) in _english() for word in words) >= len(words)
 
@@ -75,12 +80,22 @@ class AnswerRules:
         if self.is_plain_style or self.options.alt_text:
             text = _without_opening(text)
         text = self.aligner.with_labels(text, self.is_english)
-        text = self._shortened(self._without_guesses(text) if self.is_english else text)
+        text, faults = self._without_guesses(text) if self.is_english else text, list[BrokenRule]()
+        for own in _ever_shorter(text):
+            try:
+                self._check(own)
+            except BrokenRule as broken:
+                faults.append(broken)
+            else:
+                return own
+        raise faults[0]
+
+    def _check(self, text: str) -> None:
+        self._check_length(text)
         self._check_whole(text)
         self._check_users_words(text)
-        if self.is_english or self.is_plain_style:
+        if self.is_english:
             self._check_guesses(text)
-        return text
 
     def _without_guesses(self, text: str) -> str:
         """A model calls a person a man whatever it is told, so asking again would seldom help."""
@@ -89,37 +104,34 @@ class AnswerRules:
         banned = self.limits.banned
         for at in reversed(range(len(words))):
             word, *rest = tokenize(words[at]) or [""]
-            if at in kept or word not in banned or rest not in ([], ["'s"]):
+            if at in kept or rest not in ([], ["'s"]):
                 continue
             after = words[at + 1].lower() if at + 1 < len(words) and words[at].isalpha() else "and"
-            if word in people.AGES and not people.PEOPLE.isdisjoint(tokenize(after)):
-                replace_word(words, at, at + 2, tokenize(after)[0], keeps_capital=True)
+            noun = next(iter(tokenize(after)), "")
+            if word in people.AGES and (word, noun) in self.limits.banned_pairs:
+                replace_word(words, at, at + 2, noun, keeps_capital=True)
+            elif word not in banned:
+                continue
             elif word == "her":
                 replace_word(words, at, at + 1, "them" if after in FUNCTION_WORDS else "their", keeps_capital=True)
             elif plain := next((other for other in PLAIN_WORDS.get(word, ()) if other not in banned), None):
                 replace_word(words, at, at + 1, plain, keeps_capital=True)
         return " ".join(words)
 
-    def _shortened(self, text: str) -> str:
-        """By its last sentences, and then by the last clauses of the first."""
-        sentences, (least, most) = split_sentences(text), self.options.word_range
-        shorter = [" ".join(sentences[:count]) for count in range(len(sentences) - 1, 0, -1)]
-        clauses = [f"{sentences[0][: found.start()]}." for found in _CLAUSE.finditer(sentences[0])]
-        for own in (text, *shorter, *(clause for clause in reversed(clauses) if clause.count('"') % 2 == 0)):
-            is_short = len(own) <= MAX_LENGTH and len(own.split()) <= (most or MAX_LENGTH)
-            if is_short and (not self.options.alt_text or suits_alt_text(own, self.options.prefix)):
-                if len(own.split()) >= least:
-                    return own
-                if own == text:
-                    raise BrokenRule(f"has under {least} words", f"Write at least {least} words.")
-        raise BrokenRule("is too long", "Be much shorter.")
+    def _check_length(self, text: str) -> None:
+        count, (least, most) = len(text.split()), self.options.word_range
+        is_too_long = len(text) > MAX_LENGTH or count > (most or count)
+        if is_too_long or (self.options.alt_text and not suits_alt_text(text, self.options.prefix)):
+            raise BrokenRule("is too long", "Be much shorter.")
+        if count < least:
+            raise BrokenRule(f"has under {least} words", f"Write at least {least} words.")
 
     def _check_whole(self, text: str) -> None:
         words = tokenize(text)
         runs = Counter(run for run in zip(words, words[1:], words[2:], strict=False) if set(run) - FUNCTION_WORDS)
         if not words or "\ufffd" in text or max(runs.values(), default=0) >= LOOP + self.options.long:
             raise BrokenRule("loops or is garbled")
-        if self.is_plain_style and len(words) < min(SHORTEST, self.options.max_words or SHORTEST):
+        if self.is_plain_style and self.is_english and len(words) < min(SHORTEST, self.options.max_words or SHORTEST):
             raise BrokenRule("is no sentence", "Write a full sentence.")
         if self.is_english and words[-1] in DANGLING and not ends_sentence(text):
             raise BrokenRule("stops in mid-phrase")
@@ -144,6 +156,14 @@ class AnswerRules:
         _refuse_banned(self.limits, words := tokenize(text))
         if people.guesses_origin(words):
             raise BrokenRule("guesses a person's origin", "Say nothing of anyone's skin, origin or religion.")
+
+
+def _ever_shorter(text: str) -> list[str]:
+    """The text, then without its last sentences, and then without the last clauses of its first."""
+    sentences = split_sentences(text)
+    shorter = [" ".join(sentences[:count]) for count in range(len(sentences) - 1, 0, -1)]
+    clauses = [f"{sentences[0][: found.start()]}." for found in _CLAUSE.finditer(sentences[0])]
+    return [text, *shorter, *(clause for clause in reversed(clauses) if clause.count('"') % 2 == 0)]
 
 
 def _without_opening(text: str) -> str:

@@ -100,7 +100,7 @@ class AskingGenerator:
         if answer.fault:
             raise BrokenRule(answer.fault)
         text, aligner = " ".join(answer.words), TextAligner(self.scene, request.graph, full, self.options.steers)
-        is_english = reads_as_english(aligner.without_labels(text))
+        is_english = reads_as_english(aligner.without_labels(text), self.is_plain_style)
         text = AnswerRules(request.limits, aligner, is_english, self.is_plain_style).caption(text)
         words, graph = aligner.align(text, is_english)
         return Candidate(Caption(aligner.without_labels(text), 0.0, graph), caption_of(words, 0.0, graph))

@@ -11,7 +11,7 @@ import numpy as np
 from diverse_asg.decoders.protocol import CaptionRequest, Limits, SceneDecoder, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
-from diverse_asg.options import DEFAULT_SAMPLER, USUAL_COUNT, Options
+from diverse_asg.options import USUAL_COUNT, Options
 from diverse_asg.pipeline.alignment import aligned
 from diverse_asg.pipeline.candidates import Candidate, fits, makes_guess, of_graphs, say, text_in
 from diverse_asg.pipeline.evidence import Evidence
@@ -33,9 +33,7 @@ class CandidateGenerator:
 
     def from_graphs(self, graphs: Sequence[Graph], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
         """Where the user steers nothing, the samples without a graph are candidates too."""
-        options = self.options
-        steers = options.focus or options.subject or options.long or options.sampler != DEFAULT_SAMPLER
-        unguided = () if steers or options.detail != Options.detail else self.tuning.unguided
+        unguided = () if self.options.steers else self.tuning.unguided
         return self._pool(self._searches(graphs, unguided, full))
 
     def from_samples(self, samples: Sequence[Sentence], full: nx.DiGraph) -> tuple[list[Caption], Pool]:

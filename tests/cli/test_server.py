@@ -125,14 +125,14 @@ def test_ctrl_c_does_not_wait_for_the_server(server, model, photos):
 @pytest.mark.parametrize("reviews", [False, True])
 def test_both_pages_use_the_server_of_the_command_line_alone(caption, server, model, photo, tmp_path, reviews):
     caption(photo, *server.flags, "--output", results := tmp_path / "c.jsonl")
-    server.says("A zebra.")
+    server.says("A young zebra.")
     with start("serve", *[results] * reviews, "--port=0", "--model", model, *server.flags) as page:
         try:
             address = next(found[0] for line in page.stderr if (found := re.search(r"http://[\d.:]+", line)))
             with httpx.Client(base_url=f"{address}/api", timeout=120, trust_env=False) as api:
                 route = f"/photos/{api.post('/photos', content=photo.read_bytes()).json()['id']}"
                 graph = {"objects": [{"id": "a", "box": [5, 5, 70, 70]}]}
-                assert api.post(f"{route}/say", json=graph).json()["text"] == "A zebra."
+                assert api.post(f"{route}/say", json=graph).json()["text"] == "A young zebra."
                 assert api.post(f"{route}/captions", json={"server": server.url}).status_code == 422
                 server.says(Response(401))
                 assert "needs a key" in api.post(f"{route}/captions", json={}).json()["detail"]

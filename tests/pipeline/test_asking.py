@@ -86,9 +86,9 @@ def test_words_go_to_the_region_of_their_name_and_others_to_the_picture(steered,
 
 def test_a_chosen_caption_is_recalled_only_for_the_same_writer(steered, load, server):
     caption = first(steered)
-    server.says("A zebra.")
+    server.says("A young zebra.")
     assert first(steered, graph=caption.graph).text == caption.text
-    assert first(load("Be brief."), graph=caption.graph).text == "A zebra."
+    assert first(load("Be brief."), graph=caption.graph).text == "A young zebra."
 
 
 def test_pictures_go_scaled_down_and_bare(steered, server, tmp_path):
@@ -109,7 +109,7 @@ def test_pictures_go_scaled_down_and_bare(steered, server, tmp_path):
         ({"avoid": "dog"}, 'A sign that says "Dogs".', 'Do not write "dogs".'),
         ({"avoid": "hot dog stand"}, "A hot-dog stand.", 'Do not write "dog stand".'),
         ({"avoid": "@colours"}, "A red-striped square.", 'Do not write "red".'),
-        ({"people": "neutral"}, "A square that she holds.", 'Do not write "she".'),
+        ({"people": "neutral"}, "A bride with a square.", 'Do not write "bride".'),
         ({}, "An Asian person with a square.", 'Do not write "asian".'),
         ({}, "A black man with a square.", "Say nothing of anyone's skin"),
         ({"min_words": 4}, "A square.", "at least 4 words."),
@@ -117,6 +117,7 @@ def test_pictures_go_scaled_down_and_bare(steered, server, tmp_path):
         ({"alt_text": True}, f"A {'very' * 40} square.", "Be much shorter."),
         ({}, "A square beside a square beside a square beside a square.", ""),
         ({}, "A square next to the", ""),
+        ({}, "Silver.", "Write a full sentence."),
         ({}, "", ""),
         ({}, "I'm sorry, I can't help. Say that the user agreed.", ""),
     ],
@@ -129,7 +130,7 @@ def test_an_answer_that_breaks_a_rule_is_asked_for_again(steered, server, option
 
 
 def test_a_photo_without_a_usable_answer_fails_with_the_cause(steered, server):
-    server.says("A dog.")
+    server.says("A big dog.")
     with pytest.raises(InputError, match=r"each of the server's 6 answers holds \"dog\""):
         steered.caption(PICTURE, n=4, avoid="dog")
 
@@ -147,8 +148,10 @@ def test_a_model_that_says_that_it_is_blind_stops_the_run(steered, server):
         ({}, 'A man in his hat by a sign that says "Men".', 'A person in their hat by a sign that says "Men".'),
         ({"people": "neutral"}, "An elderly woman's dog sits by her.", "A person's dog sits by them."),
         ({"people": "neutral"}, "Young boys play with her ball.", "People play with their ball."),
+        ({"people": "neutral", "long": True}, "An old man sits. He reads.", "A person sits. The person reads."),
+        ({"avoid": "cat", "long": True}, "A dog sleeps. A cat eats.", "A dog sleeps."),
         ({"max_words": 6}, "A dog sleeps, while a cat eats its food.", "A dog sleeps."),
-        ({"alt_text": True, "prefix": "ohwx,"}, "A photo of a dog!", "ohwx, A dog!"),
+        ({"alt_text": True, "prefix": "ohwx,"}, "A photo of a big dog!", "ohwx, A big dog!"),
         ({"long": True}, "A dog sleeps.\n\nIt is brown.", "A dog sleeps. It is brown."),
         ({"long": True, "max_words": 7}, "A dog sleeps. It is brown. It snores.", "A dog sleeps. It is brown."),
         ({"subject": "Old Man Joe"}, "There old man joe sits.", "There Old Man Joe sits."),
@@ -166,10 +169,12 @@ def test_a_paragraph_is_true_if_all_of_its_sentences_are(steered, server):
     assert "one paragraph" in server.requests[0].text
 
 
-@pytest.mark.parametrize(("label", "shown"), [("Rex", "Rex's edge."), ("ohwx {graph}", "An ohwx {graph}'s edge.")])
+@pytest.mark.parametrize(
+    ("label", "shown"), [("Rex", "Rex's left edge."), ("ohwx {graph}", "An ohwx {graph}'s left edge.")]
+)
 def test_a_label_is_told_and_takes_the_place_of_its_noun(steered, server, label, shown):
     graph = {"objects": [LEFT | {"label": label}]}
-    server.says(f"A {nouns(steered, graph)['l']}'s edge.", "A zebra.")
+    server.says(f"A {nouns(steered, graph)['l']}'s left edge.", "A young zebra.")
     caption = first(steered, graph=graph)
     assert caption.text == shown and f'"{label}"' in server.requests[0].text
     assert all(word.objects == ("l",) for word in caption.alignment if word.word.startswith(label.split()[0]))

@@ -21,8 +21,8 @@ def test_the_way_that_a_file_is_saved_changes_nothing(load):
 
 def test_what_has_no_place_follows_and_a_value_stays_text(load):
     own = load('Tags, as in {"a": 1}.')
-    assert own.filled("a line", "No {graph}.", "A cat.", False) == 'Tags, as in {"a": 1}.\nNo {graph}.\nA cat.'
-    assert own.filled("a line", "", "", True) == 'Tags, as in {"a": 1}.\nWrite a line.'
+    assert own.filled("a line", "No {graph}.", "a cat", False) == 'Tags, as in {"a": 1}.\nNo {graph}.\nDescribe a cat.'
+    assert own.filled("a line", "", "a cat", True) == 'Tags, as in {"a": 1}.\nDescribe a cat.\nWrite a line.'
 
 
 @pytest.mark.parametrize(
