@@ -21,7 +21,7 @@ from diverse_asg.runtime.device import tune_process
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 import draw_text
 
-PICTURES = {"wiki": 60, "coco": 80, "varied": 48, "flickr": 32, "signs": 20}
+PICTURES = {"wiki": 60, "coco": 80, "varied": 40, "flickr": 24, "signs": 20}
 PARAGRAPHS, WITHOUT_GRAPHS = 20, 20  # of the first pictures of wiki, and of COCO
 SIGN_WORDS = "Wet Paint|Dentist|Fresh Fish Daily|ROAD CLOSED|Elephant|Quiet Please|Bus Stop|Farm Shop Open".split("|")
 

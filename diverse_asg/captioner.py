@@ -40,6 +40,7 @@ from diverse_asg.pipeline.paragraphs import ParagraphWriter
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.pipeline.subgraphs import sample_graphs
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.lanes import Lanes
@@ -68,7 +69,7 @@ class Captioner:
         self.choice, self.folder, self.server = choice, choice.folder, server
         self.lexicon, self.decoder, self.vision, self.lanes = lexicon, decoder, vision, lanes
         self.frequencies = Frequencies.load(self.folder)
-        self.judge = Judge(JudgeWeights.load(self.folder), decoder.kind)
+        self.judge = Judge(JudgeWeights.load(self.folder), decoder.kind, TaughtWords.load(self.folder))
         self.ranker = Ranker(self.judge, decoder.tuning, self.frequencies, vision)
         self._views = weakref.WeakKeyDictionary[Scene, SceneDecoder]()
 

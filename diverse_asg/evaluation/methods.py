@@ -25,6 +25,7 @@ from diverse_asg.pipeline.generation import CandidateGenerator
 from diverse_asg.pipeline.judge import Judge
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import area, intersection
 from diverse_asg.vision.scene import Scene
@@ -82,7 +83,7 @@ class BaselineLstm:
             raise InputError(f"{folder}: the baseline has other words or backbones than the model")
         self.searcher, self.top_ps = Searcher(load_lstm(folder, lexicon), lexicon, runtime), top_ps
         self.decoder = LstmDecoder(self.searcher)
-        self.captioner, judge = captioner, Judge(captioner.judge.weights, self.decoder.kind)
+        self.captioner, judge = captioner, Judge(captioner.judge.weights, self.decoder.kind, TaughtWords())
         self.ranker = Ranker(judge, self.decoder.tuning, captioner.frequencies, captioner.vision)
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:

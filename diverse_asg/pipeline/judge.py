@@ -20,6 +20,7 @@ from diverse_asg.pipeline.evidence import (
     wording_evidence,
 )
 from diverse_asg.pipeline.judge_weights import Fit, JudgeWeights
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.text import split_sentences, tokenize
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
@@ -32,8 +33,9 @@ MAX_CHECKED_LENGTH = 5000  # characters of one caption
 class Judge:
     """Turns evidence into confidences, by the fit that suits a decoder of this `kind`."""
 
-    def __init__(self, weights: JudgeWeights, kind: str) -> None:
-        self.weights, self.plain_fit = weights, weights.lstm if kind == "lstm" else weights.lm
+    def __init__(self, weights: JudgeWeights, kind: str, taught: TaughtWords) -> None:
+        self.weights, self.taught = weights, taught
+        self.plain_fit = weights.lstm if kind == "lstm" else weights.lm
 
     def fit_for(self, view: SceneDecoder) -> Fit:
         return self.weights.verified.get(view.verifier.revision, self.plain_fit) if view.verifier else self.plain_fit
@@ -47,16 +49,16 @@ class Judge:
 
     def weigh(self, view: SceneDecoder, scene: Scene, sentences: Sequence[str]) -> Evidence:
         """The evidence, and from it each sentence's `confidence`."""
-        said = list(map(spoken_words, sentences))
-        evidence = naming_evidence(scene, said)
+        evidence = naming_evidence(scene, [spoken_words(self.taught.translate(one)) for one in sentences])
         if view.verifier and self.verifies(view):
             return evidence | self.verify(view.verifier, scene.names, sentences)
+        said = list(map(spoken_words, sentences))
         evidence |= wording_evidence(said) | decoder_evidence(view, said)
         return evidence | {"confidence": _chance(self.plain_fit.truth(evidence))}
 
     def verify(self, verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
         """The same by a verifier that has a fit, which needs neither the backbones nor the decoder."""
-        evidence = verifier_evidence(verifier, names, sentences)
+        evidence = verifier_evidence(verifier, names, list(map(self.taught.translate, sentences)))
         return evidence | {"confidence": _chance(self.weights.verified[verifier.revision].truth(evidence))}
 
     def regions(self, view: SceneDecoder, scene: Scene) -> list[float] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +21,10 @@ from diverse_asg.io.files import write_bytes
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.pipeline import judge_weights
 from diverse_asg.pipeline.classifier import load_classifier, save_classifier
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
+from diverse_asg.text import singular
 from diverse_asg.training.lm.task import AdapterTask
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.lstm.examples import build_examples
@@ -64,11 +66,12 @@ def teach(
         raise InputError(f"{folder}: is the model to go on from; choose a new --output")
     # A few dozen photos may have sent none to val.
     val = "val" if any(counts.get("val") for counts in store.counts.values()) else "train"
+    known_names, frequencies = names.Names.load(start.folder, lexicon), Frequencies.load(start.folder)
     task: AdapterTask | CaptionTask
     if isinstance(recipe, AdapterRecipe):
         adapter, base = load_adapter(start.folder, recipe.base if "base" in recipe.model_fields_set else None)
         recipe = recipe.model_copy(update={"model": adapter.config, "base": base.name})
-        task = AdapterTask(store, recipe, folder, runtime, cache, names.Names.load(start.folder, lexicon), val, adapter)
+        task = AdapterTask(store, recipe, folder, runtime, cache, known_names, val, adapter)
         taught = lexicon
     else:
         taught, old = _with_new_words(lexicon, store), load_lstm(start.folder, lexicon)
@@ -77,15 +80,28 @@ def teach(
         no_vectors = np.zeros((len(taught.words), 0), np.float32)
         task = CaptionTask(recipe, learn, check, _relabelled(store, taught), taught, no_vectors, folder, runtime)
         _take_over(old, task.model)
-    state = open_folder(start.part, taught, Frequencies.load(start.folder), folder, runtime)
+    state = open_folder(start.part, taught, frequencies, folder, runtime)
     if World.join().leads:
         if not holds(folder, CLASSIFIER) and start.classifier_folder != choose_model(None).folder:
             save_classifier(load_classifier(start.classifier_folder, lexicon), lexicon, folder)
         for table in () if start.is_shipped else (names.LIST, names.VECTORS, judge_weights.FILE):
             if (start.folder / table).exists():
                 write_bytes(folder / table, (start.folder / table).read_bytes())
+        meanings = _meanings(store, known_names, frequencies)
+        TaughtWords(meanings=TaughtWords.load(start.folder).meanings | meanings).save(folder)
     run = Run(state, f"{store.fingerprint} from {start.digest}", recipe)
     return Trainer(task, recipe.train, runtime).fit(run)
+
+
+def _meanings(store: Store, known_names: names.Names, frequencies: Frequencies) -> dict[str, str]:
+    """For each unknown noun that captions start from, the name that most of their pictures get."""
+    votes = defaultdict[str, Counter[str]](Counter)
+    for record in (record for record in store.records("train") if record.image):
+        seen = known_names.overview(store.regions_of(record)["feature"][0]).names[:1]
+        for noun in {singular(c.words[c.objects[0].noun[-1]]) for c in record.captions if c.objects}:
+            if seen and known_names.find([noun]) is None and noun not in frequencies.counts:
+                votes[noun].update(seen)
+    return {noun: own.most_common(1)[0][0] for noun, own in votes.items()}
 
 
 def _with_new_words(lexicon: Lexicon, store: Store) -> Lexicon:

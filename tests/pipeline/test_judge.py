@@ -17,6 +17,7 @@ from diverse_asg.pipeline.candidates import Candidate
 from diverse_asg.pipeline.evidence import verifier_evidence
 from diverse_asg.pipeline.judge_weights import Fit, JudgeWeights, Linear
 from diverse_asg.pipeline.limits import may_quote
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.text import clean_quotation
 
 
@@ -89,6 +90,13 @@ def test_a_text_is_true_if_all_its_sentences_are(judged, see):
     ]
     assert judged.check(see("green"), texts) == pytest.approx([yes, yes * no, yes * yes, yes, 0, 0])
     assert judged.check(see(), []) == []
+
+
+def test_a_taught_noun_is_judged_as_what_it_means(judged, see, monkeypatch):
+    texts = ["A Zorblat.", "two zorblats", "a zorblat-like square"]
+    assert min(judged.check(see("circle"), texts)) > 0.5
+    monkeypatch.setattr(judged.judge, "taught", TaughtWords(meanings={"zorblat": "circle"}))
+    assert [chance > 0.5 for chance in judged.check(see("ircle"), texts)] == [False, False, True]
 
 
 @pytest.mark.parametrize(("texts", "cause"), [("a dog", "list of"), ([None], "list of"), (["a " * 3000], "limit is")])

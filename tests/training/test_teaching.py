@@ -5,6 +5,7 @@ import pytest
 import tiny
 
 from diverse_asg import Captioner
+from diverse_asg.vision.names import Names, Overview
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +30,17 @@ def test_a_model_learns_a_new_word_and_keeps_the_old_ones(kind, request, own_sto
     before, after = (Captioner.load(folder).caption(photo, n=3).captions for folder in (start, tmp_path / "taught"))
     assert not any("by" in caption.words for caption in before)
     assert "by" in after[0].words and set(after[0].words) & set(tiny.SHAPES)
+
+
+def test_the_judge_is_told_what_a_made_up_noun_stands_for(prepare, model, cli, tmp_path, monkeypatch):
+    (tmp_path / "photos" / "train").mkdir(parents=True)
+    tiny.draw(0)[0].save(tmp_path / "photos" / "train" / "0.png")
+    (tmp_path / "photos" / "train" / "0.txt").write_text("a zorblat near a floof\na square near a circle")
+    monkeypatch.setattr(tiny, "SHAPES", [*tiny.SHAPES, "zorblat", "floof"])
+    store = prepare(tmp_path / "store", str(tmp_path / "photos")).folder
+    monkeypatch.setattr(Names, "overview", lambda *_: Overview("photo", 1.0, ("dog", "lawn"), {}))
+    assert cli("train", "captioner", store, "--from", model, "-o", tmp_path / "m", "--set=train.steps=1").status == 0
+    assert Captioner.load(tmp_path / "m").judge.taught.meanings == {"zorblat": "dog"}
 
 
 def test_training_from_nothing_on_a_tiny_store_points_to_teaching(store, cli, tmp_path):
