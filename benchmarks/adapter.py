@@ -70,12 +70,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("--steps", type=int, default=6)
+    parser.add_argument("--batch", type=int, help="photos a step, in place of the recipe's")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="auto")
     arguments = parser.parse_args()
     tune_process()
     store, recipe = Store(arguments.store), load_recipe(AdapterRecipe, "lm")
-    runtime, size = Runtime.choose(arguments.device, arguments.precision), recipe.train.batch
+    runtime, size = Runtime.choose(arguments.device, arguments.precision), arguments.batch or recipe.train.batch
     with tempfile.TemporaryDirectory() as folder:
         task = AdapterTask(store, recipe, Path(folder), runtime, None, Names.load(store.folder, store.lexicon))
     ours, theirs = Trainer(task, recipe.train, runtime), Padded(task, runtime)
@@ -85,7 +86,7 @@ def main() -> None:
 
     turns = []
     for step in range(1 + arguments.steps):
-        photos = list(range(step * size, (step + 1) * size))
+        photos = [at % len(task.train) for at in range(step * size, (step + 1) * size)]
         for at in photos:
             task.pictures(task.train[at])
         turns.append((timed(our_step, photos)[0], *timed(theirs.step, photos)))

@@ -1,11 +1,10 @@
-"""Times the decoder alone, on any device: python benchmarks/decoder.py STORE [--model DIR] [--device cuda]
+"""Times the LSTM alone, on any device: python benchmarks/decoder.py STORE [--model DIR] [--device cuda]
 
-It needs a prepared store, and neither the backbones nor the photos.
+It needs a store with the model's words, and neither the backbones nor the photos.
 """
 
 import argparse
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -29,13 +28,7 @@ from diverse_asg.training.recipe import CaptionerRecipe
 TRAINING_BATCH = 128
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """The median of five calls, after a warm-up."""
-    work()
-    return typical(work, 5)
-
-
-def time_decoding(store: Store, model: Path, runtime: Runtime) -> None:
+def time_decoding(store: Store, model: Path, runtime: Runtime, repeats: int) -> None:
     searcher = Searcher(load_lstm(model, store.lexicon), store.lexicon, runtime)
     graphs = [
         (nodes, store.regions_of(record)[[row for row, _ in rows]])
@@ -45,19 +38,19 @@ def time_decoding(store: Store, model: Path, runtime: Runtime) -> None:
     ]
     for count in (1, 30, 512):
         batch = GraphBatch.pad(graphs[:count])
-        took = 1000 * seconds(partial(searcher.say, batch, Search(beam=5)))
+        took = 1000 * typical(partial(searcher.say, batch, Search(beam=5)), repeats)
         print(f"  decode {len(batch.role):3} graphs at beam 5: {took:7.1f} ms, {took / len(batch.role):.2f} ms a graph")
 
 
-def time_training(store: Store, model: Path, runtime: Runtime) -> None:
+def time_training(store: Store, model: Path, runtime: Runtime, repeats: int) -> None:
     recipe = CaptionerRecipe(model=load_lstm(model, store.lexicon).config)
     examples = build_examples(store.records("val"), store.lexicon, augment=False)
     with tempfile.TemporaryDirectory() as folder:
         data = store.regions, store.lexicon, store.word_vectors
         task = CaptionTask(recipe, examples, examples, *data, Path(folder), runtime)
     trainer = Trainer(task, recipe.train, runtime)
-    batches = list(task.batches(range(8), TRAINING_BATCH, np.random.default_rng(0), World()))
-    took = seconds(lambda: float(sum(trainer.step(*batch) for batch in batches))) / len(batches)
+    batches = list(task.batches(range(repeats), TRAINING_BATCH, np.random.default_rng(0), World()))
+    took = typical(lambda: float(sum(trainer.step(*batch) for batch in batches)), repeats) / len(batches)
     print(f"  a training step of {TRAINING_BATCH}: {1000 * took:.1f} ms, {TRAINING_BATCH / took:.0f} captions a second")
 
 
@@ -65,6 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("--model", type=Path, default=SHIPPED_MODEL)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
     options = parser.parse_args()
@@ -73,8 +67,8 @@ def main() -> None:
     on_cuda = runtime.device.type == "cuda"
     device = torch.cuda.get_device_name() if on_cuda else f"{runtime.device}, {torch.get_num_threads()} threads"
     print(f"{device}, {runtime.precision}")
-    time_decoding(store, options.model, runtime)
-    time_training(store, options.model, runtime)
+    time_decoding(store, options.model, runtime, options.repeats)
+    time_training(store, options.model, runtime, options.repeats)
 
 
 if __name__ == "__main__":

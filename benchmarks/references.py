@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,13 +57,17 @@ class Peer:
         self.prefix = torch.tensor([[*self.prompter.opening, *picture, *self.prompter.question(QUESTION)]])
 
     @torch.inference_mode()
-    def __call__(self, path: Path) -> list[str]:
-        with Image.open(path) as image:
-            levels = np.array(image.convert("RGB").resize((TILE, TILE), Image.Resampling.LANCZOS))
-        pixels = torch.from_numpy(levels).to(self.device).permute(2, 0, 1)[None, None] / 127.5 - 1
-        prefix, end = self.prefix.to(self.device), self.prompter.end
+    def __call__(self, paths: Sequence[Path]) -> list[str]:
+        """The photos go as one batch."""
+        pixels = torch.stack(list(map(_tile, paths))).to(self.device).permute(0, 3, 1, 2)[:, None] / 127.5 - 1
+        prefix, end = self.prefix.to(self.device).expand(len(paths), -1), self.prompter.end
         memory = self.model.model(prefix[:, :-1], pixel_values=pixels, use_cache=True).past_key_values
         memory.batch_repeat_interleave(SAMPLES)
         settings = {"do_sample": True, "max_new_tokens": NEW_TOKENS, "eos_token_id": end, "pad_token_id": end}
-        said = self.model.generate(prefix.expand(SAMPLES, -1), past_key_values=memory, **settings)
+        said = self.model.generate(prefix.repeat_interleave(SAMPLES, 0), past_key_values=memory, **settings)
         return list(self.prompter.tokenizer.decode_batch(said[:, prefix.shape[1] :].tolist()))
+
+
+def _tile(path: Path) -> torch.Tensor:
+    with Image.open(path) as image:
+        return torch.from_numpy(np.array(image.convert("RGB").resize((TILE, TILE), Image.Resampling.LANCZOS)))

@@ -1,117 +1,156 @@
-"""Each stage on one core, beside its arithmetic floor: python benchmarks/stages.py PHOTOS [--photos 8]
+"""Each stage on one core, beside its arithmetic floor: python benchmarks/stages.py PHOTOS [--photos 6]
 
 The floor is a stage's multiplications and additions at this machine's best measured rate for their number format.
 Those of attention count at the rate of fp32. It leaves out everything else, such as reading the weights from memory.
+Times are the processor's, and those of a stage leave out the stages that it calls.
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
+from time import process_time
 from typing import Any
 
 import torch
-from timing import timed
+from torch import Tensor
 
 from diverse_asg import Captioner
-from diverse_asg.decoders.lm.base import Llama, Output, Request
-from diverse_asg.decoders.lm.decoder import LmDecoder
+from diverse_asg.decoders.lm.base import Llama, Request
+from diverse_asg.decoders.lm.decoder import LmDecoder, LmSceneDecoder
+from diverse_asg.decoders.lm.picture_tower import PictureTower
 from diverse_asg.decoders.lm.published import text_config
+from diverse_asg.decoders.lm.verifier import BaseVerifier
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.io.folders import photos_in
-from diverse_asg.options import Options
-from diverse_asg.photo import load_photo
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import tune_process
+from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.runtime.onnx_graph import GraphBuilder
+from diverse_asg.vision import names, owlvit
 from diverse_asg.vision.backbone import LANGUAGE_MODEL
-from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.box_namer import BoxNamer
+from diverse_asg.vision.named_regions import NamedRegions
+from diverse_asg.vision.region_encoder import RegionEncoder
 from diverse_asg.vision.tower import Tower
 
 SIDE = 1536  # of the matrices that the rates are measured on
 TOWER_DEPTH = 12
-Work = Counter[str]  # operations, by number format
+STAGES: dict[str, list[tuple[type, str]]] = {
+    "SigLIP": [(RegionEncoder, "encode")],
+    "The detector": [(owlvit.OwlVit, "detect")],
+    "Names and regions": [(BoxNamer, "__init__"), (NamedRegions, "__init__")],
+    "The language model's tower": [(PictureTower, "patches")],
+    "It reads the picture and its text": [(LmSceneDecoder, "__init__")],
+    "It says the graphs and the samples": [(LmSceneDecoder, "say")],
+    "It rates the candidates' words": [(LmSceneDecoder, "rate")],
+    "It answers the judge's questions": [(BaseVerifier, "ask")],
+    "The file, the sampler and the selection": [(Captioner, "caption")],
+}
+
+
+class Meter:
+    """Books seconds, operations by number format, and the language model's rows to the innermost running stage."""
+
+    def __init__(self) -> None:
+        self.books, self.running, self.since = defaultdict[str, Any](Counter), [""], process_time()
+
+    def time(self, stage: str, owner: type, method: str) -> None:
+        inner = getattr(owner, method)
+
+        def timed(*arguments: Any, **options: Any) -> Any:
+            self._switch([*self.running, stage])
+            try:
+                return inner(*arguments, **options)
+            finally:
+                self._switch(self.running[:-1])
+
+        setattr(owner, method, timed)
+
+    def count(self, owner: object, function: str, work: Callable[..., dict[str, int]]) -> None:
+        """`work` gets the function's result, and then its arguments."""
+        inner = getattr(owner, function)
+
+        def counted(*arguments: Any) -> Any:
+            result = inner(*arguments)
+            self.books[self.running[-1]].update(work(result, *arguments))
+            return result
+
+        setattr(owner, function, counted)
+
+    def _switch(self, running: list[str]) -> None:
+        self.books[self.running[-1]]["seconds"] += (now := process_time()) - self.since
+        self.running, self.since = running, now
 
 
 def rates() -> dict[str, float]:
-    x, graph = torch.randn(SIDE, SIDE), GraphBuilder()
-    product = graph.normed_product(graph.input(SIDE, SIDE), int8.Quantised.of(x, None))
-    products: dict[str, Any] = {
-        "fp32": partial(torch.mm, x),
-        "int8": graph.compile([product], 1),
+    x = torch.randn(SIDE, SIDE)
+
+    def rate(build: Callable[[GraphBuilder, str], str]) -> float:
+        graph, times = GraphBuilder(), []
+        program = graph.compile([build(graph, graph.input(SIDE, SIDE))], 1)
+        for _ in range(10):
+            started = process_time()
+            program(x)
+            times.append(process_time() - started)
+        return 2 * SIDE**3 / min(times)
+
+    return {
+        "int8": rate(lambda graph, rows: graph.normed_product(rows, int8.Quantised.of(x, None))),
+        "fp32": rate(lambda graph, rows: graph("MatMul", rows, x)),
     }
-    return {form: 2 * SIDE**3 / min(timed(work, x)[0] for _ in range(10)) for form, work in products.items()}
 
 
-def tower_work(tower: Tower) -> Work:
-    tokens, width = len(tower.positions), tower.width
-    floats = 4 * TOWER_DEPTH * tokens**2 * width + 2 * tokens * width * 3 * tower.patch**2
-    return Work(int8=2 * TOWER_DEPTH * tokens * 12 * width**2, fp32=floats)
+def tower_work(tokens: Tensor, *_: object) -> dict[str, int]:
+    count, width = tokens.shape[1:]
+    return {"int8": 2 * TOWER_DEPTH * count * 12 * width**2, "fp32": 4 * TOWER_DEPTH * count**2 * width}
 
 
-def names_work(scene: Scene) -> Work:
-    """Each detection is pooled, and matched with every name in both backbones."""
-    width, queries = scene.encoder.width, scene.names.queries
-    return Work(fp32=2 * len(scene.detections.boxes) * (9 * width**2 + len(queries) * width + queries.size))
-
-
-def count_work(model: Llama, work: Work) -> None:
-    """From now on, adds the model's operations to `work`. A token counts only the keys that it may see."""
-    inner, run, head = text_config(find_base(LANGUAGE_MODEL))["intermediate_size"], model.run, model.head
+def count_work(meter: Meter, model: Llama) -> None:
+    """A token of the language model counts only the keys that it may see."""
+    inner = text_config(find_base(LANGUAGE_MODEL))["intermediate_size"]
     weights = model.depth * model.width * (2 * (model.heads + model.shared_heads) * model.head_width + 3 * inner)
 
-    def counted_run(requests: Sequence[Request]) -> list[Output]:
-        for request in requests:
-            work.update(int8=2 * len(request.x) * weights, fp32=4 * model.depth * model.width * int(request.sees.sum()))
-        return run(requests)
+    def layers_work(_: object, requests: Sequence[Request]) -> dict[str, int]:
+        rows, keys = sum(len(one.x) for one in requests), sum(int(one.sees.sum()) for one in requests)
+        return {"rows": rows, "int8": 2 * rows * weights, "fp32": 4 * model.depth * model.width * keys}
 
-    def counted_head(final: torch.Tensor) -> torch.Tensor:
-        work.update(int8=2 * model.width * (logits := head(final)).numel())
-        return logits
-
-    vars(model).update(run=counted_run, head=counted_head)
+    meter.count(model, "run", layers_work)
+    for head in ("head", "unspoken_head"):
+        meter.count(model, head, lambda logits, _: {"int8": 2 * model.width * logits.numel()})
+    meter.count(Tower, "__call__", tower_work)
+    meter.count(FrozenLinear, "__call__", lambda y, _, x: {"fp32": 2 * y.numel() * x.shape[-1]})
+    meter.count(names, "_product", lambda y, x, _: {"fp32": 2 * y.size * x.shape[-1]})
+    meter.count(owlvit, "_ask", lambda y, x, *_: {"fp32": 2 * y.size * x.shape[-1]})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos", type=int, default=8)
+    parser.add_argument("--photos", type=int, default=6)
     arguments = parser.parse_args()
     photos = list(islice(photos_in(arguments.folder), arguments.photos))
     tune_process()
     torch.set_num_threads(1)
-    captioner, options = Captioner.load(device="cpu", precision="int8"), Options()
-    assert isinstance(captioner.decoder, LmDecoder) and captioner.decoder.tower
-    tower = captioner.decoder.tower
-    vision: Any = captioner.vision
-    captioner.caption(photos[0])
-    seconds, operations, work = dict[str, float](), dict[str, Work](), Work()
-    count_work(captioner.decoder.model, work)
+    captioner, meter = Captioner.load(device="cpu", precision="int8"), Meter()
+    assert isinstance(captioner.decoder, LmDecoder)
+    captioner.graph(photos[0])  # to warm up
+    for stage, methods in STAGES.items():
+        for owner, method in methods:
+            meter.time(stage, owner, method)
+    count_work(meter, captioner.decoder.model)
+    for photo in photos:
+        captioner.caption(photo)
 
-    def stage(name: str, run: Callable[..., Any], *given: Any, known: Work | None = None) -> Any:
-        work.clear()
-        took, result = timed(run, *given)
-        seconds[name] = seconds.get(name, 0) + took / len(photos)
-        operations.setdefault(name, Work()).update((known or Work()) + work)
-        return result
-
-    for path in photos:
-        photo = stage("reading the file", load_photo, path)
-        stage("the region encoder", vision.encoder.encode, [photo], known=tower_work(vision.encoder.tower))
-        stage("the detector", vision.detector.detect, [photo], known=tower_work(vision.detector.tower))
-        scene = captioner.see(photo)
-        stage("names and regions", getattr, scene, "named", known=names_work(scene))
-        stage("the decoder's tower, and reading the text", captioner.look, scene, known=tower_work(tower.tower))
-        stage("judging the regions; the classifier and the sampler", captioner.sample, scene, options)
-        stage("saying the graphs and judging the captions", captioner.candidates, scene, options)
-    best = rates()
+    best, books = rates(), {stage: meter.books[stage] for stage in STAGES}
     print(", ".join(f"{form} {rate / 1e9:.0f} billion operations a second" for form, rate in best.items()))
-    for name, own in operations.items():
-        floor = sum(own[form] / rate for form, rate in best.items()) / len(photos)
-        counts = "".join(f"{own[form] / len(photos) / 1e9:7.1f} G {form}" for form in best)
-        print(f"{name:52}{seconds[name]:7.3f} s{counts}   floor {floor:6.3f} s")
+    print("| Stage | Tokens | Billions in int8 | Billions in fp32 | Floor, s | Measured, s |\n" + "|---" * 6 + "|")
+    books["All"] = sum(books.values(), Counter())
+    for stage, book in books.items():
+        own = {kind: book[kind] / len(photos) for kind in ("rows", "seconds", *best)}
+        counts = f"{own['rows']:.0f} | {own['int8'] / 1e9:.0f} | {own['fp32'] / 1e9:.1f}"
+        print(f"| {stage} | {counts} | {sum(own[form] / best[form] for form in best):.2f} | {own['seconds']:.2f} |")
 
 
 if __name__ == "__main__":

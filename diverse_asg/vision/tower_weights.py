@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.heap import release_free_memory
 from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.vision.backbone import Backbone
 
@@ -63,17 +64,19 @@ def load_weights(
 ) -> Weights:
     """The tensors under the prefixes `tower` and `heads`, in the runtime's number format."""
 
-    def read() -> dict[str, Tensor]:
-        return backbone.tensors(lambda key: key.startswith((tower, *heads)), runtime.dtype)
+    def read(prefixes: tuple[str, ...] = (tower, *heads), wanted: Callable[[str], bool] = bool) -> dict[str, Tensor]:
+        return backbone.tensors(lambda key: key.startswith(prefixes) and wanted(key), runtime.dtype)
 
     def quantise() -> dict[str, Tensor]:
-        floats = read()
-        weights = Weights(floats, runtime, style.epsilon).under(tower)
+        """One layer at a time, so that a first run needs little more memory than the later ones."""
+        tensors = read(wanted=lambda key: ".layers." not in key or "layer_norm" in key)
+        weights = Weights(tensors, runtime, style.epsilon).under(tower)
         turn = int8.rotation(weights["post_layernorm.weight"].numel())
-        tensors = {key: tensor for key, tensor in floats.items() if ".layers." not in key or "layer_norm" in key}
         for layer in layers_of(weights):
-            for name, quantised in int8.quantise_layer(layer_parts(layer, style.quick_gelu), turn).items():
+            parts = layer_parts(replace(layer, tensors=read((layer.prefix,))), style.quick_gelu)
+            for name, quantised in int8.quantise_layer(parts, turn).items():
                 tensors |= {f"{layer.prefix}{name}.{part}": tensor for part, tensor in quantised._asdict().items()}
+            release_free_memory()
         return tensors | {f"{tower}.rotation": turn}
 
     return Weights(backbone.converted("int8", quantise) if runtime.int8 else read(), runtime, style.epsilon)

@@ -12,6 +12,7 @@ from torch import Tensor
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json
 from diverse_asg.runtime import int8
+from diverse_asg.runtime.heap import release_free_memory
 from diverse_asg.vision.backbone import Backbone
 
 TEXT = "model.text_model."
@@ -88,6 +89,7 @@ def _quantised(backbone: Backbone, opening: Tensor) -> dict[str, Tensor]:
     for at in range(len(opening)):
         for name, weight in layer_weights(backbone, at).items():
             products[f"{at}.{name}"] = int8.Quantised.of(weight @ turn if name in READERS else turn.T @ weight, None)
+        release_free_memory()
     tensors = {f"{name}.{part}": t for name, product in products.items() for part, t in product._asdict().items()}
     return tensors | {"rotation": turn, "opening": opening}
 
