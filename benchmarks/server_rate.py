@@ -47,8 +47,12 @@ def main() -> None:
             captioner = Captioner.load(arguments.model, server=server.url, server_model=MODEL, server_requests=limit)
             if not pause:
                 captioner.caption(photos[0])  # to warm up
+                started = time.process_time()
                 detector = timed(list, captioner.lanes.map(captioner.see, photos))[0] / len(photos)
+                seen = time.process_time()
                 own, pause = timed(run, captioner)[0] / len(photos), 1
+                share = (time.process_time() - seen) / (seen - started)
+                print(f"all our own work takes {share:.2f} times the CPU time of the detector and the encoder")
                 print(f"seconds a photo: the detector and the encoder {detector:.2f}, all our own work {own:.2f}")
             server.requests.clear()
             seconds, asked = timed(run, captioner)[0] / len(photos), len(server.requests) / len(photos)

@@ -165,11 +165,11 @@ class ChatClient:
         return response
 
     def _network_fault(self, error: Exception) -> InputError:
-        if isinstance(error, exceptions.ReadTimeoutError):
+        cause = error.__cause__ or error
+        if isinstance(error, exceptions.ReadTimeoutError) and "handshake" not in str(cause):
             return InputError(f"gave no answer in {self.server.timeout:g} s; --server-timeout waits longer")
         if isinstance(error, exceptions.ProtocolError):
             return InputError("closed the connection without a whole answer")
-        cause = error.__cause__ or error
         reason = self._shown(getattr(cause, "strerror", None) or str(cause))
         return self._stop(f"cannot be reached ({reason}); check the address, and that the server runs")
 

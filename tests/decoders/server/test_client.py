@@ -85,6 +85,11 @@ def test_a_closed_port_is_named(server):
             client_of(f"http://127.0.0.1:{own.getsockname()[1]}/v1").check()
 
 
+def test_https_to_a_port_that_does_not_speak_it_is_a_wrong_address(server):
+    with socket.create_server(("127.0.0.1", 0)) as own, pytest.raises(ServerError, match=r"reached \(.*handshake"):
+        client_of(f"https://127.0.0.1:{own.getsockname()[1]}/v1", server_timeout=0.1).check()
+
+
 def test_the_list_of_models_is_checked_where_there_is_one(server):
     server.models = Response(200, {"data": [{"id": "llava:latest"}, {"id": "/m/a.gguf", "aliases": ["mine"]}]})
     for name in ("llava", "LLaVA:latest", "a.gguf", "mine"):
