@@ -13,7 +13,7 @@ from typing import Any
 
 import networkx as nx
 
-from diverse_asg.decoders.choice import Choice, choose_model
+from diverse_asg.decoders.choice import ModelChoice, choose_model
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.loading import connect, load_decoder
 from diverse_asg.decoders.protocol import Decoder, SceneDecoder
@@ -59,7 +59,7 @@ Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 class Captioner:
     def __init__(
         self,
-        choice: Choice,
+        choice: ModelChoice,
         lexicon: Lexicon,
         decoder: Decoder,
         vision: Vision,
@@ -185,9 +185,6 @@ class Captioner:
         return self.generator(scene, options).from_graphs(
             sample_graphs(full, scene, self.decoder.tuning, options), full
         )
-
-    def sample(self, scene: Scene, options: Options) -> list[Graph]:
-        return sample_graphs(self.full_graph(scene, options.focus), scene, self.decoder.tuning, options)
 
     def generator(self, scene: Scene, options: Options) -> CandidateGenerator | AskingGenerator:
         if self.server:

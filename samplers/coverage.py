@@ -10,7 +10,7 @@ import numpy as np
 from samplers.growth import Growth
 from samplers.wish import Wish
 
-FATIGUE = 1.5
+COVERAGE_EXPONENT = 1.5  # how fast a region's chance falls each time that a subgraph covers it
 
 
 def coverage(full: nx.DiGraph, random: np.random.Generator, wish: Wish) -> Iterator[nx.DiGraph]:
@@ -20,6 +20,6 @@ def coverage(full: nx.DiGraph, random: np.random.Generator, wish: Wish) -> Itera
     overlap = shared / (shared.diagonal()[:, None] + shared.diagonal() - shared).clip(1e-9)
     covered = np.zeros(len(full))
     while True:
-        graph = growth.tree((1 + covered) ** -FATIGUE, random)
+        graph = growth.tree((1 + covered) ** -COVERAGE_EXPONENT, random)
         covered += overlap[[name in graph for name in full]].sum(0)
         yield graph

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from diverse_asg import Captioner, InputError, Result
-from diverse_asg.decoders.choice import Choice, choose_model
+from diverse_asg.decoders.choice import ModelChoice, choose_model
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.pipeline.judge_weights import Linear
 from diverse_asg.vision.detector import Detections
@@ -147,9 +147,9 @@ def test_without_a_network_the_default_stops_and_names_both_ways_on(model, lm_mo
 def test_a_folder_named_fast_wins_over_the_name(lm_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "fast").mkdir()
-    assert choose_model("fast") == Choice(SHIPPED_MODEL, "captioner", SHIPPED_MODEL)
+    assert choose_model("fast") == ModelChoice(SHIPPED_MODEL, "captioner", SHIPPED_MODEL)
     shutil.copytree(lm_model, "fast", dirs_exist_ok=True)
-    assert choose_model("fast") == Choice(Path("fast"), "adapter", Path("fast"))
+    assert choose_model("fast") == ModelChoice(Path("fast"), "adapter", Path("fast"))
 
 
 def test_a_pickle_is_never_loaded(model, tmp_path):

@@ -14,7 +14,7 @@ LSTM, ADAPTER, CLASSIFIER = "captioner", "adapter", "relations"  # the names of 
 
 
 @dataclass(frozen=True)
-class Choice:
+class ModelChoice:
     folder: Path  # of the decoder and its lexicon
     part: str  # `LSTM` or `ADAPTER`
     classifier_folder: Path
@@ -31,18 +31,18 @@ class Choice:
         return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()[:12]
 
 
-def choose_model(model: str | os.PathLike[str] | None) -> Choice:
+def choose_model(model: str | os.PathLike[str] | None) -> ModelChoice:
     """A part that a folder lacks is the shipped one. A folder named `fast` or `shipped` wins if it holds a model."""
     folder = Path(model or SHIPPED_MODEL)
     if str(folder) in (FAST, SHIPPED) and not (folder / "lexicon.json").is_file():
-        return Choice(SHIPPED_MODEL, LSTM, SHIPPED_MODEL) if str(folder) == FAST else choose_model(None)
+        return ModelChoice(SHIPPED_MODEL, LSTM, SHIPPED_MODEL) if str(folder) == FAST else choose_model(None)
     decoder = next((part for part in (ADAPTER, LSTM) if holds(folder, part)), None)
     if decoder:
-        return Choice(folder, decoder, folder if holds(folder, CLASSIFIER) else SHIPPED_MODEL)
+        return ModelChoice(folder, decoder, folder if holds(folder, CLASSIFIER) else SHIPPED_MODEL)
     return (
-        Choice(SHIPPED_MODEL, choose_model(None).part, folder)
+        ModelChoice(SHIPPED_MODEL, choose_model(None).part, folder)
         if holds(folder, CLASSIFIER)
-        else Choice(folder, LSTM, folder)
+        else ModelChoice(folder, LSTM, folder)
     )
 
 

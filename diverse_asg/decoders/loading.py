@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from diverse_asg.decoders.choice import ADAPTER, Choice
+from diverse_asg.decoders.choice import ADAPTER, ModelChoice
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.decoder import LmDecoder
 from diverse_asg.decoders.lm.weights import load_adapter
@@ -20,7 +20,11 @@ from diverse_asg.runtime.device import Runtime
 
 
 def load_decoder(
-    choice: Choice, lexicon: Lexicon, runtime: Runtime, language_model: str | None = None, cache: Path | None = None
+    choice: ModelChoice,
+    lexicon: Lexicon,
+    runtime: Runtime,
+    language_model: str | None = None,
+    cache: Path | None = None,
 ) -> Decoder:
     if choice.part == ADAPTER:
         return LmDecoder(*load_adapter(choice.folder, language_model), runtime, cache)

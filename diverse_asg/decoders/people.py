@@ -32,7 +32,7 @@ SKIN_COLOURS = _words("white black brown")
 _COMPLEXION = re.compile(r"\b(?:white|black|brown|yellow|dark|pale) (?:\w+ )?(?:faces?|skin)\b(?! (?:mask|paint))")
 _SHADES = _words("dark darker light lighter pale tan tanned fair colored coloured toned complexioned")
 # What `--people neutral` adds: words that give away a gender or an age.
-TELLING = _words(
+GENDER_OR_AGE = _words(
     """child children kid kids baby babies infant infants toddler toddlers teen teens teenager teenagers teenage youth
     youths youngster youngsters adult adults elderly senior seniors young younger little aged grandmother grandfather
     grandma grandpa bride brides bridesmaid bridesmaids cowboy cowboys cowgirl ballerina ballerinas fisherman fishermen

@@ -22,13 +22,13 @@ IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
 IS_PRESENT = "Answer yes or no. Does the image contain {}?"
 NUMBERS = frozenset("two three four five six seven eight nine ten".split())
 # Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
-LONGEST, LEAST_LIKELY = 20, -12.0
+MAX_LENGTH, MIN_LOG_LIKELIHOOD = 20, -12.0
 
 
 def wording_evidence(said: Sequence[Words]) -> Evidence:
     """Some claims are risky in any picture."""
     return {
-        "length": np.array([min(len(words), LONGEST) for words in said], float),
+        "length": np.array([min(len(words), MAX_LENGTH) for words in said], float),
         "numbers": np.array([sum(word in NUMBERS for word in words) for words in said], float),
         "colours": np.array([sum(word in COLOURS for word in words) for words in said], float),
     }
@@ -45,7 +45,7 @@ def naming_evidence(scene: Scene, said: Sequence[Words]) -> Evidence:
 
 def decoder_evidence(view: SceneDecoder, said: Sequence[Words]) -> Evidence:
     """From how likely the decoder finds each word without a graph."""
-    rated = [np.maximum(chances, LEAST_LIKELY) for chances in view.rate(said)]
+    rated = [np.maximum(chances, MIN_LOG_LIKELIHOOD) for chances in view.rate(said)]
     return {"likelihood": np.array(list(map(np.mean, rated))), "weakest_word": np.array(list(map(np.min, rated)))}
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.pipeline.judge import SURE
-from diverse_asg.vision.box_namer import MOSTLY
+from diverse_asg.pipeline.judge import HIGH_CONFIDENCE
+from diverse_asg.vision.box_namer import MIN_OVERLAP_SHARE
 from diverse_asg.vision.boxes import Box, area, as_boxes, intersection, iou, nesting
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
@@ -41,7 +41,7 @@ def link(
     regions, confidences = scene.regions, list(judged or scene.confidences.tolist())
     found = list(scene.named.regions)
     names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
-    struck = [name for name, confidence in zip(names, judged or (), strict=False) if confidence < SURE]
+    struck = [name for name, confidence in zip(names, judged or (), strict=False) if confidence < HIGH_CONFIDENCE]
     if focus is not None:
         box = as_boxes(scene.fractions(focus))
         if area(box)[0] <= 0:
@@ -79,11 +79,11 @@ def without_rivals(full: nx.DiGraph, scene: Scene, subject: str) -> nx.DiGraph:
     if name is None or not keys:
         return full
     is_rival = np.array([other is not None and scene.names.could_be_one(name, other) for other in others])
-    # A group that holds the subject has no things of its own.
-    is_apart = intersection(as_boxes(own), as_boxes(boxes))[0] < MOSTLY * area(as_boxes(own))
+    # A group that contains the subject is no rival whose belongings must go.
+    is_apart = intersection(as_boxes(own), as_boxes(boxes))[0] < MIN_OVERLAP_SHARE * area(as_boxes(own))
     on = intersection(as_boxes(boxes), as_boxes([own, *boxes])) / area(as_boxes(boxes)).clip(1e-9)[:, None]
     on_rival = on[:, 1:][:, is_rival & is_apart].max(1, initial=0)
-    dropped = is_rival | ((on_rival > MOSTLY) & (on_rival >= on[:, 0]))
+    dropped = is_rival | ((on_rival > MIN_OVERLAP_SHARE) & (on_rival >= on[:, 0]))
     kept = full.copy()
     kept.remove_nodes_from(key for key, drop in zip(keys, dropped, strict=True) if drop)
     return kept

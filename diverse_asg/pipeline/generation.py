@@ -67,7 +67,7 @@ class CandidateGenerator:
         options, limits = self.options, [limits_for(self.scene, graph, self.options) for graph in graphs]
         free = [self._without_graph(search, self.quotes and search.top_p is None) for search in unguided]
         for search in self.tuning.searches:
-            # Few graphs are each said more often.
+            # With few graphs, each is sampled several times to fill the pool.
             times = 1 if search.top_p is None else max(1, self.tuning.graph_count(options.n) // len(graphs))
             search, asked = within_range(search, graphs[0], limits[0], options), [*zip(graphs, limits, strict=True)]
             guided = [CaptionRequest(g, search, self._quoting(own, at)) for at, (g, own) in enumerate(asked * times)]

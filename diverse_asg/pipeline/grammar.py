@@ -1,4 +1,4 @@
-"""Counts what a reader would wince at in a caption, whichever decoder wrote it."""
+"""Counts the errors of grammar in a caption, whichever decoder wrote it."""
 
 from __future__ import annotations
 

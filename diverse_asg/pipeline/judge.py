@@ -25,8 +25,8 @@ from diverse_asg.text import split_sentences, tokenize
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
-BELIEVED = 0.5  # a confidence
-SURE = 0.75  # what it takes where one mistake spoils much: for a region, and for a further sentence of a paragraph
+LIKELY_TRUE = 0.5  # a confidence
+HIGH_CONFIDENCE = 0.75  # where one mistake spoils much: for a region, and for a further sentence of a paragraph
 MAX_CHECKED_LENGTH = 5000  # characters of one caption
 
 
@@ -45,7 +45,7 @@ class Judge:
         return self.fit_for(view) is not self.plain_fit
 
     def least_believed(self, view: SceneDecoder) -> float:
-        return BELIEVED if self.verifies(view) else 0.0
+        return LIKELY_TRUE if self.verifies(view) else 0.0
 
     def weigh(self, view: SceneDecoder, scene: Scene, sentences: Sequence[str]) -> Evidence:
         """The evidence, and from it each sentence's `confidence`."""

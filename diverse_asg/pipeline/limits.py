@@ -83,7 +83,7 @@ def users_limits(avoid: tuple[str, ...], how_people: str) -> Limits:
         else:
             banned |= inflections(last)
     if how_people == "neutral":
-        banned |= people.MALE | people.FEMALE | people.TELLING
+        banned |= people.MALE | people.FEMALE | people.GENDER_OR_AGE
         pairs |= set(product(people.AGES, people.PEOPLE))
     return Limits(frozenset(banned), frozenset(pairs))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diverse_asg.options import Options
-from diverse_asg.pipeline.judge import BELIEVED
+from diverse_asg.pipeline.judge import LIKELY_TRUE
 from diverse_asg.result import Caption
 from diverse_asg.text import singular, tokenize
 from diverse_asg.vision.scene import Scene
@@ -25,7 +25,7 @@ def notes_on_answer(best: Caption, is_english: bool, options: Options) -> list[s
 
 
 def notes_on_confidence(best: Caption) -> list[str]:
-    if (confidence := best.confidence or 0) < BELIEVED:
+    if (confidence := best.confidence or 0) < LIKELY_TRUE:
         return [f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture"]
     return []
 

@@ -21,7 +21,7 @@ from diverse_asg.pipeline.alt_text import as_sentence
 from diverse_asg.pipeline.candidates import caption_of, say
 from diverse_asg.pipeline.full_graph import SCENE
 from diverse_asg.pipeline.grammar import SAME_AS
-from diverse_asg.pipeline.judge import SURE
+from diverse_asg.pipeline.judge import HIGH_CONFIDENCE
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.result import Caption, Word
@@ -80,7 +80,7 @@ class ParagraphWriter:
             unsaid, is_short = self._unsaid(paragraph), paragraph.length < self.least
             graphs = [self._graph(subject, unsaid, random) for _ in range(TRIES)]
             best = self._best(subject, graphs, paragraph, int(random.integers(2**31)))
-            if best and (is_short or (best.confidence or 0) >= SURE):
+            if best and (is_short or (best.confidence or 0) >= HIGH_CONFIDENCE):
                 paragraph.add(best)
             elif is_short:
                 paragraph.failures += 1

@@ -24,11 +24,11 @@ from diverse_asg.result import Caption
 from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
-LEAST_CONFIDENCE = 0.35  # of a caption that may be true
+MIN_CONFIDENCE = 0.35  # of a caption that may be true
 # The weight of the confidence in selection. Without a model's answers it mostly says that short captions are safe.
-VERIFIED_TRUTH, PLAIN_TRUTH = 0.6, 0.15
+VERIFIED_CONFIDENCE_WEIGHT, PLAIN_CONFIDENCE_WEIGHT = 1.2, 0.15
 USUAL_LENGTH = 10  # words
-MATCH = 3.0  # with `verify`, the appeal of SigLIP's cosine
+SIGLIP_MATCH_WEIGHT = 3.0  # with `verify`, the appeal of SigLIP's cosine
 _ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
 
 
@@ -54,7 +54,7 @@ class Ranker:
         return max(slips(words, self.tuning.slips), doubles)
 
     def least_confidence(self, view: SceneDecoder) -> float:
-        return LEAST_CONFIDENCE if self.judge.verifies(view) else 0.0
+        return MIN_CONFIDENCE if self.judge.verifies(view) else 0.0
 
     def pool(
         self,
@@ -81,7 +81,7 @@ class Ranker:
             "odd_length": abs(lengths - np.clip(USUAL_LENGTH, *np.percentile(lengths, [25, 75]))),
         }
         appeal = self.judge.fit_for(view).appeal(evidence)
-        truth = VERIFIED_TRUTH if self.judge.verifies(view) else PLAIN_TRUTH
+        truth = VERIFIED_CONFIDENCE_WEIGHT if self.judge.verifies(view) else PLAIN_CONFIDENCE_WEIGHT
         pool = Pool(said, evidence, appeal, likeness[:, :count], truth, self.least_confidence(view))
         return self._verified(pool, scene, captions, options.n) if options.verify else pool
 
@@ -93,4 +93,4 @@ class Ranker:
         cosines = vectors @ scene.regions["feature"][0].astype(float)
         match = np.full(len(captions), cosines.min())
         match[finalists] = cosines
-        return replace(pool, appeal=pool.appeal + MATCH * match)
+        return replace(pool, appeal=pool.appeal + SIGLIP_MATCH_WEIGHT * match)

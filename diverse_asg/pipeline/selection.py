@@ -15,9 +15,9 @@ from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.text import QUOTE
 
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
-SLIP = 1.0  # against each slip of grammar
+GRAMMAR_PENALTY = 1.0  # against each slip of grammar
 # At a diversity of 1: against being like the captions already chosen, and against adding no content word to them.
-LIKENESS, IDLENESS = 2.2, 0.8
+SIMILARITY_PENALTY, IDLE_PENALTY = 2.6, 0.8
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Pool:
 
     @property
     def merit(self) -> NDArray[np.float64]:
-        return self.appeal + self.truth * np.log(self.evidence["confidence"]) - SLIP * self.evidence["slips"]
+        return self.appeal + self.truth * np.log(self.evidence["confidence"]) - GRAMMAR_PENALTY * self.evidence["slips"]
 
     def select(self, n: int, diversity: float, quote_at: int = 1) -> list[tuple[int, float]]:
         """Greedily: positions in the pool with their scores, which never rise.
@@ -47,7 +47,7 @@ class Pool:
         chosen: list[tuple[int, float]] = []
         while len(chosen) < n and left.any():
             idle = np.array([bool(chosen) and content <= said for content in contents])
-            scores = merit - diversity * (LIKENESS * np.sqrt(crowding) + IDLENESS * idle)
+            scores = merit - diversity * (SIMILARITY_PENALTY * np.sqrt(crowding) + IDLE_PENALTY * idle)
             must_quote = len(chosen) == quote_at and QUOTE not in said and (left & quotes).any()
             best = int(np.where(left & quotes if must_quote else left, scores, -np.inf).argmax())
             chosen.append((best, float(scores[left].max())))

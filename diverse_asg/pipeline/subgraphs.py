@@ -14,7 +14,7 @@ from diverse_asg.options import Options
 from diverse_asg.pipeline.full_graph import FOCUS, main_subject, without_rivals
 from diverse_asg.vision.scene import Scene
 
-LONE_SHARE = 0.25  # of graphs without a relation, for a plain picture
+SINGLE_OBJECT_SHARE = 0.25  # of graphs without a relation, for a plain picture
 LONGEST_TREE = 12  # relations
 _ONE_SAMPLER = RLock()  # a plug-in may keep state, such as a seeded global generator
 
@@ -47,7 +47,7 @@ def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Deta
     relations = tuple(chance * tuning.relation_odds**count for count, chance in enumerate(detail.relations))
     relations = tuple(chance / sum(relations) for chance in relations)
     if options.detail != "high":  # a relation would make the decoder guess what a lone thing lies on
-        relations = (relations[0] + LONE_SHARE * plainness, *relations[1:])
+        relations = (relations[0] + SINGLE_OBJECT_SHARE * plainness, *relations[1:])
     if (options.min_words or options.max_words) and not options.long:
         smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)
         smallest = min(smallest, largest)

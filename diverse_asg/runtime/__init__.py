@@ -1,1 +1,1 @@
-"""Where the models run: the device, number formats, CUDA graphs and processes."""
+"""Where the models run: the device, number formats and processes."""

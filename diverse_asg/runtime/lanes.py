@@ -16,7 +16,7 @@ import torch
 MAX_LANES = 4  # the part of a photo's work that is Python runs in one lane at a time
 # Up to so many threads, ONNX Runtime splits no head of attention among them, and rounds as one thread does.
 MAX_EXACT_POOL = 3
-AHEAD = 2  # items for each lane, so that a slow one does not hold up the others
+PREFETCH_PER_LANE = 2  # items for each lane, so that a slow one does not hold up the others
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _own = local()
@@ -64,7 +64,7 @@ class Lanes:
         before, pool = torch.get_num_threads(), ThreadPoolExecutor(self.count, "lane", self._enter)
         submitted = (pool.submit(work, item) for item in items)
         try:
-            coming = deque(islice(submitted, AHEAD * self.count))
+            coming = deque(islice(submitted, PREFETCH_PER_LANE * self.count))
             while coming:
                 yield coming.popleft().result()
                 coming.extend(islice(submitted, 1))

@@ -11,7 +11,7 @@ from threading import Condition, local
 
 import torch
 
-from diverse_asg.runtime.lanes import AHEAD, Item, Lanes, Outcome
+from diverse_asg.runtime.lanes import PREFETCH_PER_LANE, Item, Lanes, Outcome
 
 _own = local()
 
@@ -58,7 +58,7 @@ class WaitingLanes(Lanes):
         pool = ThreadPoolExecutor(size, "lane", self._enter)
         submitted = (pool.submit(_in_turn, turns, rank, work, item) for rank, item in enumerate(items))
         try:
-            coming = deque(islice(submitted, size + AHEAD * self.count))
+            coming = deque(islice(submitted, size + PREFETCH_PER_LANE * self.count))
             while coming and not coming[0].exception():
                 yield coming.popleft().result()
                 coming.extend(islice(submitted, 0 if turns.cause else 1))

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-PATIENCE = timedelta(days=2)  # one process may have hours of photos left when the others are done
+TIMEOUT = timedelta(days=2)  # one process may have hours of photos left when the others are done
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class World:
         if not distributed.is_initialized():
             if on_cuda := device.startswith("cuda"):
                 torch.cuda.set_device(device)
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=PATIENCE)
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=TIMEOUT)
             # The group's threads end with its last reference; one that outlives the interpreter can abort the process.
             atexit.register(distributed.destroy_process_group)
             atexit.register(gc.collect)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, Choice, choose_model, holds
+from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, ModelChoice, choose_model, holds
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.weights import load_adapter
 from diverse_asg.decoders.lstm.network import Asg2Caption
@@ -47,7 +47,7 @@ def warn_if_tiny(store: Store) -> None:
 
 def teach(
     store: Store,
-    start: Choice,
+    start: ModelChoice,
     recipe: AdapterRecipe | CaptionerRecipe,
     folder: Path,
     runtime: Runtime,

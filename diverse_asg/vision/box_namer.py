@@ -16,12 +16,12 @@ from diverse_asg.vision.persons import PERSON, Person, judge_person
 
 # A name's merit for a box is the log of the detector's score, plus these times: the log of how often captions
 # use the name, and SigLIP's logits for the box and for the whole picture.
-COMMONNESS, IN_BOX, IN_PICTURE = 0.3, 0.12, 0.05
+FREQUENCY_WEIGHT, BOX_LOGIT_WEIGHT, PICTURE_LOGIT_WEIGHT = 0.3, 0.12, 0.05
 SUBJECT_BONUS = 0.5  # for a name of the whole picture, however rare it is
 MERIT_AT_EVEN_ODDS = -4.1  # where a name is right half of the time
 FAIRLY_SURE = 0.6  # a confidence
 SIMILAR_BOX, SAME_BOX, SAME_REGION = 0.45, 0.6, 0.97  # intersections over unions
-MOSTLY, INSIDE = 0.7, 0.85  # shares of a box that lie within another
+MIN_OVERLAP_SHARE, MIN_CONTAINED_SHARE = 0.7, 0.85  # shares of a box that lie within another
 # Weaker or smaller detections, beside the best one, are not counted as further instances.
 MIN_INSTANCE_SCORE_RATIO, MIN_INSTANCE_SCORE, MIN_INSTANCE_AREA_RATIO = 0.35, 0.095, 0.05
 UNCOUNTED = ("place", "part")  # groups of names that get one region at most
@@ -38,7 +38,7 @@ class Region:
 
 
 class BoxNamer:
-    """`describe` gives SigLIP's feature of any boxes."""
+    """Scores names for the boxes of one photo. `describe` gives SigLIP's feature of any boxes."""
 
     def __init__(self, detections: Detections, names: Names, describe: Callable[[Array], Array]) -> None:
         self.names, self.describe, self.boxes = names, describe, detections.boxes
@@ -61,7 +61,7 @@ class BoxNamer:
     def scores_in(self, box: Box) -> Array:
         """The detector's score of each name for this box, or for one of several things that fill it."""
         own = as_boxes(box)
-        filling = intersection(own, self.boxes)[0] / area(self.boxes).clip(1e-9) > INSIDE
+        filling = intersection(own, self.boxes)[0] / area(self.boxes).clip(1e-9) > MIN_CONTAINED_SHARE
         weights = iou(own, self.boxes)[0]
         weights = np.maximum(weights**2, filling * np.minimum(weights, 0.25))
         near = weights > 0.02
@@ -73,13 +73,13 @@ class BoxNamer:
         return self._logits[box]
 
     def merits(self, logits: Array, scores: Array, favours_subject: bool = True) -> Array:
-        seen = IN_BOX * logits + IN_PICTURE * self.picture_logits
+        seen = BOX_LOGIT_WEIGHT * logits + PICTURE_LOGIT_WEIGHT * self.picture_logits
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
         for name, chance in self.overview.chances.items():  # or a second look at a wheelbarrow would find "a cart"
             if favours_subject and self.names.words[name] not in VAGUE:
-                seen[:, name] += chance * (SUBJECT_BONUS - COMMONNESS * self.names.commonness[name])
-        return np.log(scores + 1e-6) + COMMONNESS * self.names.commonness + seen - self.names.reluctance
+                seen[:, name] += chance * (SUBJECT_BONUS - FREQUENCY_WEIGHT * self.names.commonness[name])
+        return np.log(scores + 1e-6) + FREQUENCY_WEIGHT * self.names.commonness + seen - self.names.reluctance
 
     def instances(self, name: int, box: Box = WHOLE) -> list[int]:
         """The detections in a box that are different things of this name."""
@@ -89,7 +89,7 @@ class BoxNamer:
         return self._instances[name, box]
 
     def _find_instances(self, name: int, box: Box) -> list[int]:
-        within = intersection(as_boxes(box), self.boxes)[0] > MOSTLY * area(self.boxes)
+        within = intersection(as_boxes(box), self.boxes)[0] > MIN_OVERLAP_SHARE * area(self.boxes)
         scores, kept = self.scores[:, name] * within, list[int]()
         for at in np.argsort(-scores, kind="stable")[
             : np.count_nonzero(scores > MIN_INSTANCE_SCORE_RATIO * scores.max(initial=0))
@@ -97,7 +97,7 @@ class BoxNamer:
             own, others = self.boxes[at][None], self.boxes[kept]
             if kept and (scores[at] < MIN_INSTANCE_SCORE or area(own)[0] < MIN_INSTANCE_AREA_RATIO * area(others)[0]):
                 continue
-            if (nesting(own, others) < MOSTLY).all():
+            if (nesting(own, others) < MIN_OVERLAP_SHARE).all():
                 kept.append(int(at))
         return kept
 

@@ -28,7 +28,7 @@ LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"  # the base of adapters with a bridge
 CONFIG, WEIGHTS, TOKENIZER_CONFIG = "config.json", "model.safetensors", "tokenizer_config.json"
 PICTURE_WEIGHTS = "without-text-tower.safetensors"  # our own file, beside the published ones
-PATIENCE, MAX_PATIENCE = 5, 20  # seconds for the hub's first answer
+TIMEOUT, MAX_PATIENCE = 5, 20  # seconds for the hub's first answer
 # By name, since the client's transport is requests or httpx, depending on its release.
 NO_NETWORK = {"ConnectionError", "TimeoutError", "Timeout", "TransportError", "FileMetadataError"}
 
@@ -38,7 +38,7 @@ class Unavailable(InputError):
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinnedRevision:
     commit: str
     fingerprint: str  # of the weights at that commit
     megabytes: int
@@ -47,22 +47,26 @@ class Pin:
 
 
 PINS = {
-    ENCODER: Pin(
+    ENCODER: PinnedRevision(
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         "f414a02105f3e019",
         813,
         (TOKENIZER_CONFIG, "spiece.model"),
         Part(("text_model.",), 372, "31b38eaa730528291892a85c6f835f67bd035ad1b41adf044372ff698a37da12"),
     ),
-    DETECTOR: Pin(
+    DETECTOR: PinnedRevision(
         "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
         "124d53755f5cbf13",
         613,
         (TOKENIZER_CONFIG, "vocab.json", "merges.txt"),
         Part(("owlvit.text_",), 359, "423348f418ef2386ec4a4169e0cdb9f654e5e29a8c1b5a277120e4ef1b892b1f"),
     ),
-    LANGUAGE_MODEL: Pin("753c1752602b5e739af7a7fa6947a635051897a3", "90c2b5de3cf47b85", 1015, ("tokenizer.json",)),
-    SMALL_LANGUAGE_MODEL: Pin("d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, ("tokenizer.json",)),
+    LANGUAGE_MODEL: PinnedRevision(
+        "753c1752602b5e739af7a7fa6947a635051897a3", "90c2b5de3cf47b85", 1015, ("tokenizer.json",)
+    ),
+    SMALL_LANGUAGE_MODEL: PinnedRevision(
+        "d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, ("tokenizer.json",)
+    ),
 }
 
 
@@ -144,7 +148,7 @@ def _cached(name: str, files: Sequence[str], revision: str | None) -> dict[str, 
     return {file: Path(path) for file, path in found.items() if isinstance(path, str)}
 
 
-def _same_weights_on_main(name: str, files: Sequence[str], pin: Pin) -> Path | None:
+def _same_weights_on_main(name: str, files: Sequence[str], pin: PinnedRevision) -> Path | None:
     """Other programs download `main`, which may be a later commit that left the weights alone."""
     cached = _cached(name, (*files, WEIGHTS), "main")
     whole = cached.keys() == {*files, WEIGHTS}
@@ -158,7 +162,7 @@ def _knock(name: str, commit: str | None) -> None:
     """
     client, answer = _client(), Future[object]()
     url = client.hf_hub_url(name, CONFIG, revision=commit)
-    seconds = min(float(os.environ.get("HF_HUB_ETAG_TIMEOUT") or PATIENCE), MAX_PATIENCE)
+    seconds = min(float(os.environ.get("HF_HUB_ETAG_TIMEOUT") or TIMEOUT), MAX_PATIENCE)
 
     def ask() -> None:
         try:

@@ -50,7 +50,7 @@ class NamedRegions:
         if overlaps[closest] > (SAME_SUBJECT if is_subject else SAME_REGION if closest else SAME_AS_WHOLE):
             return self.regions[closest]
         # Whoever draws a box that was not found means something other than the picture's subject.
-        # Where the detector has much the same box, what lies inside it has no say: a laid table is not its pizza.
+        # If a detection matches the box, those inside it are ignored, so that a table is not named for its pizza.
         fits = iou(as_boxes(box), self.namer.boxes)[0]
         scores = self.namer.scores[fits.argmax()] if fits.max(initial=0) > SIMILAR_BOX else self.namer.scores_in(box)
         merits = self.namer.merits(self.namer.logits_in(box)[None], scores[None], favours_subject=False)[0]

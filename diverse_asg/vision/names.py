@@ -28,8 +28,8 @@ PHOTO = "photo"
 SCALE = 117.0  # SigLIP's own, from a cosine to a logit
 PRIOR_WEIGHT = 0.5
 PHOTO_BONUS = 1.3  # logits; most pictures are photos, and calling one a painting is the worse mistake
-SURE, WORTH_SAYING = 0.45, 0.08  # chances
-PLAUSIBLE = 7.0  # logits below the best name; a general word any further down is meant in another sense
+HIGH_PROBABILITY, MIN_PROBABILITY = 0.45, 0.08  # chances
+MAX_LOGIT_GAP = 7.0  # logits below the best name; a general word any further down is meant in another sense
 MAX_NAMES, NEIGHBOURS = 3, 8
 USUAL_PRIOR = -10.0
 VAGUE = frozenset(
@@ -38,7 +38,7 @@ VAGUE = frozenset(
 )
 WORN = ("garment", "dress", "uniform", "costume", "armor", "wetsuit", "robe", "gown")
 VESSELS = ("cup", "mug", "glass", "bowl", "plate", "pan", "pot", "jar", "tray", "basket")
-RARE = 10  # how often a name counts as used if the lexicon lacks it
+DEFAULT_WORD_COUNT = 10  # how often a name counts as used if the lexicon lacks it
 PLAIN_PEOPLE = ("person", "people", "man", "woman", "boy", "girl", "child")
 
 
@@ -79,7 +79,7 @@ class Names:
         self.queries = np.concatenate([vectors["detector"], queries]) if vectors else queries
         # Each name's place among the lexicon's nouns, which are in the singular, or -1.
         self.nouns = np.array([lexicon.noun_ids.get(w, lexicon.noun_ids.get(singular(w), -1)) for w in self.words], int)
-        counts = np.append(np.array(list(lexicon.nouns.values()), np.float32), RARE)
+        counts = np.append(np.array(list(lexicon.nouns.values()), np.float32), DEFAULT_WORD_COUNT)
         self.commonness = np.log(counts[self.nouns] / counts.max())
         self.noun_weights = np.append(lexicon.noun_weights, np.inf)[self.nouns]
         # A region is first a "person"; `judge_person` then decides whether more can be said.
@@ -166,7 +166,7 @@ class Names:
 
     def logits(self, features: NDArray[Any]) -> Array:
         """(features, names), 0 for each feature's best name. Names without a vector are middling."""
-        logits = np.full((len(features), len(self.words)), -PLAUSIBLE, np.float32)
+        logits = np.full((len(features), len(self.words)), -MAX_LOGIT_GAP, np.float32)
         if self.encoder is not None:
             found = SCALE * _product(features, self.encoder) + PRIOR_WEIGHT * self.priors[: self.embedded]
             logits[:, : self.embedded] = found - found.max(1, keepdims=True)
@@ -183,11 +183,13 @@ class Names:
         while left and len(chances) < MAX_NAMES:
             line = self.lineage(left[0])
             masses = [float(sum(shares[at] for at in left if meaning in self.lineage(at))) for meaning in line]
-            apt = [not up or (logits[at] > -PLAUSIBLE and self.words[at] not in VAGUE) for up, at in enumerate(line)]
-            level = next((up for up, mass in enumerate(masses) if mass >= SURE and apt[up]), 0)
-            if chances and masses[level] < WORTH_SAYING:
+            apt = [
+                not up or (logits[at] > -MAX_LOGIT_GAP and self.words[at] not in VAGUE) for up, at in enumerate(line)
+            ]
+            level = next((up for up, mass in enumerate(masses) if mass >= HIGH_PROBABILITY and apt[up]), 0)
+            if chances and masses[level] < MIN_PROBABILITY:
                 break
-            # "a bird" is no rival of "a parrot": what it was given counts for both.
+            # A general name ("bird") adds its probability to the specific one ("parrot").
             general = sum(float(shares[at]) for at in left if self.meanings[at] in line[level + 1 :])
             chances[line[level] if level else left[0]] = masses[level] + general
             left = [at for at in left if not self.are_akin(at, line[level])]

@@ -14,12 +14,12 @@ PERSON = "person"
 NOUNS = ("man", "woman", "boy", "girl")
 # In the log of the detector's scores. Beyond these, val's references seldom disagree.
 CLEAR_GENDER, CLEAR_AGE = 0.6, 0.5
-CLEAR_SIGHT = 0.09  # a score. Below it they often disagree: the person is tiny, hidden, or no person.
+MIN_PERSON_SCORE = 0.09  # a score. Below it they often disagree: the person is tiny, hidden, or no person.
 
 
 @dataclass(frozen=True)
 class Person:
-    """Either is None where it is not clear."""
+    """A person's gender and age. Either is None where it is not clear."""
 
     gender: Literal["male", "female"] | None = None
     is_child: bool | None = None
@@ -36,7 +36,7 @@ def judge_person(names: Names, scores: Array, logits: Array) -> Person:
     if not all(noun in names.ids for noun in NOUNS):
         return Person()
     ids = [names.ids[noun] for noun in NOUNS]
-    if scores[ids].max() < CLEAR_SIGHT:
+    if scores[ids].max() < MIN_PERSON_SCORE:
         return Person()
     (male, young), (second_opinion, _) = _margins(np.log(scores[ids] + 1e-6)), _margins(logits[ids])
     is_clear = abs(male) >= CLEAR_GENDER and male * second_opinion >= 0

@@ -6,9 +6,9 @@ import numpy as np
 
 from diverse_asg.vision.box_namer import (
     FAIRLY_SURE,
-    INSIDE,
+    MIN_CONTAINED_SHARE,
     MIN_INSTANCE_SCORE_RATIO,
-    MOSTLY,
+    MIN_OVERLAP_SHARE,
     SAME_BOX,
     SAME_REGION,
     SIMILAR_BOX,
@@ -24,7 +24,7 @@ from diverse_asg.vision.persons import PERSON
 
 MIN_CONFIDENCE, MIN_VESSEL = 0.35, 0.5  # of a region, and of a food's cup or plate
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
-MIN_FOUND = 0.002  # below this score the detector cannot say where a name is
+MIN_DETECTION_SCORE = 0.002  # below this score the detector cannot say where a name is
 MAX_OF_ONE_NAME = 3
 GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
 
@@ -47,9 +47,9 @@ class RegionProposer:
                 if self.names.groups[name] == "person":  # asked for a "surfer", the detector may find the board
                     scores = np.sqrt(scores * self.namer.scores[:, self.names.ids[PERSON]])
                 box = union(self.namer.boxes[(scores * area(self.namer.boxes) ** 0.3).argmax()])
-                if scores.max() < MIN_FOUND and regions[0].name is None:
+                if scores.max() < MIN_DETECTION_SCORE and regions[0].name is None:
                     regions[0] = Region(WHOLE, name, self.names.words[name], chance, chance)
-                elif scores.max() >= MIN_FOUND and not self._is_double(box, name, regions):
+                elif scores.max() >= MIN_DETECTION_SCORE and not self._is_double(box, name, regions):
                     regions.append(self.namer.named(box, name, chance, chance))
         merits = self.namer.merits(self.namer.logits, self.namer.scores)
         best, confidences = merits.argmax(1).tolist(), confidence_of(merits.max(1))
@@ -99,8 +99,8 @@ class RegionProposer:
         for region in regions:
             other = as_boxes(region.box)
             akin = region.name is not None and self.names.could_be_one(name, region.name)
-            nested = nesting(own, other)[0, 0] > (MOSTLY if region.salience else INSIDE)
-            # Someone's box is also that of their coat.
+            nested = nesting(own, other)[0, 0] > (MIN_OVERLAP_SHARE if region.salience else MIN_CONTAINED_SHARE)
+            # A person and their coat share a box, and are no duplicates.
             wears = self.names.groups[name] == "person" and region.name is not None and self.names.is_worn(region.name)
             if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):
                 return True

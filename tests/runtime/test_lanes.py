@@ -5,7 +5,7 @@ from threading import Barrier
 import pytest
 import torch
 
-from diverse_asg.runtime.lanes import AHEAD, Lanes
+from diverse_asg.runtime.lanes import PREFETCH_PER_LANE, Lanes
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_an_endless_supply_is_read_only_a_little_ahead():
     outcomes = Lanes(2, 1).map(abs, supply)
     assert [next(outcomes) for _ in range(20)] == list(range(20))
     outcomes.close()
-    assert next(supply) <= 20 + 2 * AHEAD
+    assert next(supply) <= 20 + 2 * PREFETCH_PER_LANE
 
 
 def test_an_error_comes_at_its_place():

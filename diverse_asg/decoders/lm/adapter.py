@@ -25,7 +25,7 @@ class AdapterConfig(BaseModel):
 
 
 class Adapter(nn.Module):
-    """`base` is the language model's config. With an `encoder_width`, it sees through a bridge and sees no boxes."""
+    """The trained weights for a model with the config `base`. With an `encoder_width`, it has a bridge and no boxes."""
 
     def __init__(self, config: AdapterConfig, base: dict[str, Any], encoder_width: int | None = None) -> None:
         super().__init__()

@@ -27,7 +27,7 @@ Memory = list[tuple[Tensor, Tensor]]  # each layer's keys and values, (shared he
 
 
 class Request(NamedTuple):
-    """New tokens of one photo."""
+    """One photo's input to a forward pass."""
 
     x: Tensor  # (tokens, width)
     positions: Tensor

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-PACE = 0.3  # the weights are stored larger by this factor, so that they learn more slowly than the rest of the adapter
+# The weights are stored larger by this factor, so that they learn more slowly than the rest of the adapter.
+WEIGHT_SCALE = 0.3
 
 
 class Bridge(nn.Module):
@@ -18,7 +19,7 @@ class Bridge(nn.Module):
         self.places = nn.Parameter(torch.zeros(grid**2, width))
 
     def forward(self, cells: Tensor) -> Tensor:
-        return torch.addmm(self.places, cells.float(), self.weight, alpha=PACE).float()
+        return torch.addmm(self.places, cells.float(), self.weight, alpha=WEIGHT_SCALE).float()
 
 
 def cells_of(patches: Tensor, grid: int) -> Tensor:

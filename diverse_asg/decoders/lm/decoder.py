@@ -33,7 +33,7 @@ from diverse_asg.vision.boxes import WHOLE, Box, as_boxes
 from diverse_asg.vision.scene import Scene
 
 ROWS_AT_ONCE = 64  # every token of a tree looks at all the others' keys, if only to mask them
-UNSPEAKABLE = -20.0  # the log-probability of a token outside the spoken ones
+OUT_OF_VOCABULARY = -20.0  # the log-probability of a token outside the spoken ones
 
 
 class LmDecoder:
@@ -160,5 +160,5 @@ class LmSceneDecoder:
         tree.run(adapted=True)
         rows = {place: row for row, place in enumerate(dict.fromkeys(before))}
         found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()
-        scores = (UNSPEAKABLE if token < 0 else score for token, score in zip(after, found, strict=True))
+        scores = (OUT_OF_VOCABULARY if token < 0 else score for token, score in zip(after, found, strict=True))
         return [[sum(islice(scores, length)) for length in (*map(len, words), 1)] for words in spelt]

@@ -22,7 +22,7 @@ TOWER, CONNECTOR = "model.vision_model", "model.connector.modality_projection.pr
 
 
 class PictureTower:
-    """It sees a photo at the size that gives `grid` tokens a side."""
+    """A vision transformer that sees a photo at the size that gives `grid` tokens a side."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime, grid: int, cache: Path | None = None) -> None:
         config = backbone.vision_config("idefics3")

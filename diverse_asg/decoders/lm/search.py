@@ -17,10 +17,10 @@ from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search
 from diverse_asg.text import FUNCTION_WORDS
 
 END = 0  # among the spoken tokens
-CONSIDERED = 32  # of the likeliest next tokens
+TOP_K = 32  # of the likeliest next tokens
 NUCLEUS = 16  # of those that may follow, at most
 TOKENS_PER_WORD = 3  # at most, over a whole caption
-PHRASE = 3  # words, such as "in a field"
+MIN_PHRASE_WORDS = 3  # as in "in a field"
 # In log-probability: the bonus for beginning a required phrase, and what each word of delay adds to it.
 REQUIRED_BONUS, DELAY_BONUS = 1.5, 0.4
 
@@ -45,6 +45,8 @@ class Start:
 
 @dataclass(frozen=True)
 class Draft:
+    """A hypothesis of the search: the beginning of a caption."""
+
     place: int  # of its last token
     words: tuple[str, ...] = ()  # the last may still grow
     starts: tuple[int, ...] = ()  # the place of each word's first token
@@ -60,7 +62,7 @@ class Draft:
 
 
 @dataclass
-class Row:
+class Beam:
     """One beam search, or one sample."""
 
     search: Search
@@ -78,7 +80,7 @@ class Row:
 class Step:
     draft: Draft  # as it will be, but for its place
     token: int
-    appeal: float  # the token's log-probability, with all that steers the search
+    score: float  # the token's log-probability, with all that steers the search
 
 
 class TokenSearch:
@@ -90,125 +92,127 @@ class TokenSearch:
     def write(self, starts: Sequence[Start], seed: int) -> list[list[Draft]]:
         """Each start's captions. All take their steps together, since a step mostly waits for the weights."""
         random, spreading = Random(seed), sum(start.search.spread > 0 for start in starts)
-        # The first graphs get the likeliest words, and the last the freshest; selection then has both.
-        groups = [self._rows(start, at / max(spreading, 1)) for at, start in enumerate(starts)]
-        rows = [row for group in groups for row in group]
-        forced = [phrase.tokens for row in rows for phrase in row.required] + [row.live[0].due or () for row in rows]
+        # The penalty on used words grows from the first graph to the last, so selection has both likely and new ones.
+        groups = [self._beams(start, at / max(spreading, 1)) for at, start in enumerate(starts)]
+        beams = [beam for group in groups for beam in group]
+        forced = [phrase.tokens for beam in beams for phrase in beam.required] + [
+            beam.live[0].due or () for beam in beams
+        ]
         wanted = sorted({END}.union(*forced))
-        while live := list(dict.fromkeys(draft.place for row in rows for draft in row.live)):
+        while live := list(dict.fromkeys(draft.place for beam in beams for draft in beam.live)):
             self.tree.run(adapted=True)
             everything = self.tree.next_tokens(live)
-            scores, tokens = everything.topk(min(CONSIDERED, len(self.prompter.spoken)))
+            scores, tokens = everything.topk(min(TOP_K, len(self.prompter.spoken)))
             found = zip(live, tokens.tolist(), scores.tolist(), everything[:, wanted].tolist(), strict=True)
             self.chances |= {at: dict(zip(ids + wanted, best + more, strict=True)) for at, ids, best, more in found}
-            for row in rows:
-                if row.live:
-                    self._take_back_banned_words(row)
-                    self._advance(row, random)
+            for beam in beams:
+                if beam.live:
+                    self._take_back_banned_words(beam)
+                    self._advance(beam, random)
         return list(map(_best, groups))
 
-    def _rows(self, start: Start, share_of_spread: float) -> list[Row]:
+    def _beams(self, start: Start, share_of_spread: float) -> list[Beam]:
         search, ids, words = start.search, self.prompter.spoken_ids, self.prompter.spell(start.limits.opening)
         first = Draft(start.place, due=tuple(ids[token] for word in words for token in word if token in ids) or None)
         count = 1 if search.top_p is None else search.beam
         return [
-            Row(search, start.limits, start.required, search.spread * share_of_spread, [first]) for _ in range(count)
+            Beam(search, start.limits, start.required, search.spread * share_of_spread, [first]) for _ in range(count)
         ]
 
-    def _take_back_banned_words(self, row: Row) -> None:
-        """Only the next token shows whether a word is whole. If a banned one is, the row takes its last step again."""
-        while stuck := [draft.place for draft in row.live if self._means_banned_word(draft, row)]:
-            row.refused.update(stuck)
-            row.live, row.ended = row.history.pop()
+    def _take_back_banned_words(self, beam: Beam) -> None:
+        """Only the next token shows whether a word is whole. If a banned one is, the beam takes its last step again."""
+        while stuck := [draft.place for draft in beam.live if self._means_banned_word(draft, beam)]:
+            beam.refused.update(stuck)
+            beam.live, beam.ended = beam.history.pop()
 
-    def _means_banned_word(self, draft: Draft, row: Row) -> bool:
+    def _means_banned_word(self, draft: Draft, beam: Beam) -> bool:
         """Whether its last word is banned and whole, or is the first piece of one that was refused."""
         if draft.must_grow:
-            return not self._growth(draft, row)
+            return not self._growth(draft, beam)
         token = next(iter(self.chances[draft.place]))
-        is_piece = draft.due is None and len(self._spelt(draft, token, row)) == len(draft.words) > 0
-        return is_piece and self._is_refused(draft, token, row)
+        is_piece = draft.due is None and len(self._spelt(draft, token, beam)) == len(draft.words) > 0
+        return is_piece and self._is_refused(draft, token, beam)
 
-    def _is_refused(self, draft: Draft, token: int, row: Row) -> bool:
-        return self.tree.places.get((draft.place, self.prompter.spoken[token])) in row.refused
+    def _is_refused(self, draft: Draft, token: int, beam: Beam) -> bool:
+        return self.tree.places.get((draft.place, self.prompter.spoken[token])) in beam.refused
 
-    def _growth(self, draft: Draft, row: Row) -> Step | None:
+    def _growth(self, draft: Draft, beam: Beam) -> Step | None:
         """The likeliest next token, if it lengthens the last word. Any other would invent a word to dodge the ban."""
         token, chance = next(iter(self.chances[draft.place].items()))
-        step = None if token == END else self._free_step(draft, token, chance, row)
+        step = None if token == END else self._free_step(draft, token, chance, beam)
         return step if step and len(step.draft.words) == len(draft.words) else None
 
-    def _advance(self, row: Row, random: Random) -> None:
-        steps, search = list[tuple[float, Step]](), row.search
-        width = (search.beam + 4 if search.top_p is None else NUCLEUS) + len(row.required)
-        for draft in row.live:
+    def _advance(self, beam: Beam, random: Random) -> None:
+        steps, search = list[tuple[float, Step]](), beam.search
+        width = (search.beam + 4 if search.top_p is None else NUCLEUS) + len(beam.required)
+        for draft in beam.live:
             total = draft.total + REQUIRED_BONUS * len(draft.begun)
-            steps += [(total + step.appeal, step) for step in islice(self._steps(draft, row), width)]
+            steps += [(total + step.score, step) for step in islice(self._steps(draft, beam), width)]
         best = [step for _, step in sorted(steps, key=lambda ranked: -ranked[0])]
         if search.top_p is None:
-            best = best[: search.beam - len(row.ended)]
+            best = best[: search.beam - len(beam.ended)]
         elif best:
             best = [_from_nucleus(best, search.top_p, random)]
-        row.history.append((row.live, list(row.ended)))
-        row.live = []
+        beam.history.append((beam.live, list(beam.ended)))
+        beam.live = []
         for step in best:
             if step.token == END:
-                row.ended.append(step.draft)
+                beam.ended.append(step.draft)
                 continue
             [place] = self.tree.add(step.draft.place, [self.prompter.spoken[step.token]])
-            row.live.append(
+            beam.live.append(
                 replace(step.draft, place=place, starts=(*step.draft.starts, place)[: len(step.draft.words)])
             )
             self.used[step.draft.words[-2:]] += search.spread > 0
 
-    def _steps(self, draft: Draft, row: Row) -> Iterator[Step]:
+    def _steps(self, draft: Draft, beam: Beam) -> Iterator[Step]:
         chances = self.chances[draft.place]
         if draft.due:
-            yield from self._forced_step(draft, draft.due, 0.0, row)
+            yield from self._forced_step(draft, draft.due, 0.0, beam)
             return
         if draft.must_grow:
-            yield from filter(None, [self._growth(draft, row)])
+            yield from filter(None, [self._growth(draft, beam)])
             return
-        missing = {at: phrase for at, phrase in enumerate(row.required) if at not in dict(draft.begun)}
+        missing = {at: phrase for at, phrase in enumerate(beam.required) if at not in dict(draft.begun)}
         for at, phrase in missing.items():
-            # What would have gone to another name for the object goes to its label, and more with every word.
+            # The label gets the probability of the object's other names, and a bonus that grows with each word.
             mass = sum(math.exp(chances[token]) for token in {phrase.tokens[0], *phrase.rivals} if token in chances)
-            appeal = math.log(mass + 1e-30) + REQUIRED_BONUS + DELAY_BONUS * len(draft.words)
+            score = math.log(mass + 1e-30) + REQUIRED_BONUS + DELAY_BONUS * len(draft.words)
             yield from self._forced_step(
-                replace(draft, begun=(*draft.begun, (at, len(draft.words)))), phrase.tokens, appeal, row
+                replace(draft, begun=(*draft.begun, (at, len(draft.words)))), phrase.tokens, score, beam
             )
         is_whole = (draft.due == () and draft.begun) or can_end(draft.words)
-        if is_whole and not missing and len(draft.words) >= row.search.min_words:
+        if is_whole and not missing and len(draft.words) >= beam.search.min_words:
             ended, chance = _grown(draft, draft.words, chances[END]), chances[END]
-            row.stops.append((chance, ended))
+            beam.stops.append((chance, ended))
             if chance > NATURAL_END:
                 # Where no further phrase would fit, a caption that can end does.
-                yield Step(ended, END, 0 if row.search.max_words - len(draft.words) < PHRASE else chance)
+                yield Step(ended, END, 0 if beam.search.max_words - len(draft.words) < MIN_PHRASE_WORDS else chance)
         taken = {END, *(token for phrase in missing.values() for token in (phrase.tokens[0], *phrase.rivals))}
         for token, chance in chances.items():
-            if token not in taken and (step := self._free_step(draft, token, chance, row)):
+            if token not in taken and (step := self._free_step(draft, token, chance, beam)):
                 yield step
 
-    def _free_step(self, draft: Draft, token: int, chance: float, row: Row) -> Step | None:
-        words = self._spelt(draft, token, row)
-        if not words or self._is_refused(draft, token, row):
+    def _free_step(self, draft: Draft, token: int, chance: float, beam: Beam) -> Step | None:
+        words = self._spelt(draft, token, beam)
+        if not words or self._is_refused(draft, token, beam):
             return None
-        is_allowed = may_follow(words, row.limits)
+        is_allowed = may_follow(words, beam.limits)
         if not is_allowed and is_finished(words[-1]):
             return None
         is_new = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
-        appeal = chance - (row.spread * self._repetition(words) if is_new else 0)
-        return Step(replace(_grown(draft, words, chance), must_grow=not is_allowed), token, appeal)
+        score = chance - (beam.spread * self._repetition(words) if is_new else 0)
+        return Step(replace(_grown(draft, words, chance), must_grow=not is_allowed), token, score)
 
-    def _forced_step(self, draft: Draft, due: tuple[int, ...], appeal: float, row: Row) -> Iterator[Step]:
-        if words := self._spelt(draft, due[0], row):
+    def _forced_step(self, draft: Draft, due: tuple[int, ...], score: float, beam: Beam) -> Iterator[Step]:
+        if words := self._spelt(draft, due[0], beam):
             grown = _grown(draft, words, self.chances[draft.place][due[0]])
-            yield Step(replace(grown, due=due[1:]), due[0], appeal)
+            yield Step(replace(grown, due=due[1:]), due[0], score)
 
-    def _spelt(self, draft: Draft, token: int, row: Row) -> tuple[str, ...]:
+    def _spelt(self, draft: Draft, token: int, beam: Beam) -> tuple[str, ...]:
         """The draft's words after this token, or none if it cannot follow."""
         words = spell_on(draft.words, self.prompter.texts[token], may_grow=draft.due != ())
-        within = len(words) <= row.search.max_words and draft.tokens < TOKENS_PER_WORD * (row.search.max_words + 5)
+        within = len(words) <= beam.search.max_words and draft.tokens < TOKENS_PER_WORD * (beam.search.max_words + 5)
         return words if within else ()
 
     def _repetition(self, words: tuple[str, ...]) -> float:
@@ -216,14 +220,14 @@ class TokenSearch:
         return 0.0 if words[-2] in ("a", "an", "the") else math.log1p(self.used[words[-2:]])
 
 
-def _best(rows: list[Row]) -> list[Draft]:
-    search, ended = rows[0].search, [draft for row in rows for draft in row.ended]
+def _best(beams: list[Beam]) -> list[Draft]:
+    search, ended = beams[0].search, [draft for beam in beams for draft in beam.ended]
     if search.top_p is None:
         ended = sorted(ended, key=lambda draft: -draft.mean)[: search.keep]
     if ended:
         return ended
     # It ran out of words, so it ends where the model would most readily have ended it.
-    stops = [stop for row in rows for stop in row.stops if stop[0] > NATURAL_END or search.insist]
+    stops = [stop for beam in beams for stop in beam.stops if stop[0] > NATURAL_END or search.insist]
     return [max(stops, key=lambda stop: stop[0])[1]] if stops else []
 
 
@@ -232,6 +236,6 @@ def _grown(draft: Draft, words: tuple[str, ...], log_probability: float) -> Draf
 
 
 def _from_nucleus(steps: list[Step], top_p: float, random: Random) -> Step:
-    reach = list(accumulate(math.exp(step.appeal) for step in steps))
+    reach = list(accumulate(math.exp(step.score) for step in steps))
     last = bisect_left(reach, top_p * reach[-1])
     return steps[bisect_left(reach, random.random() * reach[last], hi=last)]

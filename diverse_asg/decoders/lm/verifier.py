@@ -15,7 +15,7 @@ from diverse_asg.text import clean_quotation
 
 READ = "What does the largest text say?"
 MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
-MAX_QUOTED_TOKENS, CONSIDERED = 16, 8
+MAX_QUOTED_TOKENS, TOP_K = 16, 8
 TOKENS_AT_ONCE = 256  # every token of a tree looks at all the others' keys, if only to mask them
 
 
@@ -54,7 +54,7 @@ class BaseVerifier:
         place = tree.add(self.shown, self.prompter.question(READ))[-1]
         while len(tokens) < MAX_QUOTED_TOKENS:
             tree.run(adapted=False)
-            chances, best = tree.model.whole_head(tree.final[[place]])[0].softmax(-1).topk(CONSIDERED)
+            chances, best = tree.model.whole_head(tree.final[[place]])[0].softmax(-1).topk(TOP_K)
             texts = [self.prompter.tokenizer.decode([token]) for token in best.tolist()]
             chance *= sum(own for own, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))
             if chance < MIN_READING_CHANCE:

@@ -8,7 +8,7 @@ from diverse_asg.decoders.people import is_skin_colour
 from diverse_asg.decoders.protocol import Limits
 from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTE
 
-NEAR = 3  # a content word never returns within so many words: "white and white"
+MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white"
 
 
 def spell_on(words: tuple[str, ...], text: str, may_grow: bool) -> tuple[str, ...]:
@@ -33,7 +33,11 @@ def may_follow(words: tuple[str, ...], limits: Limits) -> bool:
     *before, word = words
     if not limits.banned.isdisjoint((word, *word.split("-"))) or words[-2:] in limits.banned_pairs:
         return False
-    if is_skin_colour(before, word) or word in before[-1:] or (word not in FUNCTION_WORDS and word in before[-NEAR:]):
+    if (
+        is_skin_colour(before, word)
+        or word in before[-1:]
+        or (word not in FUNCTION_WORDS and word in before[-MIN_REPEAT_DISTANCE:])
+    ):
         return False
     if word not in before:
         return True

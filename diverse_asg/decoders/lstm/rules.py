@@ -15,7 +15,7 @@ from diverse_asg.text import COLOURS, DANGLING, DETERMINERS, FUNCTION_WORDS
 
 BANNED = -1e4  # finite, so that sums and differences stay numbers
 REPEAT_PENALTY = -1.0  # for a content word said before: "a black dog and a white dog" must stay possible
-NEAR = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
+MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
 
 
 class Rules:
@@ -57,7 +57,7 @@ class Rules:
         stop = scores[..., END] + BANNED * (in_phrase | self.dangling[last[..., 0]])
         content = self.content[history]
         banned = torch.zeros_like(content)
-        banned[..., -NEAR:] = content[..., -NEAR:]
+        banned[..., -MIN_REPEAT_DISTANCE:] = content[..., -MIN_REPEAT_DISTANCE:]
         banned[..., -1].fill_(True)
         follows_last = history[..., :-1] == last
         banned[..., 1:] |= follows_last & (content[..., 1:] | content[..., -1:])  # a bigram with a content word

@@ -86,7 +86,7 @@ class ExampleBuilder:
         if found is None and words[-1] not in PEOPLE | SETTINGS and overview.names and draw < settings.own_words:
             return overview.names[0]
         is_setting = singular(words[-1]) in SETTINGS or (found is not None and self.names.groups[found] == "place")
-        # Row 0 is the whole picture. A further thing that lies there was not found, so that row's name is not its.
+        # Row 0 is the whole picture, where objects that were not found are put. Only the first may take its name.
         if row or is_setting or entry is caption.objects[0]:
             if seen is not None and draw < settings.pipeline_names:
                 return seen or (UNNAMED if row else SETTING)

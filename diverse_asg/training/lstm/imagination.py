@@ -18,7 +18,7 @@ RIDGE = 2.0
 RESIDUALS = 4096
 
 
-class Imagination(nn.Module):
+class FeatureRegressor(nn.Module):
     word_vectors: Tensor
     maps: Tensor
     residuals: Tensor

@@ -21,7 +21,7 @@ from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.lstm.batches import Batches, draw_shortlist
 from diverse_asg.training.lstm.examples import Examples, Origin, build_examples
-from diverse_asg.training.lstm.imagination import Imagination
+from diverse_asg.training.lstm.imagination import FeatureRegressor
 from diverse_asg.training.recipe import CaptionerRecipe
 from diverse_asg.training.run_folder import open_run
 from diverse_asg.vision.boxes import Array
@@ -64,7 +64,9 @@ class CaptionTask:
         self._initialise(train, regions, torch.from_numpy(word_vectors))
         self.imagination = None
         if recipe.data.without_photos == "imagined" and (train["proposals"] == 0).any():
-            self.imagination = Imagination(torch.from_numpy(word_vectors).to(runtime.device), self._pictured(train))
+            self.imagination = FeatureRegressor(
+                torch.from_numpy(word_vectors).to(runtime.device), self._pictured(train)
+            )
 
     @torch.no_grad()
     def _initialise(self, train: Examples, regions: RegionTable, word_vectors: Tensor) -> None:
