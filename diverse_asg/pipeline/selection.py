@@ -17,7 +17,7 @@ from diverse_asg.text import QUOTE
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
 GRAMMAR_PENALTY = 1.0  # against each slip of grammar
 # At a diversity of 1: against being like the captions already chosen, and against adding no content word to them.
-SIMILARITY_PENALTY, IDLE_PENALTY = 2.6, 0.8
+SIMILARITY_PENALTY, IDLE_PENALTY = 2.6, 0.35
 
 
 @dataclass(frozen=True)
