@@ -109,6 +109,7 @@ def start(*arguments):
 
 
 def test_ctrl_c_does_not_wait_for_the_server(server, model, photos):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its child
     asked, over = Event(), Event()
     server.answer = lambda request: asked.set() or (over.wait(120) and None)
     with start("caption", photos, "--model", model, *server.flags) as run:
