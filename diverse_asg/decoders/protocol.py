@@ -15,6 +15,7 @@ from diverse_asg.vision.scene import Scene
 
 Outcome = TypeVar("Outcome")
 NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
+MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
 
 
 @dataclass(frozen=True)

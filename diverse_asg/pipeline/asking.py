@@ -16,7 +16,7 @@ from diverse_asg.graph import Graph
 from diverse_asg.options import Options
 from diverse_asg.pipeline.answer_rules import AnswerRules, BrokenRule, reads_as_english
 from diverse_asg.pipeline.candidates import Candidate, caption_of
-from diverse_asg.pipeline.evidence import Evidence
+from diverse_asg.pipeline.evidence import Evidence, extended
 from diverse_asg.pipeline.free_text import TextAligner
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
@@ -92,8 +92,7 @@ class AskingGenerator:
             else:
                 self._found.setdefault(tuple(candidate.shown.words), candidate)
         if new := [candidate.spoken for candidate in list(self._found.values())[known:]]:
-            more, before = self._weigh(new), self._evidence
-            self._evidence = {kind: np.concatenate([before.get(kind, own[:0]), own]) for kind, own in more.items()}
+            self._evidence = extended(self._evidence, self._weigh(new))
         return again
 
     def _candidate(self, request: CaptionRequest, answer: Sentence, full: nx.DiGraph | None) -> Candidate:

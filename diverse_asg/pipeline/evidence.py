@@ -25,6 +25,11 @@ NUMBERS = frozenset("two three four five six seven eight nine ten".split())
 MAX_LENGTH, MIN_LOG_LIKELIHOOD = 20, -12.0
 
 
+def extended(evidence: Evidence, more: Evidence) -> Evidence:
+    """With the rows of further sentences. `evidence` may be empty."""
+    return {kind: np.concatenate([evidence.get(kind, own[:0]), own]) for kind, own in more.items()}
+
+
 def wording_evidence(said: Sequence[Words]) -> Evidence:
     """Some claims are risky in any picture."""
     return {

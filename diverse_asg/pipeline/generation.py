@@ -14,7 +14,7 @@ from diverse_asg.graph import Graph
 from diverse_asg.options import USUAL_COUNT, Options
 from diverse_asg.pipeline.alignment import aligned
 from diverse_asg.pipeline.candidates import Candidate, fits, makes_guess, of_graphs, say, text_in
-from diverse_asg.pipeline.evidence import Evidence
+from diverse_asg.pipeline.evidence import Evidence, extended
 from diverse_asg.pipeline.limits import limits_for, may_quote, within_range
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.selection import Pool
@@ -97,8 +97,7 @@ class CandidateGenerator:
                 if fits(candidate.shown, self.options):
                     found.setdefault(candidate.shown.text, candidate)
             if new := [candidate.spoken for candidate in list(found.values())[known:]]:
-                more = self.ranker.weigh(self.view, self.scene, new)
-                evidence = {kind: np.concatenate([evidence.get(kind, own[:0]), own]) for kind, own in more.items()}
+                evidence = extended(evidence, self.ranker.weigh(self.view, self.scene, new))
                 sound = np.count_nonzero((evidence["slips"] == 0) & (evidence["confidence"] >= least))
                 if sound >= wanted + self.tuning.spare_captions or (number and len(found) >= MAX_TRIES * wanted):
                     break

@@ -28,7 +28,7 @@ LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"  # the base of adapters with a bridge
 CONFIG, WEIGHTS, TOKENIZER_CONFIG = "config.json", "model.safetensors", "tokenizer_config.json"
 PICTURE_WEIGHTS = "without-text-tower.safetensors"  # our own file, beside the published ones
-TIMEOUT, MAX_PATIENCE = 5, 20  # seconds for the hub's first answer
+TIMEOUT, MAX_TIMEOUT = 5, 20  # seconds for the hub's first answer
 # By name, since the client's transport is requests or httpx, depending on its release.
 NO_NETWORK = {"ConnectionError", "TimeoutError", "Timeout", "TransportError", "FileMetadataError"}
 
@@ -162,7 +162,7 @@ def _knock(name: str, commit: str | None) -> None:
     """
     client, answer = _client(), Future[object]()
     url = client.hf_hub_url(name, CONFIG, revision=commit)
-    seconds = min(float(os.environ.get("HF_HUB_ETAG_TIMEOUT") or TIMEOUT), MAX_PATIENCE)
+    seconds = min(float(os.environ.get("HF_HUB_ETAG_TIMEOUT") or TIMEOUT), MAX_TIMEOUT)
 
     def ask() -> None:
         try:

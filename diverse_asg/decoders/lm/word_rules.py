@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diverse_asg.decoders.people import is_skin_colour
-from diverse_asg.decoders.protocol import Limits
+from diverse_asg.decoders.protocol import MIN_REPEAT_DISTANCE, Limits
 from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTE
-
-MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white"
 
 
 def spell_on(words: tuple[str, ...], text: str, may_grow: bool) -> tuple[str, ...]:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from diverse_asg.decoders.lexicon import END, SPECIALS, Lexicon
 from diverse_asg.decoders.people import AGES, PEOPLE, SKIN_COLOURS
+from diverse_asg.decoders.protocol import MIN_REPEAT_DISTANCE
 from diverse_asg.text import COLOURS, DANGLING, DETERMINERS, FUNCTION_WORDS
 
 BANNED = -1e4  # finite, so that sums and differences stay numbers
 REPEAT_PENALTY = -1.0  # for a content word said before: "a black dog and a white dog" must stay possible
-MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
 
 
 class Rules:
