@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 
 import torch
 
@@ -41,7 +42,7 @@ class Runtime:
             floats = "bf16" if _has_native_bf16(chosen) else "fp32"
             precision = "int8" if _has_fast_int8(chosen) and not in_floats else floats
         if precision == "int8" and not _has_int8(chosen):
-            raise InputError("precision int8 runs only on an x86 CPU with AVX2; use --precision auto")
+            raise InputError("precision int8 runs only on an x86 CPU with AVX2, in onnxruntime; use --precision auto")
         return cls(chosen, torch.bfloat16 if precision == "bf16" else torch.float32, precision == "int8")
 
     @property
@@ -55,8 +56,8 @@ class Runtime:
 
     @property
     def decoding(self) -> Runtime:
-        """A search is bound by memory, so on a CPU it takes int8 where the towers take bf16."""
-        is_wide = self.device.type == "cpu" and self.batch == 1 and self.dtype == torch.bfloat16
+        """A search is bound by memory, so on a CPU that has int8 it takes that where the towers take bf16."""
+        is_wide = self.batch == 1 and self.dtype == torch.bfloat16 and _has_int8(self.device)
         return replace(self, dtype=torch.float32, int8=True) if is_wide else self
 
     def autocast(self) -> torch.autocast:
@@ -78,9 +79,7 @@ def _device(name: str) -> torch.device:
     kind = "cuda" if name == "auto" else name
     if not getattr(torch, kind).is_available():
         raise InputError(f"device {kind}: PyTorch finds no such device on this machine; use --device cpu")
-    gpu = torch.device(kind)
-    if kind == "cuda":
-        gpu = torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    gpu = _own_gpu() if kind == "cuda" else torch.device(kind)
     if (fault := _fault_of(gpu)) is None:
         return gpu
     message = f"PyTorch {torch.__version__} cannot use the GPU ({fault})"
@@ -89,6 +88,17 @@ def _device(name: str) -> torch.device:
         raise InputError(f"device {kind}: {message}; use --device cpu")
     log.warning("%s, so the CPU is used", message)
     return torch.device("cpu")
+
+
+def _own_gpu() -> torch.device:
+    """Every process finds the same fault, so none is left waiting for the others."""
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if processes > gpus:
+        raise InputError(
+            f"torchrun started {processes} processes on this machine, and each needs a GPU, but PyTorch finds {gpus}; "
+            f"use --nproc-per-node {gpus} or --device cpu"
+        )
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
 
 def _fault_of(gpu: torch.device) -> str | None:
@@ -102,7 +112,8 @@ def _fault_of(gpu: torch.device) -> str | None:
 
 
 def _has_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and has_avx2()
+    is_x86 = device.type == "cpu" and torch.backends.mkldnn.is_available() and has_avx2()
+    return is_x86 and find_spec("onnxruntime") is not None
 
 
 def _has_fast_int8(device: torch.device) -> bool:

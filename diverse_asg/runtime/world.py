@@ -30,7 +30,8 @@ class World:
         if not distributed.is_initialized():
             if on_cuda := device.startswith("cuda"):
                 torch.cuda.set_device(device)
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=TIMEOUT)
+            has_nccl = on_cuda and distributed.is_nccl_available()  # Windows has none, but gloo takes CUDA tensors too
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=TIMEOUT)
             # The group's threads end with its last reference; one that outlives the interpreter can abort the process.
             atexit.register(distributed.destroy_process_group)
             atexit.register(gc.collect)

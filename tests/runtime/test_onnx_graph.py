@@ -7,8 +7,9 @@ import torch
 from torch.nn import functional as F
 
 from diverse_asg.runtime import int8
-from diverse_asg.runtime.onnx_graph import GraphBuilder
 from diverse_asg.runtime.tensor_files import kept, place_of
+
+GraphBuilder = pytest.importorskip("diverse_asg.runtime.onnx_graph").GraphBuilder
 
 
 @pytest.fixture(autouse=True)
