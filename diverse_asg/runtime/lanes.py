@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,6 +17,8 @@ MAX_LANES = 4  # the part of a photo's work that is Python runs in one lane at a
 # Up to so many threads, ONNX Runtime splits no head of attention among them, and rounds as one thread does.
 MAX_EXACT_POOL = 3
 PREFETCH_PER_LANE = 2  # items for each lane, so that a slow one does not hold up the others
+# Seconds. On Windows before Python 3.14, Ctrl-C does not end a wait on a lock, so the main thread waits in steps.
+WAIT_STEP = 0.2
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _own = local()
@@ -66,7 +68,7 @@ class Lanes:
         try:
             coming = deque(islice(submitted, PREFETCH_PER_LANE * self.count))
             while coming:
-                yield coming.popleft().result()
+                yield when_done(coming.popleft()).result()
                 coming.extend(islice(submitted, 1))
         finally:
             pool.shutdown(cancel_futures=True)
@@ -76,3 +78,9 @@ class Lanes:
         torch.get_num_threads()  # a thread's first call resets its number
         torch.set_num_threads(self.threads)
         _own.is_lane = True
+
+
+def when_done(future: Future[Outcome]) -> Future[Outcome]:
+    while not future.done():
+        wait([future], WAIT_STEP)
+    return future

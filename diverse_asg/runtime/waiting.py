@@ -11,7 +11,7 @@ from threading import Condition, local
 
 import torch
 
-from diverse_asg.runtime.lanes import PREFETCH_PER_LANE, Item, Lanes, Outcome
+from diverse_asg.runtime.lanes import PREFETCH_PER_LANE, WAIT_STEP, Item, Lanes, Outcome, when_done
 
 _own = local()
 
@@ -59,13 +59,13 @@ class WaitingLanes(Lanes):
         submitted = (pool.submit(_in_turn, turns, rank, work, item) for rank, item in enumerate(items))
         try:
             coming = deque(islice(submitted, size + PREFETCH_PER_LANE * self.count))
-            while coming and not coming[0].exception():
+            while coming and not when_done(coming[0]).exception():
                 yield coming.popleft().result()
                 coming.extend(islice(submitted, 0 if turns.cause else 1))
-            while coming and coming[-1].exception():
+            while coming and when_done(coming[-1]).exception():
                 coming.pop()
             if unfinished is not None:
-                yield from (unfinished if future.exception() else future.result() for future in coming)
+                yield from (unfinished if when_done(one).exception() else one.result() for one in coming)
             if turns.cause:
                 raise turns.cause
         finally:
@@ -91,7 +91,8 @@ def wait_for(futures: Sequence[Future[Outcome]]) -> list[Outcome]:
         for future in futures:
             future.add_done_callback(end)
         with turns.changed:
-            turns.changed.wait_for(lambda: len(ended) == len(futures) or failed or turns.cause)
+            while len(ended) < len(futures) and not (failed or turns.cause):
+                turns.changed.wait(WAIT_STEP)
             if not failed and len(ended) < len(futures):
                 raise CancelledError
         results = [future.result() for future in (*failed, *futures)]

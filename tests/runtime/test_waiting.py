@@ -1,4 +1,6 @@
+from _thread import interrupt_main
 from concurrent.futures import Future
+from signal import SIGINT, default_int_handler, signal
 from threading import Barrier, Event, Lock, Timer
 
 import pytest
@@ -46,3 +48,17 @@ def test_a_caller_that_leaves_does_not_wait_for_answers():
     assert next(results)
     results.close()
     assert never.cancelled()
+
+
+@pytest.mark.parametrize("wait", [wait_for, lambda futures: list(WaitingLanes(1, 1, 1).map(wait_for, [futures]))])
+def test_ctrl_c_ends_a_wait_though_it_wakes_no_lock(wait):
+    """`interrupt_main` only sets a flag, as Ctrl-C does on Windows."""
+    signal(SIGINT, default_int_handler)  # a background job ignores it
+    answer = Future()
+    late = Timer(20, answer.set_result, ["late"])
+    with pytest.raises(KeyboardInterrupt):
+        late.start()
+        Timer(0.3, interrupt_main).start()
+        wait([answer])
+    late.cancel()
+    assert answer.cancelled()
