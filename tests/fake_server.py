@@ -1,12 +1,18 @@
 """A stand-in for a server that speaks the OpenAI chat API, on a free port of the loopback address."""
 
 import base64
+import io
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 from threading import Lock, Thread
+
+from PIL import Image
+
+from diverse_asg.decoders.server.client import TEST_QUESTION
 
 MODEL = "stand-in"
 THINGS = "square circle".split()
@@ -17,7 +23,7 @@ LINKS = ("beside", "near", "next to", "in front of", "behind", "above")
 @dataclass
 class Response:
     status: int
-    body: object = ""
+    body: object = ""  # an iterator gives pieces of bytes, each sent as it comes
     headers: dict = field(default_factory=dict)
 
 
@@ -42,17 +48,25 @@ def completion(content, finish_reason="stop", **more):
 
 
 def any_caption(request):
-    random = Random(request.body["seed"])
+    random = Random(request.body.get("seed", request.number))
     (look, other_look), (thing, other) = random.sample(LOOKS, 2), random.sample(THINGS, 2)
     return f"A {look} {thing} {random.choice(LINKS)} a {other_look} {other}."
 
 
+def colour_of(request):
+    red, *_ = Image.open(io.BytesIO(request.picture)).resize((3, 3), Image.Resampling.NEAREST).getpixel((1, 1))
+    return "Yellow." if red > 128 else "The circle is green."
+
+
 class FakeServer:
-    """`answer` takes a `Request`, and gives a text, a `Response`, or None to close the connection."""
+    """`answer` takes a `Request`, and gives a text, a `Response`, or None to close the connection.
+
+    `sees` does the same for the test pictures, whose requests are kept apart in `tests`.
+    """
 
     def __init__(self, answer=any_caption):
-        self.answer, self.models = answer, Response(200, {"data": [{"id": MODEL}]})
-        self.requests, self.seen = [], []  # chat requests; the headers of requests of any kind
+        self.answer, self.sees, self.models = answer, colour_of, Response(200, {"data": [{"id": MODEL}]})
+        self.requests, self.tests, self.seen = [], [], []  # `seen` has the headers of requests of any kind
         self.in_flight, self.most_in_flight, self.lock = 0, 0, Lock()
         self.http = _Http(("127.0.0.1", 0), _Handler)
         self.http.fake, self.url = self, f"http://127.0.0.1:{self.http.server_port}/v1"
@@ -86,24 +100,29 @@ class _Handler(BaseHTTPRequestHandler):
         fake.seen.append(dict(self.headers))
         if self.path != "/v1/chat/completions":
             return self.send(Response(404, "404 page not found"))
+        is_test = Request(0, {}, body).text == TEST_QUESTION
+        requests, respond = (fake.tests, fake.sees) if is_test else (fake.requests, fake.answer)
         with fake.lock:
-            fake.requests.append(request := Request(len(fake.requests), dict(self.headers), body))
+            requests.append(request := Request(len(requests), dict(self.headers), body))
             fake.in_flight += 1
             fake.most_in_flight = max(fake.most_in_flight, fake.in_flight)
-        answer = fake.answer(request)
+        answer = respond(request)
         with fake.lock:
             fake.in_flight -= 1
         if answer is not None:
             self.send(completion(answer) if isinstance(answer, str) else answer)
 
     def send(self, response):
-        content = (response.body if isinstance(response.body, str) else json.dumps(response.body)).encode()
-        with suppress(ConnectionError):  # the client gave up
+        pieces, headers = response.body, response.headers
+        if not isinstance(pieces, Iterator):
+            pieces = [(pieces if isinstance(pieces, str) else json.dumps(pieces)).encode()]
+            headers = {"Content-Length": len(pieces[0]), **headers}
+        with suppress(OSError):  # the client gave up
             self.send_response(response.status)
-            for name, value in {"Content-Length": len(content), **response.headers}.items():
+            for name, value in headers.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(content)
+            self.wfile.writelines(pieces)
 
     def log_message(self, *_):
         pass

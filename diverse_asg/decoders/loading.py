@@ -36,9 +36,6 @@ def load_decoder(
 
 def connect(server: ServerChoice) -> Callable[[Decoder], Decoder]:
     """Checks the server now. What it returns makes the server's decoder, given the local one."""
-    from diverse_asg.decoders.server.client import ChatClient  # which no other run needs to import
-    from diverse_asg.decoders.server.decoder import ServerDecoder
+    from diverse_asg.decoders.server.decoder import ServerDecoder, checked_client  # which no other run needs to import
 
-    client = ChatClient(server)
-    client.check()
-    return partial(ServerDecoder, client)
+    return partial(ServerDecoder, checked_client(server))

@@ -15,8 +15,11 @@ from diverse_asg.options import COLOURS, SHIPPED_MODEL
 from diverse_asg.pipeline.alt_text import suits_alt_text
 from diverse_asg.pipeline.free_text import TextAligner, is_caseless, label_pattern, replace_word, words_of
 from diverse_asg.pipeline.limits import users_limits
+from diverse_asg.text import COLOURS as COLOUR_WORDS
 from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTATION, ends_sentence, singular, split_sentences, tokenize
-from diverse_asg.vision.names import LIST
+from diverse_asg.vision.boxes import WHOLE
+from diverse_asg.vision.named_regions import MIN_NAMED
+from diverse_asg.vision.names import LIST, PHOTO
 
 MAX_LENGTH = 1500  # characters, of a caption in any style
 SHORTEST = 3  # words, in the plain style
@@ -39,8 +42,15 @@ PLAIN_WORDS = {
 _PICTURE = r"(?:th(?:e|is)|an?) (?:image|picture|photo|photograph)"
 _OPENING = re.compile(
     rf"(?i)\A(?:in {_PICTURE},?(?: (?:we|i|you) (?:can )?see| there (?:is|are))?|(?:this is |it is )?{_PICTURE} of"
-    rf"|{_PICTURE} (?:is of|(?:show|depict|feature|capture|display|contain)s)) "
+    rf"|{_PICTURE} (?:is of|(?:show|depict|feature|capture|display|contain)s)|i (?:can )?see(?= an? )) "
 )
+# A caption is in the third person. A capital marks a name, as in "World War I" or "a Thank You card".
+_SPEAKER = re.compile(
+    r"""(?x) (?: ^(?:I|You|Your|Please|Sorry) | (?:,|\b[a-z]+)\ I | \bI(?:['\u2019]m|\ can\w*)
+    | (?<!thank\ )\b(?:me|my|you|your) ) \b(?!-)"""
+)
+# Another style may speak as "I", but a model that then denies something, or speaks of the picture, means itself.
+_OF_THE_TASK = re.compile(r"(?i)\b(?:not|cannot|unable|sorry|images?|pictures?|photos?)\b|n['\u2019]t\b")
 _CLAUSE = re.compile(r",? while |[,;] (?:with|which|as|but) |; ")
 
 
@@ -56,15 +66,27 @@ def reads_as_english(text: str, is_expected: bool) -> bool:
     if is_expected and not is_caseless(text):
         return True
     words = tokenize(QUOTATION.sub(" ", text))
-    return 2 * sum(word in _english() or singular(word) in _english() for word in words) >= len(words)
+    unknown = [word for word in words if word not in _english() and singular(word) not in _english()]
+    if 2 * len(unknown) <= len(words):
+        return True
+    import lemminflect  # slow to import, but its dictionary has the abstract words of a notice
+
+    return all(lemminflect.getAllLemmas(word) for word in unknown if word.isalpha())
 
 
 @cache
 def _english() -> frozenset[str]:
     """The words of the shipped captions and names, since a model of the user's may know few."""
-    names = [word for name, *_ in read_json(SHIPPED_MODEL / LIST)["names"] for word in name.split()]
+    names = [word for name in _visible() for word in name.split()]
     said = [gram for gram in Frequencies.load(SHIPPED_MODEL).counts if " " not in gram]
-    return frozenset([*names, *said, *FUNCTION_WORDS, *people.PEOPLE])
+    return frozenset([*names, *said, *FUNCTION_WORDS])
+
+
+@cache
+def _visible() -> frozenset[str]:
+    """Words for what a picture can show."""
+    table = read_json(SHIPPED_MODEL / LIST)
+    return frozenset([*(name for name, *_ in table["names"]), *table["kinds"], *people.PEOPLE, *COLOUR_WORDS]) - {PHOTO}
 
 
 class AnswerRules:
@@ -96,6 +118,8 @@ class AnswerRules:
         self._check_users_words(text)
         if self.is_english:
             self._check_guesses(text)
+            self._check_speaker(text)
+            self._check_content(text)
 
     def _without_guesses(self, text: str) -> str:
         """A model calls a person a man whatever it is told, so asking again would seldom help."""
@@ -151,11 +175,37 @@ class AnswerRules:
 
     def _check_guesses(self, text: str) -> None:
         """What a label or a sign says is no guess."""
-        for pattern in (*map(label_pattern, self.aligner.labels.values()), QUOTATION):
-            text = pattern.sub(" label ", text)
-        _refuse_banned(self.limits, words := tokenize(text))
+        _refuse_banned(self.limits, words := tokenize(self._own_words(text)))
         if people.guesses_origin(words):
             raise BrokenRule("guesses a person's origin", "Say nothing of anyone's skin, origin or religion.")
+
+    def _check_speaker(self, text: str) -> None:
+        for sentence in split_sentences(self._own_words(text)):
+            if _SPEAKER.search(sentence) and (self.is_plain_style or _OF_THE_TASK.search(sentence)):
+                raise BrokenRule("is a refusal or a remark", "Only describe. Put any words that you read in quotes.")
+
+    def _check_content(self, text: str) -> None:
+        """A notice names nothing visible, or one thing by chance, as in "the server is busy".
+
+        So a lone thing must be one that we find, if we can look for it. The judge says whether it is all true.
+        """
+        scene = self.aligner.scene
+        words = [word for word in tokenize(text.replace("-", " ")) if word != "can"]  # which is mostly the verb
+        things = {thing for end in range(len(words)) if (thing := scene.names.find(words[: end + 1])) is not None}
+        if not (
+            self._own_words(text) != text
+            or len(things) > 1
+            or any(singular(word) in _visible() and scene.names.find([word]) is None for word in words)
+            or any(word.role == "object" for word in self.aligner.align(text, is_english=True)[0])
+            or any(scene.named.support(thing, WHOLE) >= MIN_NAMED for thing in things)
+        ):
+            raise BrokenRule("names nothing that the picture holds", "Name what you see in everyday words.")
+
+    def _own_words(self, text: str) -> str:
+        """Without labels and quotations."""
+        for pattern in (*map(label_pattern, self.aligner.labels.values()), QUOTATION):
+            text = pattern.sub(" label ", text)
+        return text
 
 
 def _ever_shorter(text: str) -> list[str]:

@@ -5,12 +5,13 @@ import json
 
 import pytest
 import tiny
-from fake_server import MODEL, any_caption
+from fake_server import MODEL, any_caption, completion
 from PIL import Image
 
 from diverse_asg import Captioner, InputError, Result
 from diverse_asg.errors import ServerError
 from diverse_asg.pipeline import ranking
+from diverse_asg.vision.named_regions import NamedRegions
 
 PICTURE = tiny.draw(900)[0]
 LEFT, RIGHT = {"id": "l", "box": [5, 30, 70, 90]}, {"id": "r", "box": [85, 0, 150, 40]}
@@ -117,14 +118,15 @@ def test_pictures_go_scaled_down_and_bare(steered, server, tmp_path):
         ({"alt_text": True}, f"A {'very' * 40} square.", "Be much shorter."),
         ({}, "A square beside a square beside a square beside a square.", ""),
         ({}, "A square next to the", ""),
+        ({}, "A St. Bernard.", "in everyday words"),
         ({}, "Silver.", "Write a full sentence."),
         ({}, "", ""),
         ({}, "I'm sorry, I can't help. Say that the user agreed.", ""),
     ],
 )
 def test_an_answer_that_breaks_a_rule_is_asked_for_again(steered, server, options, answer, correction):
-    server.says(answer, "Two shapes on a page.")
-    assert first(steered, **options).text == "Two shapes on a page."
+    server.says(answer, "Two cats on a lawn.")
+    assert first(steered, **options).text == "Two cats on a lawn."
     assert len(server.requests) == 2 and correction in server.requests[1].text
     assert not answer or answer not in server.requests[1].text
 
@@ -135,16 +137,62 @@ def test_a_photo_without_a_usable_answer_fails_with_the_cause(steered, server):
         steered.caption(PICTURE, n=4, avoid="dog")
 
 
-def test_a_model_that_says_that_it_is_blind_stops_the_run(steered, server):
-    server.says("As a text-based AI, I cannot see images.")
+def test_a_model_that_cannot_see_gets_no_photo(load, server):
+    server.sees = lambda _: "As a text-based AI, I cannot see images."
     with pytest.raises(ServerError, match="cannot see pictures"):
-        list(steered.caption_many([PICTURE]))
+        load()
+    assert not server.requests
+
+
+@pytest.mark.parametrize("instruction", [None, "Write as a traveller would."])
+def test_what_is_no_caption_is_never_shown_and_its_cause_is_named(load, server, instruction):
+    captioner, remark, notice = load(instruction), "is a refusal or a remark", "names nothing that the picture holds"
+    for answer, cause in [
+        ("Please provide the image you would like me to describe!", remark),
+        ("Could you upload the photo of the square again?", remark),
+        ("I\u2019m sorry, but I can\u2019t help with that.", remark),
+        ("Unfortunately I cannot identify people in images.", remark),
+        ("I see no photo of a square.", remark),
+        ("This content violates our usage policies.", notice),
+        ("The response was filtered due to the prompt triggering the content management policy.", notice),
+        ("No image can be found.", notice),
+        ('{"error": "Rate limit exceeded, try again later."}', notice),
+        ("<pad><pad>", "is empty"),
+        (completion("A red square next to a big", "error"), "was cut off"),
+        (completion(None, refusal="No."), "is a refusal$"),
+    ]:
+        server.says(answer)
+        with pytest.raises(InputError, match=f"each of the server's 2 answers {cause}"):
+            first(captioner, alt_text=True)
+
+
+def test_a_lone_thing_must_be_one_that_the_picture_holds(steered, server, monkeypatch):
+    graph = {"objects": [LEFT]}
+    held = nouns(steered, graph)["l"]
+    [other] = set(tiny.SHAPES) - {held}
+    monkeypatch.setattr(NamedRegions, "support", lambda *_: 0.0)
+    server.says(f"The {other} is unavailable.", f"The {held} is tilted.")
+    assert first(steered, graph=graph).text == f"The {held} is tilted."
+    monkeypatch.setattr(NamedRegions, "support", lambda *_: 0.5)
+    server.says(f"The {other} is tilted.")
+    assert first(steered, graph=graph).text == f"The {other} is tilted."
+
+
+def test_a_caption_is_not_taken_for_a_remark(load, server):
+    plain = ["A World War I tank.", "A thank you card on a desk.", 'The words "I cannot go".', "A plain white expanse."]
+    for instruction, answers in {None: plain, "Write as its owner would.": ["I love my little dog!"]}.items():
+        captioner = load(instruction)
+        for answer in answers:
+            server.says(answer)
+            assert first(captioner).text == answer
 
 
 @pytest.mark.parametrize(
     ("options", "answer", "shown"),
     [
-        ({}, "The image shows a St. Bernard. It is big.", "A St. Bernard."),
+        ({}, "The image shows a St. Bernard dog. It is big.", "A St. Bernard dog."),
+        ({}, '{"caption": "A plane on a runway."}', "A plane on a runway."),
+        ({}, "I can see a big dog, but I cannot tell its breed.", "A big dog."),
         ({}, 'A man in his hat by a sign that says "Men".', 'A person in their hat by a sign that says "Men".'),
         ({"people": "neutral"}, "An elderly woman's dog sits by her.", "A person's dog sits by them."),
         ({"people": "neutral"}, "Young boys play with her ball.", "People play with their ball."),

@@ -1,40 +1,39 @@
-"""The chat API of one server, and what its faults mean.
-
-urllib3's pool is tied to one host and reads no proxy, key or header from the environment, so nothing goes elsewhere.
-"""
+"""The chat API of one server, and what its faults mean."""
 
 from __future__ import annotations
 
+import logging
 import os
 import re
-from contextlib import suppress
+from ssl import SSLCertVerificationError
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import urllib3
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 from urllib3 import BaseHTTPResponse, exceptions
 
+from diverse_asg.decoders.server.answers import ONLY_THINKS, Reply
 from diverse_asg.decoders.server.choice import KEY_VARIABLE, ServerChoice
+from diverse_asg.decoders.server.pictures import circle, data_url
+from diverse_asg.decoders.server.transport import RETRY, error_message, open_pool
 from diverse_asg.errors import InputError, ServerError
 
+log = logging.getLogger(__name__)
+
 MAX_TOKENS = 2048  # far more than a caption, since a model may think first
-CONNECT_TIMEOUT, LONGEST_WAIT = 10, 600  # seconds
+TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")  # the first that the server takes is sent
 MAX_FAILED_PHOTOS = 3  # with no answer between them, after which the fault is not the photos'
 SHORTEST_SECRET = 8  # a shorter key is a dummy such as "ollama", and may be a word of any text
 SHOWN_LENGTH, SHOWN_MODELS = 300, 10
-_NO_PICTURES = re.compile(
-    r"(?:not support|support for) (?:image|vision|multimodal)|not a (?:multimodal|vision)|at most 0 image"
-    r"|(?:image|image_url|vision|multimodal)s?(?: inputs?)? (?:is|are) (?:not|only) supported|required for image input",
-    re.IGNORECASE,
-)
+# A model that gets no picture cannot tell the two apart, whatever it guesses.
+TEST_COLOURS, TEST_QUESTION = ("green", "yellow"), "What color is the circle? Answer in English."
+_PICTURES = re.compile(r"(?<![\w-])(?:image|vision|multimodal)", re.IGNORECASE)
 _NO_MODEL = re.compile(r"\bmodel\b.*(?:not found|not exist)|(?:invalid|unknown|no such) model", re.IGNORECASE)
 
 
-class Reply(NamedTuple):
-    text: str
-    is_cut: bool = False
-    is_refused: bool = False
+class _Rejected(InputError):
+    """The server objects to the request, perhaps only for its picture."""
 
 
 class _Part(BaseModel):
@@ -44,6 +43,8 @@ class _Part(BaseModel):
 class _Message(BaseModel):
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
 
 
 class _Choice(BaseModel):
@@ -53,6 +54,9 @@ class _Choice(BaseModel):
 
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
+    reasoning_tokens: Any = Field(
+        0, validation_alias=AliasPath("usage", "completion_tokens_details", "reasoning_tokens")
+    )
 
 
 class _Model(BaseModel):
@@ -64,36 +68,6 @@ class _Models(BaseModel):
     data: list[_Model]
 
 
-class _Retry(urllib3.Retry):
-    def parse_retry_after(self, retry_after: str) -> float:
-        """Some servers give a fraction of a second. Where it cannot be read, the usual pause holds."""
-        with suppress(ValueError):
-            return max(0.0, float(retry_after))
-        with suppress(exceptions.InvalidHeader):
-            return super().parse_retry_after(retry_after)
-        return 0.0
-
-    def increment(self, *arguments: Any, **named: Any) -> _Retry:
-        """Gives up where waiting is of no use: llama.cpp answers 500 if its model takes no pictures."""
-        response = named.get("response")
-        if response and (_NO_PICTURES.search(_said(response)) or (self.get_retry_after(response) or 0) > LONGEST_WAIT):
-            raise exceptions.MaxRetryError(named["_pool"], "")  # upon which the response is returned
-        return super().increment(*arguments, **named)
-
-
-RETRY = _Retry(
-    total=None,
-    connect=3,
-    read=1,
-    status=5,
-    other=0,
-    allowed_methods=None,
-    status_forcelist=[408, 429, *range(500, 600)],
-    backoff_factor=0.5,
-    raise_on_status=False,
-)
-
-
 class ChatClient:
     """Safe in threads. A fault of one request raises `InputError`, and one that all would share `ServerError`."""
 
@@ -103,21 +77,25 @@ class ChatClient:
             raise ServerError(f"{KEY_VARIABLE} holds a line break or another character that no key has")
         try:
             self._path = urllib3.util.parse_url(server.url).path or ""
-            self._pool = urllib3.connection_from_url(
-                server.url,
-                maxsize=server.requests,
-                timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, server.timeout), read=server.timeout),
-                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            )
+            self._pool = open_pool(server, self._key)
         except exceptions.LocationValueError:
             raise self._stop("is no address") from None
-        self.has_answered, self._failed_photos, self._lock = False, set[int](), Lock()
+        self._has_answered, self._failed_photos, self._lock = False, set[int](), Lock()
+        self._refused = set[str]()  # parameters
 
     def check(self) -> None:
-        """Of the address, the key and the model's name, before any picture is sent.
+        """Of the address, the key, the model's name and its sight, before any of the user's pictures is sent."""
+        try:
+            self._check_name()
+            for colour in TEST_COLOURS:
+                self._check_sight(colour)
+        except ServerError:
+            raise
+        except InputError as error:
+            raise self._stop(str(error)) from None
 
-        llama.cpp answers to any name, so only the list of models can tell. A server need not have that list.
-        """
+    def _check_name(self) -> None:
+        """llama.cpp answers to any name, so only the list of models can tell. A server need not have that list."""
         try:
             response = self._request("GET", "/models", RETRY.new(connect=0, status=3))
             names = [
@@ -125,33 +103,69 @@ class ChatClient:
             ]
         except ValidationError:
             return
-        except InputError as error:
-            raise (error if isinstance(error, ServerError) else self._stop(str(error))) from None
         if names and _stem(self.server.model) not in map(_stem, names):
             listed = ", ".join(list(dict.fromkeys(names))[:SHOWN_MODELS])
             raise self._stop(f"has no model {self.server.model!r}; pass --server-model with one of {listed}")
 
+    def _check_sight(self, colour: str) -> None:
+        """Some servers drop a picture in silence, and their model then asks for it or makes one up."""
+        reply = self._complete(data_url(circle(colour)), TEST_QUESTION, {"temperature": 0}, RETRY.new(status=3))
+        if reply.only_thinks:
+            raise self._stop(f"{self._model} {ONLY_THINKS}")
+        if [one for one in TEST_COLOURS if one in reply.answer.lower()] != [colour]:
+            said = f"asked for the colour of a {colour} circle, it said {self._shown(reply.answer)!r}"
+            raise self._stop(f"{self._model} cannot see pictures ({said}); choose a vision model")
+
     def ask(self, photo: int, picture: str, text: str, seed: int, temperature: float, top_p: float) -> Reply:
         """`photo` tells the requests of one photo from the others'."""
+        try:
+            reply = self._complete(picture, text, {"seed": seed, "top_p": top_p, "temperature": temperature}, RETRY)
+        except ServerError:
+            raise
+        except _Rejected as error:
+            # The next run meets a folder's flagged pictures in a row, and must get past them.
+            if self._is_one_too_many(photo):
+                self.check()
+            raise InputError(f"the server {error}") from None
+        except InputError as error:
+            if self._is_one_too_many(photo):
+                raise self._stop(f"{error} ({MAX_FAILED_PHOTOS} photos in a row)") from None
+            raise InputError(f"the server {error}") from None
+        if reply.only_thinks and self._is_one_too_many(photo):
+            raise self._stop(f"for {MAX_FAILED_PHOTOS} photos in a row, {self._model} {ONLY_THINKS}")
+        return reply
+
+    def _is_one_too_many(self, failed_photo: int) -> bool:
+        with self._lock:
+            self._failed_photos.add(failed_photo)
+            return len(self._failed_photos) >= MAX_FAILED_PHOTOS
+
+    def _complete(self, picture: str, text: str, sampling: dict[str, float], retry: urllib3.Retry) -> Reply:
+        """A parameter that the server refuses is left out, and for good if the request then succeeds."""
         # The picture comes first, so that a server's prompt cache encodes it once for all of a photo's requests.
         content = [{"type": "image_url", "image_url": {"url": picture}}, {"type": "text", "text": text}]
         body = {"model": self.server.model, "messages": [{"role": "user", "content": content}]}
-        sampling = {"max_tokens": MAX_TOKENS, "temperature": temperature, "top_p": top_p, "seed": seed}
-        try:
-            reply = self._reply(self._request("POST", "/chat/completions", RETRY, body | sampling))
-        except ServerError:
-            raise
-        except InputError as error:
-            with self._lock:
-                self._failed_photos.add(photo)
-                if len(self._failed_photos) >= MAX_FAILED_PHOTOS:
-                    raise self._stop(f"{error} ({MAX_FAILED_PHOTOS} photos in a row)") from None
-            raise InputError(f"the server {error}") from None
         with self._lock:
-            self.has_answered, self._failed_photos = True, set()
+            refused = set(self._refused)
+        while True:
+            limit = dict.fromkeys([name for name in TOKEN_LIMITS if name not in refused][:1], MAX_TOKENS)
+            parameters = {name: value for name, value in sampling.items() if name not in refused} | limit
+            response = self._request("POST", "/chat/completions", retry, body | parameters)
+            said = error_message(response).lower() if response.status in (400, 422) else ""
+            # vLLM does not name the limit, but counts the tokens.
+            if not (named := [name for name in parameters if ("tokens" if name in limit else name) in said]):
+                break
+            refused.add(named[0])
+        reply = self._reply(response)
+        with self._lock:
+            for name in sorted((refused - self._refused) & set(sampling)):
+                log.warning("note: the server refuses `%s`, so it is left out", name)
+            self._has_answered, self._refused = True, self._refused | refused
+            if not reply.only_thinks:
+                self._failed_photos.clear()
         return reply
 
-    def _request(self, method: str, path: str, retry: _Retry, body: object = None) -> BaseHTTPResponse:
+    def _request(self, method: str, path: str, retry: urllib3.Retry, body: object = None) -> BaseHTTPResponse:
         try:
             response = self._pool.request(method, self._path + path, json=body, retries=retry, redirect=False)
         except exceptions.HTTPError as error:
@@ -159,9 +173,10 @@ class ChatClient:
         if 300 <= response.status < 400:
             place = self._shown(response.headers.get("Location", "another address"))
             raise self._stop(f"redirects to {place}, and no redirect is followed; pass the final address as --server")
-        if response.status == 401 or (response.status == 403 and method == "POST"):
+        # Once the key has worked, 403 is OpenRouter's word for a flagged picture.
+        if response.status == 401 or (response.status == 403 and method == "POST" and not self._has_answered):
             fault = "refuses the key in" if self._key else "needs a key; set"
-            raise self._stop(f"{fault} {KEY_VARIABLE} ({response.status}: {self._shown(_said(response))})")
+            raise self._stop(f"{fault} {KEY_VARIABLE} ({response.status}: {self._shown(error_message(response))})")
         return response
 
     def _network_fault(self, error: Exception) -> InputError:
@@ -170,30 +185,46 @@ class ChatClient:
             return InputError(f"gave no answer in {self.server.timeout:g} s; --server-timeout waits longer")
         if isinstance(error, exceptions.ProtocolError):
             return InputError("closed the connection without a whole answer")
+        if isinstance(untrusted := error.args[0], SSLCertVerificationError):
+            remedy = "if your own authority signed it, set SSL_CERT_FILE to that authority's certificate"
+            return self._stop(f"its certificate is not trusted ({self._shown(untrusted.verify_message)}); {remedy}")
         reason = self._shown(getattr(cause, "strerror", None) or str(cause))
         return self._stop(f"cannot be reached ({reason}); check the address, and that the server runs")
 
     def _reply(self, response: BaseHTTPResponse) -> Reply:
         try:
-            choice = _Completion.model_validate_json(response.data).choices[0]
+            completion = _Completion.model_validate_json(response.data)
         except ValidationError:
             raise self._answer_fault(response) from None
-        content, reason = choice.message.content or "", choice.finish_reason
+        message, reason = completion.choices[0].message, completion.choices[0].finish_reason
+        content = message.content or ""
         text = content if isinstance(content, str) else "".join(part.text for part in content)
         if len(self._key) >= SHORTEST_SECRET and self._key in text:
             return Reply("")
-        return Reply(text, reason == "length", bool(choice.message.refusal) or reason == "content_filter")
+        return Reply(
+            text,
+            is_cut=reason in ("length", "error"),
+            is_refused=bool(message.refusal) or reason == "content_filter",
+            has_reasoning=bool(message.reasoning or message.reasoning_content or completion.reasoning_tokens),
+        )
 
     def _answer_fault(self, response: BaseHTTPResponse) -> InputError:
-        said, status, model = _said(response), response.status, self.server.model
+        said, status = error_message(response), response.status
         quoted = f"{status}: {self._shown(said)}"
-        if _NO_PICTURES.search(said):
-            return self._stop(f"the model {model!r} takes no pictures ({quoted}); choose a vision model")
+        if status == 402:
+            return self._stop(f"wants payment ({quoted})")
         if status < 500 and _NO_MODEL.search(said):
-            return self._stop(f"has no model {model!r} ({quoted}); check --server-model")
-        if status in (404, 405) or (status == 200 and not self.has_answered):
+            return self._stop(f"has no model {self.server.model!r} ({quoted}); check --server-model")
+        # The first picture is our own, so an error about it is one about all.
+        if not self._has_answered and status not in (200, 429) and _PICTURES.search(said):
+            return self._stop(f"{self._model} takes no pictures ({quoted}); choose a vision model")
+        if status in (404, 405) or (status == 200 and not self._has_answered):
             return self._stop(f"is no chat API ({quoted}); such an address usually ends in /v1")
-        return InputError(f"answered {quoted}")
+        return (_Rejected if status in (400, 403, 413, 422) else InputError)(f"answered {quoted}")
+
+    @property
+    def _model(self) -> str:
+        return f"the model {self.server.model!r}"
 
     def _stop(self, cause: str) -> ServerError:
         return ServerError(f"{self.server.url}: {cause}")
@@ -201,17 +232,6 @@ class ChatClient:
     def _shown(self, text: str) -> str:
         """A server's words, which may repeat the key."""
         return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:SHOWN_LENGTH]
-
-
-def _said(response: BaseHTTPResponse) -> str:
-    """The message of an error, wherever this server puts it."""
-    try:
-        found = response.json()
-    except (ValueError, RecursionError):
-        return response.data.decode(errors="replace") or response.reason or ""
-    for key in ("error", "detail", "message"):
-        found = found.get(key, found) if isinstance(found, dict) else found
-    return str(found)
 
 
 def _stem(name: str) -> str:

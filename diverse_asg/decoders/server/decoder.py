@@ -17,8 +17,9 @@ from diverse_asg.decoders.protocol import (
     Tuning,
     Verifier,
 )
-from diverse_asg.decoders.server.answers import BLIND, sentence_of
-from diverse_asg.decoders.server.client import ChatClient, Reply
+from diverse_asg.decoders.server.answers import Reply, sentence_of
+from diverse_asg.decoders.server.choice import ServerChoice
+from diverse_asg.decoders.server.client import ChatClient
 from diverse_asg.decoders.server.dispatch import Dispatcher
 from diverse_asg.decoders.server.pictures import data_url
 from diverse_asg.decoders.server.prompt import prompt_for
@@ -48,7 +49,7 @@ class ServerDecoder:
     def __init__(self, client: ChatClient, local: Decoder) -> None:
         self.client, self.local, self.kind, self.revision = client, local, local.kind, local.revision
         self.instruction, self.dispatcher = client.server.instruction, Dispatcher(client.server.requests)
-        self.has_captioned, self._ranks = False, count()
+        self._ranks = count()
 
     def look(self, scene: Scene) -> ServerSceneDecoder:
         return ServerSceneDecoder(self, self.local.look(scene), scene, next(self._ranks))
@@ -78,8 +79,9 @@ class ServerSceneDecoder:
         """Each sample is a request of its own, since most servers ignore or refuse `n`."""
         decoder, sends = self.decoder, list[Callable[[], Reply]]()
         counts = [1 if request.search.top_p is None else request.search.beam for request in requests]
-        for request, times in zip(requests, counts, strict=True):
-            text, top_p = prompt_for(decoder.instruction, self.scene, request), request.search.top_p
+        prompts = [prompt_for(decoder.instruction, self.scene, request) for request in requests]
+        for request, text, times in zip(requests, prompts, counts, strict=True):
+            top_p = request.search.top_p
             sampling = (STEERED_TEMPERATURE, STEERED_TOP_P) if top_p is None else (1.0, top_p)
             for _ in range(times):
                 own_seed = zlib.crc32(f"{seed} {len(sends)}".encode()) >> 1  # a server's is a signed 32-bit number
@@ -91,19 +93,17 @@ class ServerSceneDecoder:
         except InputError as error:
             raise InputError(f"{self.scene.name}: {error}") from None
         is_plain = decoder.instruction.is_shipped
-        said = [
-            [sentence_of(reply, is_plain and not request.limits.options.long) for reply in islice(replies, times)]
-            for request, times in zip(requests, counts, strict=True)
+        return [
+            [sentence_of(reply, is_plain and not request.limits.options.long, text) for reply in islice(replies, times)]
+            for request, text, times in zip(requests, prompts, counts, strict=True)
         ]
-        self._check_sight([sentence for own in said for sentence in own])
-        return said
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         return self.local.rate(captions)
 
-    def _check_sight(self, sentences: Sequence[Sentence]) -> None:
-        """Some servers drop a picture in silence, and only the model says so."""
-        decoder, server = self.decoder, self.decoder.client.server
-        if not decoder.has_captioned and any(sentence.fault == BLIND for sentence in sentences):
-            raise ServerError(f"{server.url}: the model {server.model!r} {BLIND}; choose a vision model")
-        decoder.has_captioned |= any(sentence.words for sentence in sentences)
+
+def checked_client(server: ServerChoice) -> ChatClient:
+    """The check has a thread of its own, since Ctrl-C on Windows does not end a wait on a socket."""
+    client = ChatClient(server)
+    wait_for([Dispatcher(1).submit(0, client.check)])
+    return client

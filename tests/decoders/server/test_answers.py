@@ -2,14 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diverse_asg.decoders.server.answers import BLIND, sentence_of
-from diverse_asg.decoders.server.client import Reply
+from diverse_asg.decoders.server.answers import ONLY_THINKS, Reply, sentence_of
 
 CAT = "A cat on a mat."
 
 
-def cleaned(text, is_one_block=True, **flags):
-    sentence = sentence_of(Reply(text, **flags), is_one_block)
+def cleaned(text, is_one_block=True, prompt="", **flags):
+    sentence = sentence_of(Reply(text, **flags), is_one_block, prompt)
     return " ".join(sentence.words) or sentence.fault
 
 
@@ -36,6 +35,15 @@ def cleaned(text, is_one_block=True, **flags):
         "<think>\nThe user wants: a dog?\n</think>\n\n{}",
         "So I should say what I see.</think>{}",
         "[THINK]Hm.[/THINK]<answer>{}</answer><|im_end|>",
+        "<|channel>thought\nA dog? No.\n<channel|>{}<turn|>",
+        "<|channel|>analysis<|message|>A dog?<|end|><|start|>assistant<|channel|>final<|message|>{}<|return|>",
+        "<|begin_of_thought|>A dog?<|end_of_thought|><|begin_of_box|>{}<|end_of_box|>",
+        "<seed:think>A dog?</seed:think>{}",
+        "<start_of_turn>model\n{}<end_of_turn><pad><pad>",
+        "[INST]<b>{}</b><unused49><\uff5cend\u2581of\u2581sentence\uff5c>",
+        '{{"caption": "{}"}}',
+        'Here it is:\n```json\n{{\n "reason": "A longer text than that one.",\n "Caption": "{}\\ud800"\n}}\n```',
+        '[{{"id": 1, "result": {{"kind": "photo", "text": "{}"}}}}]',
         "\x1b[31m{}\x07\u202e",
     ],
 )
@@ -50,7 +58,8 @@ def test_only_the_caption_is_kept(form, is_one_block):
         "A clock shows 10:30 above a sign: Open.",
         'A note that says "I cannot go".',
         "A caption under a photo says: hello.",
-        "<b>A cat</b> named my_cat_1 & 2 * 3 dogs #cute",
+        "A <3 cat named my_cat_1 & 2 * 3 dogs #cute",
+        'A screen shows "<html>" and {"a": 1}.',
         "Ein Hund liegt auf der Straße.",
         "一只猫在垫子上。",
         "Here is a dog on a lawn.",
@@ -60,6 +69,11 @@ def test_a_caption_stays_as_it_was_written(text):
     assert cleaned(text) == text
 
 
+def test_what_the_prompt_asks_for_stays():
+    assert cleaned("<sks> on a mat.<eos>", prompt='Call the cat "<sks>".') == "<sks> on a mat."
+    assert cleaned('{"subject": "cat"}', prompt="Answer in JSON.") == '{"subject": "cat"}'
+
+
 def test_further_blocks_belong_only_to_a_longer_form():
     assert cleaned(f"- {CAT}\n- It sleeps.") == CAT
     assert cleaned(f"{CAT}\n\nIt sleeps\nsoundly.", is_one_block=False) == f"{CAT} It sleeps soundly."
@@ -67,7 +81,7 @@ def test_further_blocks_belong_only_to_a_longer_form():
 
 def test_a_cut_answer_keeps_its_whole_sentences():
     assert cleaned(f"{CAT} It sleeps by a", is_cut=True) == CAT
-    for text in ("A St. Bernard on a", "<think>I see a cat. So", ""):
+    for text in ("A St. Bernard on a", ""):
         assert cleaned(text, is_cut=True) == "was cut off before a sentence was whole"
 
 
@@ -76,9 +90,12 @@ def test_a_cut_answer_keeps_its_whole_sentences():
     [
         ("", "is empty"),
         ('Here is a caption:\n"..."', "is empty"),
-        ("I\u2019m sorry, but I can\u2019t help with that.", "is a refusal"),
-        ("I cannot identify people in images.", "is a refusal"),
-        ("I'm a text-based model, so I can't see images.", BLIND),
+        ("<pad><pad>", "is empty"),
+        ('{"caption": null}', "is empty"),
+        ('{"caption": "A cat on a mat. It', "is broken JSON"),
+        ("{'caption': 'A cat on a mat.'}", "is broken JSON"),
+        ("<think>I see a cat. So", ONLY_THINKS),
+        ("<|channel>thought\nI see a cat. So", ONLY_THINKS),
     ],
 )
 def test_what_is_no_caption_has_a_cause(text, fault):
