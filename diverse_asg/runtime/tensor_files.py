@@ -1,16 +1,17 @@
-"""Cached tensors with a checksum. safetensors has none, and reads a file with flipped bytes as other numbers."""
+"""What safetensors lacks: a checksum, without which flipped bytes are read as other numbers, and single rows."""
 
 from __future__ import annotations
 
 import logging
 import os
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
@@ -24,6 +25,7 @@ from diverse_asg.io.tensor_header import read_header
 log = logging.getLogger(__name__)
 
 Tensors = dict[str, Tensor]
+FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 _places = WeakTensorKeyDictionary()
 
 
@@ -35,6 +37,15 @@ class Place(NamedTuple):
 def place_of(tensor: Tensor) -> Place | None:
     """Where the bytes of a tensor from `kept` lie, so that another library can map them by itself."""
     return _places.get(tensor)
+
+
+def read_rows(path: Path, key: str, rows: Sequence[int]) -> Tensor:
+    """Of a matrix. The mapping is read-only: Windows counts a copy-on-write one as memory in use, all of it."""
+    with open(path, "rb") as file:
+        start, entries = read_header(file)
+        dtype, (height, width), (offset, _) = (entries[key][part] for part in ("dtype", "shape", "data_offsets"))
+        table = np.memmap(file, np.uint8, "r", start + offset, (height, width * FLOATS[dtype].itemsize))
+    return torch.from_numpy(table[list(rows)]).view(FLOATS[dtype])
 
 
 def kept(name: str, make: Callable[[], Tensors]) -> Tensors:

@@ -94,7 +94,7 @@ class Backbone:
     def _opened(self) -> Iterator[Any]:
         path = self.folder / (WEIGHTS if (self.folder / WEIGHTS).is_file() else PICTURE_WEIGHTS)
         try:
-            with safe_open(path, "pt") as weights:
+            with safe_open(path, "pt", backend="pread") as weights:  # Windows charges each mapping in full
                 yield weights
         except SafetensorError as error:
             raise InputError(f"{path}: damaged ({error}); download it again") from None

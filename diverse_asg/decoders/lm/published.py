@@ -13,7 +13,8 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.heap import release_free_memory
-from diverse_asg.vision.backbone import Backbone
+from diverse_asg.runtime.tensor_files import read_rows
+from diverse_asg.vision.backbone import WEIGHTS, Backbone
 
 TEXT = "model.text_model."
 PRODUCTS = ("qkv", "out", "expand", "contract")
@@ -29,15 +30,15 @@ def text_config(backbone: Backbone) -> dict[str, Any]:
 
 
 class Embeddings:
-    """On a CPU the file is mapped anew for each look-up. If it stayed mapped, ever more of it would be resident."""
+    """On a CPU only the rows that are looked up are read, so the table takes no memory."""
 
     def __init__(self, backbone: Backbone, device: torch.device) -> None:
-        self.read = partial(backbone.tensor, f"{TEXT}embed_tokens.weight")
-        self.held = None if device.type == "cpu" else self.read().to(device)
+        key = f"{TEXT}embed_tokens.weight"
+        self.read = partial(read_rows, backbone.folder / WEIGHTS, key)
+        self.held = None if device.type == "cpu" else backbone.tensor(key).to(device)
 
     def __call__(self, tokens: Sequence[int]) -> Tensor:
-        table = self.read() if self.held is None else self.held
-        return table[torch.tensor(tokens, device=table.device)].float()
+        return (self.read(tokens) if self.held is None else self.held[list(tokens)]).float()
 
 
 def layer_weights(backbone: Backbone, depth: int) -> dict[str, Tensor]:
