@@ -78,6 +78,7 @@ class Wording(_Frozen):
     max_words: int | None = None
     long: bool | None = None
     alt_text: bool | None = None
+    tags: bool | None = None
 
 
 class Graph(_Frozen):

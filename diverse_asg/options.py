@@ -47,6 +47,7 @@ class Options:
     max_words: int | None = None
     long: bool = False  # paragraphs in place of sentences
     alt_text: bool = False  # each caption is a short sentence with a capital and a full stop
+    tags: bool = False  # one line of the believed facts, with commas, in place of n captions
 
     def __post_init__(self) -> None:
         self._check_words()

@@ -18,6 +18,7 @@ REGIONS = [
     {"id": "scene", "box": [0, 0, 160, 120]},
 ]
 NOUNS = {"r1": "cup", "r2": "spoon", "r3": "logo"}
+CUP, SPOON, BIG = "a cup", "a spoon beside a cup", "a big cup beside a spoon"
 
 
 def say(graph, prefix="", link="near"):
@@ -37,12 +38,13 @@ def say(graph, prefix="", link="near"):
 def suggestions(prefix="", subject=None):
     """They say "beside" where a drawn graph gives "near", as another beam would."""
     cup, spoon = ({"id": region["id"], "box": region["box"]} for region in REGIONS[:2])
+    cup["label"] = subject
     graphs = [
         {"objects": [cup]},
         {"objects": [spoon, cup], "relations": [{"subject": "r2", "object": "r1"}]},
         {"objects": [cup | {"attributes": 1}, spoon], "relations": [{"subject": "r1", "object": "r2"}]},
     ]
-    return tuple(say(Graph.from_dict(graph).with_subject(subject), prefix, "beside") for graph in graphs)
+    return tuple(say(Graph.from_dict(graph), prefix, "beside") for graph in graphs)
 
 
 class FakeCaptioner:
@@ -76,7 +78,9 @@ class FakeCaptioner:
         captions = (say(graph.with_subject(subject), prefix),) if graph else suggestions(prefix, subject)
         if self.varies and not graph:
             captions += suggestions(f"take {options['seed']}")[:2]
-        return Result("upload", 160, 120, captions, Diversity(0.5, 0.75, 0.8, 0.1), ("<i>a guess</i>",))
+        unnamed = [entry.id for entry in graph.objects if not (entry.label or entry.id in NOUNS)] if graph else []
+        notes = tuple(f"<i>{name}</i> has no name" for name in unnamed) if graph else ("<i>a guess</i>",)
+        return Result("upload", 160, 120, captions, Diversity(0.5, 0.75, 0.8, 0.1), notes)
 
 
 def write_results(folder, confidences):

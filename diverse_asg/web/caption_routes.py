@@ -62,14 +62,14 @@ def caption_routes(service: CaptionService) -> APIRouter:
 
     @routes.post("/photos/{photo}/say")
     async def say(photo: str, request: Request) -> dict[str, Any]:
-        """The body is a graph, or holds one as `graph` beside options. Answers with its caption."""
+        """The body is a graph, or holds one as `graph` beside options. Answers with its caption and notes."""
         content = await json_body(request)
         if not (isinstance(content, dict) and "graph" in content):
             content = {"graph": content}
         graph = Graph.from_dict(content.pop("graph"))
         options = _checked(SayRequest.of(wording_of([graph]) | content))
         result = await service.caption(request, photo, graph=graph, **options)
-        return result.captions[0].to_dict()
+        return result.captions[0].to_dict() | {"notes": list(result.notes)}
 
     @routes.post("/graphs")
     async def check_graph(request: Request) -> dict[str, Any]:
@@ -78,6 +78,7 @@ def caption_routes(service: CaptionService) -> APIRouter:
         graphs = content if isinstance(content, list) else [content]
         if len(graphs) != 1:
             raise InputError(f"the file holds {len(graphs)} graphs, and the page opens one at a time")
-        return Graph.from_dict(graphs[0]).to_dict()
+        graph = Graph.from_dict(graphs[0])
+        return graph.with_subject(Options(subject=wording_of([graph]).get("subject")).subject).to_dict()
 
     return routes

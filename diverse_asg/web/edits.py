@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -13,10 +14,11 @@ from pydantic import Field, model_validator
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.diversity import BEST, div_n
-from diverse_asg.output.entries import Entry, retyped, whole_picture, with_captions, with_checksums
+from diverse_asg.output.entries import Entry, retyped, texts_of, whole_picture, with_captions, with_checksums
 from diverse_asg.result import Caption
 from diverse_asg.text import tokenize
 from diverse_asg.web.bodies import Body
+from diverse_asg.web.history import Replaced
 from diverse_asg.web.review import Line
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -82,8 +84,47 @@ def typed(text: str, entry: Entry) -> Caption:
 
 
 def rearranged(entry: Entry, confidence: float | None, slots: Sequence[Slot]) -> Entry:
+    return _recaptioned(entry, confidence, [_filled(slot, entry) for slot in slots])
+
+
+def reverted(now: Line, before: Line, step: Replaced) -> tuple[Entry, bool]:
+    """Takes a step back on a line that has changed since, and says whether that is all of the step.
+
+    New words are taken back caption by caption. Any other step needs the captions as it left them.
+    """
+    entry, old = now.entry, before.entry
+    if step.texts is None:
+        return entry, now.texts == before.texts
+    captions = dict(zip(_numbered(now.texts), entry["captions"], strict=True))
+    was, became = _numbered(before.texts), _numbered(step.texts)
+    changed = [at for at, (text, new) in enumerate(zip(before.texts, step.texts, strict=False)) if text != new]
+    if len(was) == len(became) and not any(before.texts[at] in step.texts for at in changed):
+        restored = {became[at]: old["captions"][at] for at in changed if became[at] in captions}
+        is_whole = len(restored) == len(changed)
+        if restored:
+            entry = _recaptioned(entry, now.confidence, list((captions | restored).values()))
+    elif is_whole := list(captions) == became:
+        restored_list = [captions.get(key, caption) for key, caption in zip(was, old["captions"], strict=True)]
+        entry = _recaptioned(entry, now.confidence, restored_list)
+    if now.texts != before.texts and texts_of(entry) == texts_of(old):  # what the model said of them holds again
+        entry |= {key: old[key] for key in ("diversity", "notes") if key in old}
+    if is_whole and step.reviewed != before.reviewed:
+        entry["reviewed"] = before.reviewed
+    return entry, is_whole
+
+
+def _numbered(texts: Sequence[str]) -> list[tuple[str, int]]:
+    """Tells captions of the same words apart."""
+    counts, numbered = Counter[str](), []
+    for text in texts:
+        numbered.append((text, counts[text]))
+        counts[text] += 1
+    return numbered
+
+
+def _recaptioned(entry: Entry, confidence: float | None, captions: list[dict[str, Any]]) -> Entry:
     old = entry["captions"]
-    entry = with_checksums(with_captions(entry, [_filled(slot, entry) for slot in slots]), from_model=False)
+    entry = with_checksums(with_captions(entry, captions), from_model=False)
     if entry["captions"] != old and confidence is not None:
         entry["model_confidence"] = confidence  # keeps the photo's place in the order of the review
     before, after = (sorted(caption["text"] for caption in listed[:BEST]) for listed in (old, entry["captions"]))

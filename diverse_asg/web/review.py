@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import errno
 import hashlib
+import json
 import threading
 import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -15,7 +17,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.locks import locked
 from diverse_asg.output.entries import Entry, read_entry, texts_of
 from diverse_asg.output.store import CHANGED, Store, bare, decode, encode
-from diverse_asg.web.history import Direction, History, Step
+from diverse_asg.web.history import Direction, History, Replaced, Step, Tab
 
 
 class Conflict(Exception):
@@ -46,16 +48,28 @@ class Line:
 
     @property
     def revision(self) -> str:
-        return _digest(self.raw)
+        """Of the words alone, since a change to anything else is in nobody's way."""
+        return _digest(json.dumps(self.texts).encode())
+
+
+# From a photo's line as it is, as it was before a step, and what the step made of it: its new entry, and whether
+# that takes back all of the step.
+Revert = Callable[[Line, Line, Replaced], tuple[Entry, bool]]
 
 
 class Review:
     def __init__(self, path: Path) -> None:
         self.path, self.store = path, Store(path)
         self.lines: dict[str, Line] = {}  # by the photo's id; replaced and never changed, so readers need no lock
+        self.id = _digest(bytes(self.store.real))
         self._turn = threading.Lock()
+        self._refused = set[Step]()  # of which nothing could be reversed
         self.read()
         self.history = History(path)
+
+    def refresh(self) -> None:
+        if self._modified() != self._known_as:
+            self.read()
 
     def read(self) -> None:
         """Takes in whatever has changed on disk."""
@@ -64,6 +78,7 @@ class Review:
                 raise InputError(f"{self.path}: no such file; write results with `caption --output NAME.jsonl`")
             known = {line.raw: key for key, line in self.lines.items()}
             kept, new = dict[str, Line](), list[Line]()
+            modified = self._modified()
             store = Store(self.path)  # so that after a failure, the old one still refuses to write
             try:
                 for number, raw in store.lines():
@@ -82,8 +97,9 @@ class Review:
             if not kept:
                 raise InputError(f"{self.path}: holds no results")
             self.store, self.lines = store, dict(sorted(kept.items(), key=lambda item: item[1].number))
+            self._known_as = modified
 
-    def change(self, edit: Callable[[dict[str, Line]], Iterable[tuple[str, Entry]]], tab: str) -> dict[str, Line]:
+    def change(self, edit: Callable[[dict[str, Line]], Iterable[tuple[str, Entry]]], tab: Tab) -> dict[str, Line]:
         """`edit` yields new entries, one at a time to spare memory. Returns the lines that changed."""
         with self._turn:
             lines = ((key, Line.of(self.lines[key].number, encode(entry), entry)) for key, entry in edit(self.lines))
@@ -91,22 +107,53 @@ class Review:
                 self._write(changed, tab)
             return changed
 
-    def travel(self, direction: Direction, tab: str) -> list[str]:
-        """Undoes or redoes this tab's last step. Returns the ids of the photos that changed."""
-        with self._turn:
-            if not (step := self.history.last(direction, tab)):
-                return []
-            old = self.history.lines(step)
-            if not old or any(key not in self.lines or self.lines[key].revision != old[key][1] for key in old):
-                self.history.drop(step)
-                raise Conflict("Those captions have since been changed elsewhere, so they stay")
-            raws = {key: text.encode() for key, (text, _) in old.items()}
-            lines = {key: Line.of(self.lines[key].number, raw, _entry(raw, key)) for key, raw in raws.items()}
-            self._write(lines, tab, step)
-            return list(lines)
+    def travel(self, direction: Direction, tab: Tab, revert: Revert) -> tuple[list[str], list[str]]:
+        """Undoes or redoes what it can of the tab's last step.
 
-    def _write(self, lines: dict[str, Line], tab: str, reverses: Step | None = None) -> None:
-        old = {key: (self.lines[key].raw.decode(), line.revision) for key, line in lines.items()}
+        Returns the ids of the photos that changed, and the names of those that are changed elsewhere. A step of which
+        nothing can be reversed is refused once, and then passed over for as long as that lasts.
+        """
+        with self._turn:
+            refusal = None
+            for step in self.history.steps(direction, tab):
+                lines, conflicts = self._reversed(step, revert)
+                if lines:
+                    self._write(lines, tab, step)
+                    return list(lines), conflicts
+                refusal = _refusal(conflicts)
+                if step not in self._refused:
+                    self._refused.add(step)
+                    break
+            if refusal:
+                raise refusal
+            return [], []
+
+    def _reversed(self, step: Step, revert: Revert) -> tuple[dict[str, Line], list[str]]:
+        lines, conflicts = dict[str, Line](), list[str]()
+        for key, replaced in self.history.lines(step).items():
+            now, entry = self.lines.get(key), _entry(raw := replaced.line.encode(), key)
+            if not now:
+                conflicts.append(entry["image"])
+            elif _digest(now.raw) == replaced.digest:
+                lines[key] = Line.of(now.number, raw, entry)
+            else:
+                entry, is_whole = revert(now, Line.of(now.number, raw, entry), replaced)
+                if entry != now.entry:
+                    lines[key] = Line.of(now.number, encode(entry), entry)
+                if not is_whole or key not in lines:
+                    conflicts.append(now.image)
+        return lines, conflicts
+
+    def _modified(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            return (status := self.path.stat()).st_mtime_ns, status.st_size
+        return None
+
+    def _write(self, lines: dict[str, Line], tab: Tab, reverses: Step | None = None) -> None:
+        old = {
+            key: Replaced(self.lines[key].raw.decode(), _digest(line.raw), line.texts, line.reviewed)
+            for key, line in lines.items()
+        }
 
         def keep(replaced: dict[int, bytes]) -> None:
             if replaced != {self.lines[key].number: self.lines[key].raw for key in lines}:
@@ -120,7 +167,14 @@ class Review:
             raise Conflict(str(busy)) from None
         except OSError as error:
             raise Conflict(f"{self.path}: {error.strerror}") from None
-        self.lines = self.lines | lines
+        self.lines, self._known_as = self.lines | lines, self._modified()
+
+
+def _refusal(names: list[str]) -> Conflict:
+    if not names:
+        return Conflict("The history of that change has been deleted")
+    others = f" and {len(names) - 1} more" * (len(names) > 1)
+    return Conflict(f"The captions of {names[0]}{others} have since been changed elsewhere")
 
 
 def _entry(raw: bytes, source: str) -> Entry:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -19,18 +20,23 @@ from diverse_asg.output.entries import Entry
 from diverse_asg.photo import Photo, load_photo
 from diverse_asg.result import Caption
 from diverse_asg.web.bodies import Body, json_body
-from diverse_asg.web.edits import Replacement, Search, Slot, rearranged, typed
-from diverse_asg.web.history import Direction
+from diverse_asg.web.edits import Replacement, Search, Slot, rearranged, reverted, typed
+from diverse_asg.web.history import Direction, Tab
 from diverse_asg.web.review import Conflict, Line, Review
 from diverse_asg.web.service import PREVIEW_SIDE, CaptionService
 
+
+def _tab(x_tab: Annotated[str, Header(max_length=64)] = "", x_open_tabs: Annotated[str, Header()] = "") -> Tab:
+    return Tab(x_tab, frozenset(x_open_tabs.split()))
+
+
 Json = Annotated[Any, Depends(json_body)]
-Tab = Annotated[str, Header(alias="X-Tab", max_length=64)]  # each has an undo history of its own
+FromTab = Annotated[Tab, Depends(_tab)]
 _CAPTION = TypeAdapter(Caption)
 
 
 class Change(Body):
-    revision: str  # of the line that the change was made to
+    revision: str  # of the captions that the change was made to
     captions: list[Slot] = Field(max_length=MAX_GRAPHS)
     reviewed: bool = True
 
@@ -43,28 +49,40 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
             raise HTTPException(404, f"this photo is no longer in {printable(str(review.path))}")
         return review.lines[key]
 
-    def answer(tab: str, **content: Any) -> Response:
+    def answer(tab: Tab, **content: Any) -> Response:
         """In ASCII, since a file's name may hold bytes that are no UTF-8."""
-        history = {f"can_{way}": bool(review.history.last(way, tab)) for way in get_args(Direction)}
+        history = {f"can_{way}": bool(review.history.steps(way, tab)) for way in get_args(Direction)}
         return Response(json.dumps(content | history), media_type="application/json")
 
+    def refresh_to_write() -> None:
+        try:
+            review.refresh()
+        except InputError as error:
+            raise Conflict(str(error)) from None
+
+    def travel(direction: Direction, tab: Tab) -> Response:
+        refresh_to_write()
+        ids, conflicts = review.travel(direction, tab, reverted)
+        return answer(tab, ids=ids, conflicts=list(map(printable, conflicts)))
+
     @routes.get("")
-    def photos(tab: Tab = "") -> Response:
+    def photos(tab: FromTab) -> Response:
         """Reads the file again, and lists its photos, the least certain first."""
         review.read()
         ranked = sorted(review.lines.items(), key=lambda item: (item[1].confidence is None, item[1].confidence))
-        return answer(tab, file=printable(review.path.name), photos=[_listed(*item) for item in ranked])
+        return answer(tab, id=review.id, file=printable(review.path.name), photos=[_listed(*item) for item in ranked])
 
     @routes.get("/photos/{key}")
-    def photo(key: str, tab: Tab = "") -> Response:
+    def photo(key: str, tab: FromTab) -> Response:
+        review.refresh()
         line = line_of(key)
         entry, doubt = _sized(line.entry, folder), _whereabouts(line.entry, folder)[1]
         return answer(
             tab,
             **_listed(key, line),
             revision=line.revision,
-            width=entry["width"],
-            height=entry["height"],
+            width=entry.get("width", 0),
+            height=entry.get("height", 0),
             captions=[_shown(caption, entry) for caption in entry["captions"]],
             notes=[*filter(None, [doubt]), *entry.get("notes", ())],
             settings=entry.get("settings"),
@@ -81,7 +99,7 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
         return await service.see(request, lambda: _load(entry, folder))
 
     @routes.post("/photos/{key}")
-    def change(key: str, content: Json, tab: Tab = "") -> Response:
+    def change(key: str, content: Json, tab: FromTab) -> Response:
         asked = Change.of(content)
 
         def edit(lines: dict[str, Line]) -> Iterator[tuple[str, Entry]]:
@@ -92,30 +110,33 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
             entry = _sized(lines[key].entry, folder)
             yield key, rearranged(entry, lines[key].confidence, asked.captions) | {"reviewed": asked.reviewed}
 
+        refresh_to_write()
         written = review.change(edit, tab)
         return answer(tab, revision=written[key].revision if written else asked.revision)
 
     @routes.post("/search")
-    def search(content: Json, tab: Tab = "") -> Response:
+    def search(content: Json, tab: FromTab) -> Response:
+        review.refresh()
         matches = Search.of(content).matches(review.lines)
         return answer(tab, ids=list(matches), captions=sum(matches.values()))
 
     @routes.post("/replace")
-    def replace(content: Json, tab: Tab = "") -> Response:
+    def replace(content: Json, tab: FromTab) -> Response:
         asked = Replacement.of(content)
 
         def edit(lines: dict[str, Line]) -> Iterator[tuple[str, Entry]]:
             return ((key, entry) for key in asked.matches(lines) if (entry := asked.applied(lines[key])))
 
+        refresh_to_write()
         return answer(tab, ids=list(review.change(edit, tab)))
 
     @routes.post("/undo")
-    def undo(tab: Tab = "") -> Response:
-        return answer(tab, ids=review.travel("undo", tab))
+    def undo(tab: FromTab) -> Response:
+        return travel("undo", tab)
 
     @routes.post("/redo")
-    def redo(tab: Tab = "") -> Response:
-        return answer(tab, ids=review.travel("redo", tab))
+    def redo(tab: FromTab) -> Response:
+        return travel("redo", tab)
 
     return routes
 
@@ -125,10 +146,11 @@ def _listed(key: str, line: Line) -> dict[str, Any]:
 
 
 def _sized(entry: Entry, folder: Path) -> Entry:
-    """A line that was written by hand may lack the photo's size."""
-    if entry.get("width") and entry.get("height"):
-        return entry
-    return entry | {"width": (photo := _load(entry, folder)).width, "height": photo.height}
+    """A line that was written by hand may lack the photo's size. It stays so if the photo cannot be read."""
+    if not (entry.get("width") and entry.get("height")):
+        with suppress(InputError):
+            return entry | {"width": (photo := _load(entry, folder)).width, "height": photo.height}
+    return entry
 
 
 def _shown(caption: dict[str, Any], entry: Entry) -> dict[str, Any]:

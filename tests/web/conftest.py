@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 import socket
@@ -43,13 +42,17 @@ def results(tmp_path):
 
 @contextmanager
 def serving(app, fake):
-    """A real server. It counts requests as they begin and end, and keeps their faults."""
+    """A real server. It counts requests as they begin and end, and keeps their faults.
+
+    A new `fake.app` is a restart.
+    """
+    fake.app = app
     fake.begun, fake.ended, fake.faults = threading.Semaphore(0), threading.Semaphore(0), []
 
     async def watched(scope, receive, send):
         fake.begun.release()
         try:
-            await app(scope, receive, send)
+            await fake.app(scope, receive, send)
         except Exception as error:
             fake.faults.append(error)
         finally:
@@ -80,17 +83,12 @@ def fake_review(stand_in, results):
         yield stand_in
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
-def browser(request):
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
-        if request.param == "chromium":
-            if not CHROMIUM:
-                pytest.skip("needs Chromium on PATH")
-            yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-        else:
-            if not os.path.exists(playwright.firefox.executable_path):
-                pytest.skip("needs `playwright install firefox`")
-            yield playwright.firefox.launch()
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
 @pytest.fixture

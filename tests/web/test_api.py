@@ -34,7 +34,8 @@ def test_twenty_clients_each_get_their_own_answer(address, captioner):
 def test_an_edit_does_not_encode_the_photo_again(captioner, monkeypatch):
     client = TestClient(app.create_app(captioner), "http://localhost:8765")
     photo, graph = client.post("/api/photos", content=png(1)).json(), {"objects": [{"id": "a", "box": [0, 0, 70, 99]}]}
-    expected = captioner.caption(tiny.draw(1)[0], graph=graph).captions[0].to_dict()
+    result = captioner.caption(tiny.draw(1)[0], graph=graph)
+    expected = result.captions[0].to_dict() | {"notes": list(result.notes)}
     monkeypatch.setattr(captioner, "vision", None)
     assert client.post(f"/api/photos/{photo['id']}/say", json=graph).json() == expected
 
@@ -104,3 +105,8 @@ def test_a_graph_file_is_checked_and_filled_in(client):
         whole
     ] * 2
     assert "holds 2 graphs" in client.post("/api/graphs", content=f"[{graph}, {graph}]").json()["detail"]
+
+
+def test_the_subject_of_a_graph_file_becomes_a_label(client):
+    graph = {"objects": [{"id": "a", "box": [0, 0, 9, 9]}], "options": {"subject": " Rex"}}
+    assert client.post("/api/graphs", json=graph).json()["objects"][0]["label"] == "Rex"

@@ -1,9 +1,12 @@
-"""The page for drawing, in real browsers."""
+"""The page for drawing, in Chromium."""
 
 import json
 import re
+import zipfile
+from pathlib import Path
 
 import pytest
+from fake_web import BIG, CUP, SPOON
 from playwright.sync_api import expect
 
 from diverse_asg.graph import read_graphs
@@ -14,6 +17,14 @@ DROP = """files => {
   for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
   document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
+STORE = """([photo, bytes]) => new Promise((resolve) => {
+  indexedDB.open("diverse-asg").onsuccess = ({ target }) => {
+    const transaction = target.result.transaction(["photos", "files"], "readwrite");
+    transaction.objectStore("photos").put(photo, photo.key);
+    transaction.objectStore("files").put(new File([new Uint8Array(bytes)], photo.name), photo.key);
+    transaction.oncomplete = () => resolve();
+  };
+})"""
 
 
 @pytest.fixture
@@ -119,7 +130,7 @@ def test_drawing_selecting_moving_and_resizing_with_the_mouse(page):
 def test_drawing_with_the_keyboard(page):
     page.locator("#clear").press("Enter")
     page.locator("#add").press("Enter")
-    for key in ("ArrowLeft", "Shift+ArrowDown", "+", "+", "-", "l", *"oboe", "Enter"):
+    for key in ("ArrowLeft", "Shift+ArrowDown", "+", "+", "-", "Alt+l", *"oboe", "Enter"):
         page.keyboard.press(key)
     page.get_by_label("The whole picture").press("Shift+Enter")
     page.get_by_label("Arrow from 1 to 2: turn round").press("Enter")
@@ -178,18 +189,21 @@ def test_options_steer_suggestions_and_the_drawn_graph(page, fake):
         "long": True,
     }
     assert sorted(fake.options[-2:], key=len) == [
-        words,
+        {name: value for name, value in words.items() if name != "subject"},
         words | {"n": 10, "seed": 0, "diversity": 0.5, "detail": "medium"},
     ]
-    assert fake.said[-1].chosen is None
+    assert (fake.said[-1].chosen, fake.said[-1].objects[0].label) == (None, "Rex")
 
 
-def test_an_error_loses_nothing_and_clears_and_waiting_shows(page, fake, photo):
-    page.set_input_files("#file", {"name": "<b>x.jpg", "mimeType": "image/jpeg", "buffer": b"no"})
-    expect(page.locator("#error")).to_contain_text("<b>x.jpg: Not a picture")
-    expect(page.locator("#photos li")).to_have_count(1)
+def test_refused_files_are_named_until_that_is_read_and_waiting_shows(page, fake, photo, violations):
+    page.evaluate(DROP, [["<b>x.jpg", [1]], ["y.jpg", [2]], ["z.png", list(photo.read_bytes())]])
+    expect(page.locator("#photos li")).to_have_text(["photo.png", "z.png"])
+    expect(page.locator("#photo-name")).to_have_text("z.png")
     page.locator("#captions p").nth(1).click()
-    expect(page.locator("#error")).to_be_empty()
+    expect(page.locator("#notices li")).to_contain_text(["<b>x.jpg: Not a picture", "y.jpg: Not a picture"])
+    assert violations() == []
+    page.click("#dismiss")
+    expect(page.locator("#notices")).to_be_hidden()
     fake.free.clear()
     page.set_input_files("#file", photo)
     expect(page.locator("#status.waiting")).to_have_text("Opening photo.png…")
@@ -283,9 +297,9 @@ def test_new_options_apply_to_an_earlier_photo_and_after_undo(page, photo):
     set_option(page, "Prefix", "sks")
     set_option(page, "Subject", "Tom")
     page.click("#previous")
-    expect(page.locator("#spoken")).to_have_text("sks a big Tom")
+    expect(page.locator("#spoken")).to_have_text("sks a big Rex")
     page.click("#undo")
-    expect_first("sks a Tom")
+    expect_first("sks a Rex")
 
 
 def test_a_saved_graph_gives_the_same_caption_on_the_command_line(tab, address, photo, cli, model, tmp_path):
@@ -327,7 +341,7 @@ def test_errors_are_in_the_pages_own_words(page):
     expect(error).to_contain_text("Box 1, label: a label must hold a word")
     page.click("#undo")
     page.set_input_files("#graph-file", {"name": "g.json", "mimeType": "application/json", "buffer": b"{"})
-    expect(error).to_have_text("g.json: This is not a graph file")
+    expect(page.locator("#notices li")).to_have_text("g.json: This is not a graph file")
     page.route(re.compile("/captions$"), lambda route: route.fulfill(status=500, body="Traceback"), times=1)
     page.click("#again")
     expect(error).to_have_text("The server could not do that. Its terminal may say why.")
@@ -356,10 +370,174 @@ def test_a_server_that_was_gone_is_named_and_the_drawing_goes_on(page):
     expect(page.locator("#error")).to_be_empty()
 
 
-def test_alt_text_and_paragraphs_exclude_each_other(page, fake):
-    page.get_by_text("Options").click()
-    for name in ("Paragraphs", "Alt text"):
-        page.get_by_label(name).check()
-    expect(page.get_by_label("Paragraphs")).not_to_be_checked()
+def test_the_kind_of_caption_is_one_visible_choice(page, fake):
+    for label, kinds in (("Paragraphs", ["long"]), ("Alt text", ["alt_text"]), ("Tags", ["tags"]), ("Sentences", [])):
+        page.get_by_label(label).check()
+        expect(page.locator("#status.waiting")).to_have_count(0)
+        for options in fake.options[-2:]:  # of the drawing, and of the suggestions
+            assert [kind for kind in ("long", "alt_text", "tags") if options.get(kind)] == kinds
+
+
+def test_a_tab_that_only_looks_leaves_the_drawing_alone(page, fake, photo):
+    other = page.context.new_page()
+    other.goto(fake.address)
+    expect(other.locator("#spoken")).to_have_text("a cup")
+    page.get_by_label("Add an attribute to box 1").click()
+    for tab in (page, other):
+        expect(tab.locator("#spoken")).to_have_text("a big cup")
+    other.locator("#captions p").nth(1).click()
+    other.click("#again")
+    expect(other.locator("#status")).to_contain_text("no other captions")
+    expect(page.locator("#spoken")).to_have_text("a big cup")
+    page.reload()
+    expect(page.locator("#spoken")).to_have_text("a big cup")
+
+
+def test_a_graph_still_belongs_to_its_caption_after_another_photo(page, photo):
+    for number in (1, 2, 3):
+        page.get_by_label(f"Keep suggestion {number}").click()
+    page.locator("#kept p").nth(1).click()
+    page.get_by_label("Add an attribute to box 1").click()
+    page.set_input_files("#file", photo)
+    expect(page.locator("#kept p")).to_have_count(0)
+    page.click("#previous")
+    page.get_by_text("Replace caption 2").click()
+    expect(page.locator("#kept p")).to_have_text([CUP, "a big spoon near a cup", BIG])
+
+
+def test_a_subject_stays_with_its_box(page):
+    set_option(page, "Subject", "Mia")
+    page.get_by_label("Region at 85, 10, 150, 100").press("Shift+Enter")
+    expect(page.locator("#spoken")).to_have_text("a Mia near a spoon")
+    page.get_by_label("Turn round the arrow from 1 to 2").click()
+    expect(page.locator("#spoken")).to_have_text("a Mia near a spoon")
+    page.get_by_label("Remove box 1").click()
+    expect(page.locator("#spoken")).to_have_text("a spoon")
+    assert saved(page).options.subject is None  # which would make the spoon Mia on the command line
+    drag(page, (8, 14), (66, 96))
+    page.get_by_label("Remove box 1").click()
+    expect(page.locator("#spoken")).to_have_text("a Mia")
+
+
+def test_the_options_and_the_drawings_caption_outlast_the_tab(page, fake):
+    set_option(page, "Prefix", "sks")
+    set_option(page, "Subject", "Rex")
+    page.get_by_label("Add an attribute to box 1").click()
+    expect(page.locator("#spoken")).to_have_text("sks a big Rex")
+    said, later = len(fake.said), page.context.new_page()
+    page.close()
+    later.goto(fake.address)
+    expect(later.locator("#spoken")).to_have_text("sks a big Rex")
+    expect(later.locator("#options summary")).to_have_text("Options: Subject, Prefix")
+    assert len(fake.said) == said
+
+
+def test_the_options_of_an_opened_graph_hold_for_its_photo_until_undo(page, photo):
+    set_option(page, "Prefix", "sks")
+    page.set_input_files("#file", photo)
+    expect(page.locator("#photos [aria-current]")).to_have_text("photo.png (2)")
+    expect(page.locator("#captions p").first).to_have_text("sks a cup")
     expect(page.locator("#status.waiting")).to_have_count(0)
-    assert (fake.options[-1]["alt_text"], "long" in fake.options[-1]) == (True, False)
+    graph = b'{"objects": [{"id": "r2", "box": [1, 2, 30, 40]}], "options": {"max_words": 5}}'
+    page.evaluate(DROP, [["g.json", list(graph)]])
+    for button, text, prefix in ((None, "a spoon", ""), ("#previous", "sks a cup", "sks"), ("#next", "a spoon", "")):
+        if button:
+            page.click(button)
+        expect(page.locator("#spoken")).to_have_text(text)
+        expect(page.get_by_label("Prefix")).to_have_value(prefix)
+    page.click("#undo")
+    expect(page.locator("#spoken")).to_have_text("sks a cup")
+    expect(page.get_by_label("Most words")).to_have_value("")
+
+
+def test_close_asks_before_it_discards_a_drawing(page):
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    page.get_by_label("Add an attribute to box 1").click()
+    page.click("#close")
+    expect(page.locator("#spoken")).to_have_text("a big cup")
+    assert asked == ["Close photo.png, and forget the graph that you drew?"]
+
+
+def test_download_takes_the_captions_of_all_photos_and_is_in_view(page, photo):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.get_by_label("Keep suggestion 1").click()
+    for name, number in (("PHOTO.jpg", 2), ("none kept.png", None), ("é.png", 3)):
+        page.evaluate(DROP, [[name, list(photo.read_bytes())]])
+        expect(page.locator("#photo-name")).to_have_text(name)
+        if number:
+            page.get_by_label(f"Keep suggestion {number}").click()
+    page.get_by_label("A new caption").fill("café")
+    expect(page.locator("#download")).to_be_in_viewport(ratio=1)
+    with zipfile.ZipFile(downloaded(page, "#download")) as archive:
+        files = {name: archive.read(name).decode() for name in archive.namelist()}
+    assert files == {"photo.txt": f"{CUP}\n", "PHOTO (2).txt": f"{SPOON}\n", "é.txt": f"{BIG}\ncafé\n"}
+
+
+def test_buttons_on_a_phone_are_44_pixels_high(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.get_by_label("Keep suggestion 1").click()
+    controls = page.locator("button:visible, summary:visible, label:visible")
+    assert min(controls.evaluate_all("all => all.map((one) => one.offsetHeight)")) >= 44
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def answer_with(page, route_name, change):
+    def answer(route):
+        content = route.fetch().json()
+        change(content)
+        route.fulfill(json=content)
+
+    page.route(re.compile(f"/{route_name}$"), answer, times=1)
+
+
+def test_a_box_is_said_only_by_a_word_that_names_it_and_notes_show(page):
+    def unname_the_cup(caption):
+        for word in caption["alignment"]:
+            word["role"] = "attribute" if word["objects"] == ["r1"] else word["role"]
+
+    answer_with(page, "say", unname_the_cup)
+    page.get_by_label("The whole picture").press("Shift+Enter")
+    expect(page.locator("#spoken-notes")).to_have_text("Note: <i>scene</i> has no name")
+    expect(page.locator("#nodes li:has(.mark) b")).to_have_text(["Box 1 (cup)"])
+    page.get_by_label("Remove box 2").click()
+    expect(page.locator("#spoken")).to_have_text("a cup")
+    expect(page.locator("#nodes .mark, #spoken-notes li")).to_have_count(0)
+
+
+def test_the_members_of_a_plural_are_lit_until_its_box_moves(page, fake):
+    parts = [[85, 10, 110, 100], [120, 10, 150, 100]]
+    answer_with(page, "captions", lambda result: result["captions"][1]["graph"]["objects"][0].update(parts=parts))
+    set_option(page, "Prefix", "two")
+    row = page.locator("#captions p").nth(1)
+    expect(row).to_contain_text("two")
+    row.hover()
+    expect(page.locator(".preview-layer .part").last).to_have_attribute("x", "120")
+    expect(page.locator(".preview-layer .part").last).to_have_css("stroke", FIRST_COLOUR)
+    row.click()
+    expect(page.locator(".own-layer .part")).to_have_count(2)
+    page.get_by_label("Box 1 (<b>spoon</b>)").press("ArrowLeft")
+    expect(page.locator("#spoken")).to_have_text("two a spoon near a cup")
+    expect(page.locator(".own-layer .part")).to_have_count(0)
+
+
+def test_what_release_0_2_stored_in_the_browser_opens(tab, fake, photo):
+    record = json.loads((Path(__file__).parent / "releases" / "0.2" / "browser.json").read_text())
+    tab.goto(fake.address)
+    expect(tab.locator("#welcome")).to_be_visible()
+    tab.evaluate(STORE, [record, list(photo.read_bytes())])
+    tab.reload()
+    expect(tab.locator("#kept p")).to_have_text([SPOON, "typed"])
+    expect(tab.locator("#spoken")).to_have_text("a big cup")
+    tab.click("#undo")
+    expect(tab.locator("#spoken")).to_have_text(CUP)
+
+
+def test_tags_are_shown_as_they_were_written(page):
+    def as_tags(caption):
+        caption["text"] = "a, cup"
+
+    answer_with(page, "say", as_tags)
+    page.get_by_label("Tags").check()
+    expect(page.locator("#spoken")).to_have_text("a, cup")
+    expect(page.locator("#spoken .object")).to_have_text(["a", "cup"])

@@ -1,4 +1,4 @@
-"""The HTML report, in real browsers."""
+"""The HTML report, in Chromium."""
 
 from dataclasses import replace
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import tiny
-from fake_web import entries, texts
+from fake_web import BIG, CUP, SPOON, entries, texts
 from fastapi.testclient import TestClient
 
 from diverse_asg.errors import InputError
@@ -15,8 +15,6 @@ from diverse_asg.io.locks import locked
 from diverse_asg.output.imports import read_source
 from diverse_asg.result import Result
 from diverse_asg.web.app import create_review_app
-
-CUP, SPOON, BIG = "a cup", "a spoon beside a cup", "a big cup beside a spoon"
 
 
 class Review(TestClient):
@@ -37,8 +35,15 @@ class Review(TestClient):
         change = {"revision": self.photo(number).json()["revision"], "captions": slots}
         return self.post(f"/photos/{self.ids[number]}", json=change, headers={"X-Tab": tab})
 
-    def travel(self, direction, tab):
-        return self.post(f"/{direction}", headers={"X-Tab": tab}).json()
+    def travel(self, direction, tab, open_tabs=""):
+        return self.post(f"/{direction}", headers={"X-Tab": tab, "X-Open-Tabs": open_tabs}).json()
+
+
+def edit_by_hand(results, number, old, new):
+    lines = results.read_text().splitlines(keepends=True)
+    assert f'"text": "{old}"' in lines[number - 1]
+    lines[number - 1] = lines[number - 1].replace(f'"text": "{old}"', f'"text": "{new}"', 1)
+    results.write_text("".join(lines))
 
 
 @pytest.fixture
@@ -95,6 +100,61 @@ def test_each_tab_undoes_its_own_steps_and_those_of_an_earlier_server(review, re
     assert texts(results) == [["other"], ["second"]]
     assert [later.travel("undo", "c")["can_undo"] for _ in range(3)] == [True, True, False]
     assert texts(results) == [[CUP, SPOON, BIG]] * 2
+
+
+def test_after_a_restart_no_tab_undoes_the_steps_of_another_that_is_in_use(review, results):
+    for number, tab in enumerate("abc", 1):
+        review.change(number, {"text": tab}, tab=tab)
+    later = Review(results)
+    assert [later.travel("undo", "a")["ids"] for _ in range(2)] == [[review.ids[1]], []]
+    assert [later.travel("undo", "new", open_tabs="a c")["ids"] for _ in range(2)] == [[review.ids[2]], []]
+    assert texts(results) == [[CUP, SPOON, BIG], [CUP, SPOON, BIG], ["c"]]
+
+
+def test_only_other_words_are_a_conflict(review, results):
+    change = {"revision": review.photo(1).json()["revision"], "captions": [{"was": 1}]}
+    review.change(1, *({"was": was} for was in range(3)))
+    edit_by_hand(results, 2, CUP, "theirs")
+    assert [review.post(f"/photos/{review.ids[1]}", json=change).status_code for _ in range(2)] == [200, 409]
+    assert texts(results)[:2] == [[SPOON], ["theirs", SPOON, BIG]]
+
+
+def test_undo_takes_back_all_that_it_can_and_names_the_rest(review, results):
+    before = entries(results)
+    review.post("/replace", json={"find": "spoon", "replace": "fork"}, headers={"X-Tab": "a"})
+    review.change(1, *({"was": was} for was in range(3)), tab="b")
+    edit_by_hand(results, 2, CUP, "another caption")
+    edit_by_hand(results, 3, "a fork beside a cup", "that caption")
+    answer = review.travel("undo", "a")
+    assert (answer["ids"], answer["conflicts"]) == (list(review.ids.values()), ["photos/3.png"])
+    assert texts(results) == [[CUP, SPOON, BIG], ["another caption", SPOON, BIG], [CUP, "that caption", BIG]]
+    assert entries(results)[0] == before[0] | {"reviewed": True, "model_confidence": 0.9}
+    assert review.travel("redo", "a")["conflicts"] == []
+    assert texts(results)[2] == [CUP, "that caption", "a big cup beside a fork"]
+
+
+@pytest.mark.parametrize("slots", [[{"was": 2}], [{"was": 1}, {"was": 0}, {"was": 2}], [{"was": 2}, {"text": "new"}]])
+def test_a_step_that_cannot_be_undone_is_passed_over_and_not_lost(review, results, slots):
+    review.change(2, {"text": "earlier"}, tab="a")
+    review.change(1, *slots, tab="a")
+    edit_by_hand(results, 1, BIG, "theirs")
+    assert "photos/1.png have since been changed" in review.travel("undo", "a")["detail"]
+    assert review.travel("undo", "a")["ids"] == [review.ids[2]]
+    edit_by_hand(results, 1, "theirs", BIG)
+    results.write_text(results.read_text().replace('"path"', '"album": 7, "path"'))
+    assert review.travel("undo", "a")["ids"] == [review.ids[1]]
+    assert (texts(results), entries(results)[0]["album"]) == ([[CUP, SPOON, BIG]] * 3, 7)
+
+
+def test_a_review_of_release_0_2_is_redone_and_undone(tmp_path):
+    results = shutil.copytree(Path(__file__).parent / "releases" / "0.2", tmp_path / "old") / "results.jsonl"
+    review = Review(results)
+    assert texts(results) == [[BIG, "typed"], [CUP, SPOON, BIG]]
+    edit_by_hand(results, 2, CUP, "theirs")
+    assert review.travel("redo", "new")["conflicts"] == ["photos/2.png"]
+    assert texts(results)[0] == ["a big cup beside a fork", "typed"]
+    assert [review.travel("undo", "new")["can_undo"] for _ in range(2)] == [True, False]
+    assert texts(results) == [[CUP, SPOON, BIG], ["theirs", SPOON, BIG]]
 
 
 def test_null_counts_as_missing(results):

@@ -17,7 +17,8 @@ async function tabId() {
 }
 
 async function call(path, request) {
-  const response = await fetch(`/api/${path}`, { ...request, headers: { "X-Tab": await tab } }).catch((error) => {
+  const headers = { "X-Tab": await tab, "X-Open-Tabs": (await navigator.locks.query()).held.map(({ name }) => name).join(" ") };
+  const response = await fetch(`/api/${path}`, { ...request, headers }).catch((error) => {
     throw request.signal?.aborted ? error : new Error("The server does not answer. Is diverse-asg serve still running?");
   });
   if (response.ok) return response.json();
@@ -43,8 +44,9 @@ export async function see(library, photo) {
 }
 
 // The server forgets old photos, and all of them when it restarts; the work on them must outlive that.
+// `content` gives the request's body, once the photo's regions are known.
 export async function ask(library, photo, route, content, signal) {
-  const request = () => post(`photos/${photo.id}/${route}`, content, signal);
+  const request = () => post(`photos/${photo.id}/${route}`, content(), signal);
   if (!photo.id) await see(library, photo);
   return request().catch(async (error) => {
     if (error.status !== 404) throw error;

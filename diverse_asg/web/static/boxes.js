@@ -8,6 +8,13 @@ export const spanning = ([xa, ya], [xb, yb]) => rounded([Math.min(xa, xb), Math.
 export const holds = ([x1, y1, x2, y2], [x, y], margin = 0) => x >= x1 - margin && x <= x2 + margin && y >= y1 - margin && y <= y2 + margin;
 export const smallest = (entries) => entries.toSorted((a, b) => area(a.box) - area(b.box))[0];
 
+// Intersection over union.
+export function iou(a, b) {
+  const shared = (low, high) => Math.max(0, Math.min(a[high], b[high]) - Math.max(a[low], b[low]));
+  const both = shared(0, 2) * shared(1, 3);
+  return both / (area(a) + area(b) - both);
+}
+
 // Clockwise, so the corner opposite one is two further on.
 export const corners = ([x1, y1, x2, y2]) => [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
 

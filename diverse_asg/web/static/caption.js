@@ -8,11 +8,16 @@ export const percent = (share) => `${Math.round(100 * share)}%`;
 
 // Each word carries the colour of its box in `graph`. The style shows it only while that graph is on the picture.
 export function words({ text, alignment }, graph) {
-  if (!alignment.length) return [text];
-  return alignment.flatMap(({ word, role, objects }, index) => [
-    index && !/^'s\b/.test(word) ? " " : "",
-    html("span", { class: classes(role, objects.length === 1 && position(graph, objects[0]) >= 0 && colour(graph, objects[0])) }, word),
-  ]);
+  let rest = text;
+  const aligned = alignment.flatMap(({ word, role, objects }) => {
+    const at = rest.indexOf(word);
+    if (at < 0) return [];
+    const before = rest.slice(0, at);
+    rest = rest.slice(at + word.length);
+    const isOnPicture = objects.length === 1 && position(graph, objects[0]) >= 0;
+    return [before, html("span", { class: classes(role, isOnPicture && colour(graph, objects[0])) }, word)];
+  });
+  return [...aligned, rest];
 }
 
 export function confidence({ confidence: chance }) {

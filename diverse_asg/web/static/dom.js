@@ -24,7 +24,6 @@ export const svg = (tag, properties = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
 export const byId = (id) => document.getElementById(id);
 export const classes = (...names) => names.filter(Boolean).join(" ");
-export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=checkbox])");
 
 // `name` is what a screen reader says, and `key` what the focus follows.
 export const button = (text, name, key, onclick, more = {}) =>
@@ -41,13 +40,12 @@ export function ignoreSecondClicks() {
   document.addEventListener("mousedown", (event) => isSecond(event) && event.preventDefault()); // nor may it take the focus
 }
 
-// Runs the action that `keys` has for this event, as "Enter" or "Alt+ArrowUp". Cmd counts as Ctrl.
-export function onKey(event, keys) {
-  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const action = keys[`${event.ctrlKey || event.metaKey ? "Ctrl+" : ""}${event.altKey ? "Alt+" : ""}${key}`];
-  if (!action || event.isComposing || event.defaultPrevented) return;
-  event.preventDefault();
-  if (!event.repeat || /^(Arrow|[-+=zy]$)/.test(key)) action(event); // a key that is held drops or keeps only once
+// A button that is disabled would keep the focus, and with it every key, so `refocus` moves that.
+export function enable(id, isOn, refocus) {
+  const element = byId(id);
+  const losesFocus = !isOn && !element.disabled && element === document.activeElement;
+  element.disabled = !isOn;
+  if (losesFocus) refocus();
 }
 
 export function focusKey(parent, key) {
@@ -78,10 +76,4 @@ function patch(node, wanted) {
   if (node instanceof HTMLInputElement && isOtherValue) node.value = wanted.value;
   listen(node, listeners.get(wanted));
   return patchChildren(node, [...wanted.childNodes]);
-}
-
-export function download(photoName, suffix, text) {
-  const href = URL.createObjectURL(new Blob([text]));
-  html("a", { href, download: photoName.replace(/^.*[\\/]|\.[^.\\/]*$/g, "") + suffix }).click();
-  URL.revokeObjectURL(href);
 }

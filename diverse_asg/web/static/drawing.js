@@ -1,6 +1,7 @@
 // What only the page without results has: opening and closing photos.
 
 import { byId, onClicks } from "./dom.js";
+import { unsettled } from "./drawn.js";
 import { cancel, goOn } from "./status.js";
 import { Uploads } from "./uploads.js";
 import { onFiles, Workspace } from "./workspace.js";
@@ -22,8 +23,10 @@ export async function startDrawing() {
     const { photo, list, kept } = workspace;
     const { index } = list;
     kept.settle();
-    if (photo.captions.length && !confirm(`Close ${photo.name}, and forget the captions that you kept?`)) return;
+    const work = [photo.captions.length && "the captions that you kept", unsettled(photo) && "the graph that you drew"].filter(Boolean);
+    if (work.length && !confirm(`Close ${photo.name}, and forget ${work.join(" and ")}?`)) return;
     library.close(photo);
+    workspace.options.setSubject(photo, undefined);
     leave(index);
   }
 
@@ -35,10 +38,9 @@ export async function startDrawing() {
     workspace.list.goTo(index);
   }
 
-  library.listen(() => {
+  library.listen((photo) => {
     if (!library.photos.includes(workspace.photo)) return workspace.isBusy || leave(0);
-    workspace.list.show();
-    return workspace.showCaptions();
+    return workspace.takeInChanges(photo);
   });
   onClicks({ choose: () => byId("file").click(), welcome: () => byId("file").click(), close });
   onFiles(byId("file"), (files) => {

@@ -2,25 +2,30 @@
 
 import { rounded } from "./boxes.js";
 import { confidence, copy, words } from "./caption.js";
-import { byId, download, focusKey, onClicks, render } from "./dom.js";
+import { byId, enable, focusKey, onClicks, render } from "./dom.js";
+import { download, stemOf } from "./downloads.js";
+import { bookmark, indexOf } from "./drawn.js";
 import * as edit from "./graph.js";
 import { nodeRows } from "./nodes.js";
-import { isSame, wording } from "./options.js";
+import { forGraph, isSame } from "./options.js";
 import { Picture } from "./picture.js";
 import { Pointer } from "./pointer.js";
 import { cancel, complain, goOn, newest } from "./status.js";
+import { noteRows } from "./suggestions.js";
 
 const MAX_NODES = 64;
 const MAX_HISTORY = 100;
 const BLANK = { graph: edit.EMPTY, caption: null };
 
-// A photo's `drawing` is { graph, caption, wording, isOwn, isSettled }, and its `past` and `future` list others.
-// The caption is null until the graph has been said with that wording. An own drawing is one that a person has edited,
-// and it is settled once its caption has been kept or given up.
+// A photo's `drawing` is { graph, caption, notes, wording, options, source, isOwn, isSettled }, and its `past` and
+// `future` list others. The caption is null until the graph has been said with that wording. `options` are those of a
+// graph's file that was opened, and `source` is a bookmark of the kept caption that the drawing belongs to. An own
+// drawing is one that a person has edited, and it is settled once its caption has been kept or given up.
 export class Editor {
-  // `say` turns a graph into a caption. The other two are told of a new drawing, and of a graph shown in its place.
-  constructor({ say, onDrawing, onPreview }) {
-    Object.assign(this, { say, onDrawing, onPreview, picture: new Picture(byId("picture"), this) });
+  // `say` turns a graph into a caption, `wordingOf` gives a drawing's options, and `chosen` a bookmark of the chosen
+  // caption. The other two are told of a new drawing, and of a graph shown in its place.
+  constructor({ say, wordingOf, chosen, onDrawing, onPreview }) {
+    Object.assign(this, { say, wordingOf, chosen, onDrawing, onPreview, picture: new Picture(byId("picture"), this) });
     new Pointer(this.picture, this);
     onClicks({
       add: () => this.add({ box: rounded([0.35, 0.35, 0.65, 0.65].map((share, at) => share * this.photo[at % 2 ? "height" : "width"])) }),
@@ -28,7 +33,7 @@ export class Editor {
       undo: () => this.travel("undo"),
       redo: () => this.travel("redo"),
       clear: () => this.change(edit.EMPTY),
-      save: () => download(this.photo.name, ".graph.json", JSON.stringify(this.saved, null, 1)),
+      save: () => this.save(),
       "copy-spoken": () => copy(this.caption),
     });
   }
@@ -41,19 +46,16 @@ export class Editor {
     return this.photo.drawing.caption;
   }
 
-  get saved() {
-    return { ...(this.caption?.graph ?? this.graph), options: this.caption?.wording ?? wording() };
-  }
-
-  // The last drawing of a person's, if its caption would be lost with the photo.
-  get unsettled() {
-    const drawing = [...this.photo.past, this.photo.drawing].findLast(({ isOwn }) => isOwn);
-    return drawing?.graph.objects.length && !drawing.isSettled ? drawing : null;
+  save() {
+    const { caption, photo } = this;
+    const saved = { ...(caption?.graph ?? this.graph), options: forGraph(caption?.wording ?? photo.drawing.wording) };
+    download(`${stemOf(photo.name)}.graph.json`, JSON.stringify(saved, null, 1));
+    if (caption && !caption.alignment.length) complain("The graph was saved. It does not hold words that a person wrote, so it will give another caption.");
   }
 
   open(photo, href) {
     const [first] = photo.captions;
-    photo.drawing ??= first ? { graph: first.graph, caption: first, wording: wording() } : BLANK;
+    photo.drawing ??= first ? { graph: first.graph, caption: first, source: bookmark(photo.captions, 0) } : BLANK;
     photo.past ??= [];
     photo.future ??= [];
     Object.assign(this, { photo, selected: photo.drawing.graph.objects[0]?.id, previewed: null, addsInside: false, hidesOwn: false });
@@ -68,12 +70,14 @@ export class Editor {
     render(byId("nodes"), nodeRows(view, photo.regions, this));
     render(byId("spoken"), caption ? words(caption, graph) : []);
     render(byId("spoken-confidence"), caption ? [confidence(caption)] : []);
+    // Until the next caption is there, the old notes keep their room, so that the buttons below stay where they are.
+    if (caption) render(byId("spoken-notes"), noteRows(photo.drawing.notes ?? []));
     byId("spoken").dataset.hint = this.hint();
     byId("editor").classList.toggle("previewing", Boolean(this.previewed));
     byId("inside").setAttribute("aria-pressed", this.addsInside);
     const boxes = graph.objects.length;
-    const enabled = { undo: photo.past.length, redo: photo.future.length, clear: boxes, save: boxes, "copy-spoken": caption };
-    for (const [id, isOn] of Object.entries(enabled)) byId(id).disabled = !isOn;
+    const enabled = { undo: photo.past.length, redo: photo.future.length, clear: boxes, save: caption || this.failed, "copy-spoken": caption };
+    for (const [id, isOn] of Object.entries(enabled)) enable(id, isOn, this.focus);
   }
 
   hint() {
@@ -83,7 +87,7 @@ export class Editor {
 
   // A drawing from before the options changed is said afresh.
   async setDrawing(wanted) {
-    const [{ photo }, now] = [this, wording()];
+    const [{ photo }, now] = [this, this.wordingOf(wanted)];
     const afresh = () => ({ ...wanted, graph: edit.unworded(wanted.graph, wanted.wording), caption: null, wording: now });
     const drawing = isSame(wanted.wording ?? now, now) ? { ...wanted, wording: now } : afresh();
     photo.drawing = drawing;
@@ -91,26 +95,28 @@ export class Editor {
     this.show({ linking: null, failed: false });
     this.onDrawing();
     if (drawing.caption || !drawing.graph.objects.length) return;
-    const caption = await newest("say", "Finding the words…", (signal) => this.say(photo, { graph: drawing.graph, ...now }, signal));
+    const answer = await newest("say", "Finding the words…", (signal) => this.say(photo, drawing, signal));
     if (this.photo.drawing !== drawing) return;
-    if (!caption) return this.show({ failed: true });
+    if (!answer) return this.show({ failed: true });
     // The graph is the same, so whatever a person has opened meanwhile stays open.
-    photo.drawing = { ...drawing, caption: { ...caption, edited: true, wording: now } };
+    const { notes, ...caption } = answer;
+    photo.drawing = { ...drawing, notes, caption: { ...caption, edited: true, wording: now } };
     this.show({ failed: false });
     this.onDrawing();
   }
 
-  change(graph, selected = this.selected, caption = null) {
+  change(graph, selected = this.selected, { caption = null, options = this.photo.drawing.options } = {}) {
     goOn();
     if (edit.nodeCount(graph) > MAX_NODES) return complain(`A graph can have at most ${MAX_NODES} boxes, attributes and arrows.`);
     Object.assign(this, { selected, previewed: null });
     const { photo } = this;
-    if (isSame(graph, this.graph) && (!caption || caption.text === this.caption?.text)) return this.applyOptions();
+    if (isSame([graph, options], [this.graph, photo.drawing.options]) && (!caption || caption.text === this.caption?.text)) return this.applyOptions();
     // However many captions a person looks at, one Undo leads back to their own drawing.
     if (!caption || photo.drawing.isOwn || !photo.past.at(-1)?.isOwn) photo.past = [...photo.past, photo.drawing].slice(-MAX_HISTORY);
     photo.future = [];
     this.hidesOwn = Boolean(caption && photo.past.at(-1).isOwn);
-    return this.setDrawing({ graph, caption, isOwn: !caption });
+    const source = caption ? bookmark(photo.captions, indexOf(photo.captions, caption)) : (photo.drawing.source ?? this.chosen());
+    return this.setDrawing({ graph, caption, options, source, isOwn: !caption });
   }
 
   travel(direction) {
@@ -124,7 +130,7 @@ export class Editor {
   }
 
   // The caption itself is shown: the model might say its graph another way.
-  adopt = (caption) => this.change(caption.graph, caption.graph.objects[0].id, caption);
+  adopt = (caption) => this.change(caption.graph, caption.graph.objects[0].id, { caption });
   applyOptions = () => this.setDrawing(this.photo.drawing);
   focus = () => this.picture.focusBox(this.selected) ?? this.picture.focusBox(this.graph.objects[0]?.id) ?? byId("add").focus();
 
@@ -141,7 +147,7 @@ export class Editor {
   add(region, linking) {
     const id = region.id && edit.position(this.graph, region.id) < 0 ? region.id : edit.freshId(this.graph);
     this.addsInside = false;
-    this.select(id, linking, edit.addObject(this.graph, id, region.box));
+    this.select(id, linking, edit.addObject(this.graph, id, region));
   }
 
   place = (id, box) => this.select(id, false, edit.setBox(this.graph, id, box));

@@ -1,9 +1,10 @@
 // Edits of a graph, in the form that --graph reads. Each returns a new graph, which makes undo a list of old ones.
 
-import { sameBox } from "./boxes.js";
+import { iou, sameBox } from "./boxes.js";
 
 export const EMPTY = { version: 1, objects: [], relations: [] };
 const COLOURS = 6;
+const SAME_THING = 0.5; // the IoU from which two boxes hold one thing
 
 export const position = (graph, id) => graph.objects.findIndex((entry) => entry.id === id);
 export const colour = (graph, id) => `c${position(graph, id) % COLOURS}`;
@@ -24,8 +25,8 @@ export function freshId(graph) {
   return `box${count}`;
 }
 
-export function addObject(graph, id, box) {
-  return { ...graph, objects: [...graph.objects, { id, box, attributes: 0 }] };
+export function addObject(graph, id, { box, parts }) {
+  return { ...graph, objects: [...graph.objects, { id, box, parts, attributes: 0 }] };
 }
 
 export function removeObject(graph, id) {
@@ -44,15 +45,24 @@ export function addAttributes(graph, id, count) {
   return changeObject(graph, id, (entry) => ({ attributes: Math.max(0, entry.attributes + count) }));
 }
 
-export const setLabel = (graph, id, text) => changeObject(graph, id, () => ({ label: text.trim() || undefined }));
+export const setLabel = (graph, id, text) => changeObject(graph, id, () => ({ label: text.trim() ? text : undefined }));
+const cleaned = (label) => label?.normalize().trim().replace(/\s+/g, " ");
+
+// The subject is the region that a caption is likeliest to start from, as for the suggestions. The server lists it first.
+export function withSubject(graph, subject, regions) {
+  if (!subject || graph.objects.some(({ label }) => cleaned(label) === cleaned(subject))) return graph;
+  const { box } = regions.find(({ id }) => id !== "scene") ?? regions[0];
+  const [nearest] = graph.objects.toSorted((a, b) => iou(b.box, box) - iou(a.box, box));
+  return !nearest.label && iou(nearest.box, box) >= SAME_THING ? setLabel(graph, nearest.id, subject) : graph;
+}
+
 // Without what the last saying left in it: its sentence, and the label that its subject gave.
 export function unworded(graph, { subject } = {}) {
-  const given = subject?.normalize().trim().replace(/\s+/g, " ");
-  const objects = graph.objects.map((entry) => (entry.label === given ? { ...entry, label: undefined } : entry));
+  const objects = graph.objects.map((entry) => (entry.label === cleaned(subject) ? { ...entry, label: undefined } : entry));
   return { ...graph, objects, chosen: undefined };
 }
 
-export const setBox = (graph, id, box) => changeObject(graph, id, () => ({ box, name: undefined }));
+export const setBox = (graph, id, box) => changeObject(graph, id, () => ({ box, name: undefined, parts: undefined }));
 
 const joins = (relation, a, b) =>
   (relation.subject === a && relation.object === b) || (relation.subject === b && relation.object === a);

@@ -2,8 +2,10 @@
 
 import { clamp } from "./boxes.js";
 import { confidence, copy, copyButton, rowProperties, words } from "./caption.js";
-import { button, byId, download, focusKey, html, onClicks, onKey, render } from "./dom.js";
-import { goOn } from "./status.js";
+import { button, byId, enable, focusKey, html, onClicks, render } from "./dom.js";
+import { bookmark, indexOf, placeOf } from "./drawn.js";
+import { onKey } from "./keys.js";
+import { complain, goOn } from "./status.js";
 
 const oneLine = (text) => text.toWellFormed().replace(/[\s\p{Cc}]+/gu, " ").trim();
 
@@ -15,35 +17,41 @@ function filled({ was, text, caption }, { captions, width, height }) {
 }
 
 export class Kept {
-  current = 0; // the row that the keys, and "Replace", act on
+  current = 0; // the row that the keys act on
+  chosen; // a bookmark of it
   typing = null; // { index, text } of the caption that is being edited
 
   constructor(library, editor, onChange) {
     Object.assign(this, { library, editor, onChange, list: byId("kept"), field: byId("new-caption") });
     onClicks({
       "keep-spoken": () => this.add(editor.caption),
-      "replace-spoken": () => this.afterTyping(this.current, (index) => this.replace(index, editor.caption)),
-      download: () => download(this.photo.name, ".txt", this.photo.captions.map(({ text }) => `${text}\n`).join("")),
+      "replace-spoken": () => this.afterTyping(this.target, (index) => this.replace(index, editor.caption)),
     });
-    byId("new").addEventListener("submit", (event) => {
-      event.preventDefault();
-      // The focus stays, since the next letters may be another caption's, and must not run as shortcuts.
+    const addAndStay = () => {
       if (this.addTyped()) this.current = this.photo.captions.length - 1;
       this.show();
       this.field.focus();
-    });
+    };
+    onClicks({ "add-caption": addAndStay });
     const giveUp = () => {
       this.field.value = "";
       this.focus();
     };
-    this.field.addEventListener("keydown", (event) => onKey(event, { Escape: giveUp }));
+    this.field.addEventListener("keydown", (event) => onKey(event, { Enter: addAndStay, Escape: giveUp }));
     // Finishing an edit may move the rows, so it waits until a press on a button has become a click.
     document.addEventListener("mousedown", (event) => this.typing && event.target.closest("button") && event.preventDefault());
     document.addEventListener("click", ({ target }) => target.closest("button:not(#kept *, #replace-spoken)") && this.finishTyping(), true);
   }
 
   open(photo) {
-    Object.assign(this, { photo, current: 0, typing: null });
+    Object.assign(this, { photo, typing: null, current: 0 });
+    this.current = Math.max(this.target, 0);
+  }
+
+  // The caption that the drawing belongs to, which "Replace" replaces. It is -1 once that caption is gone.
+  get target() {
+    const { captions, drawing } = this.photo;
+    return drawing?.source ? placeOf(captions, drawing.source) : this.current;
   }
 
   get hasDraft() {
@@ -51,22 +59,48 @@ export class Kept {
   }
 
   slots = () => this.photo.captions.map((_, was) => ({ was }));
-  holds = (caption) => this.photo.captions.some(({ text }) => text === caption.text);
+  holds = (caption) => indexOf(this.photo.captions, caption) >= 0;
   add = (caption) => this.holds(caption) || this.change([...this.slots(), { caption }]);
   replace = (was, caption) => this.change(this.slots().with(was, { was, caption: { ...caption, edited: true } }));
 
   change(slots, reviewed) {
     goOn();
     const { photo, editor } = this;
-    const shown = photo.captions.findIndex(({ text }) => text === editor.caption?.text);
+    const wasHeld = editor.caption && this.holds(editor.caption);
     const captions = slots.map((slot) => filled(slot, photo));
     this.library.change(photo, captions, slots, reviewed);
-    this.current = clamp(this.current, 0, Math.max(captions.length - 1, 0));
-    const successor = captions[slots.findIndex(({ was }) => was === shown)] ?? captions[this.current];
-    if (shown >= 0 && successor) editor.adopt(successor);
-    if (editor.caption && this.holds(editor.caption)) photo.drawing.isSettled = true;
+    if (editor.caption && !wasHeld && this.holds(editor.caption)) {
+      this.current = indexOf(captions, editor.caption);
+      Object.assign(photo.drawing, { source: bookmark(captions, this.current), isSettled: true });
+    }
+    this.follow();
     editor.hidesOwn = false;
     this.onChange();
+  }
+
+  // The drawing follows its caption. If the editor shows that very caption, it also takes its new words or its successor.
+  follow() {
+    const [{ captions, drawing }, { target }] = [this.photo, this];
+    this.current = clamp(this.current, 0, Math.max(captions.length - 1, 0));
+    if (!drawing.source) return;
+    const isOutdated = drawing.source.text === drawing.caption?.text && !this.holds(drawing.caption);
+    if (isOutdated && captions.length) this.editor.adopt(captions[target] ?? captions[this.current]);
+    else if (target >= 0) drawing.source = bookmark(captions, target);
+  }
+
+  // After a change elsewhere, the choice and the typing stay with their caption. If that is gone, they make a new one.
+  takeInChanges() {
+    const [{ typing, chosen }, { captions }] = [this, this.photo];
+    if (typing && captions[typing.index]?.text === chosen.text) return this.follow();
+    const [place, hadFocus] = [chosen ? placeOf(captions, chosen) : -1, this.list.contains(document.activeElement)];
+    Object.assign(this, { typing: null, current: place < 0 ? this.current : place });
+    this.follow();
+    if (hadFocus) this.focusInPlace();
+    if (!typing) return undefined;
+    if (this.holds(chosen)) return this.startTyping(place, typing.text);
+    this.field.value = `${this.field.value} ${typing.text}`.trimStart();
+    complain("That caption has been changed elsewhere. Your words are in the field for a new one.");
+    return this.field.focus();
   }
 
   addTyped() {
@@ -97,8 +131,8 @@ export class Kept {
     if (index !== emptied) action(index > emptied ? index - 1 : index);
   }
 
-  startTyping(index) {
-    this.typing = { index, text: this.photo.captions[index].text };
+  startTyping(index, text = this.photo.captions[index].text) {
+    this.typing = { index, text };
     this.show();
     const field = focusKey(this.list, "typing");
     field.setSelectionRange(field.value.length, field.value.length);
@@ -109,6 +143,11 @@ export class Kept {
     this.show();
     (focusKey(this.list, `row ${this.current}`) ?? byId("kept-title")).focus();
   }
+
+  focusInPlace = () => {
+    this.show();
+    (this.list.children[this.current] ?? byId("kept-title")).focus({ preventScroll: true });
+  };
 
   step(index) {
     this.focus(index);
@@ -129,13 +168,14 @@ export class Kept {
   }
 
   show() {
-    const [{ captions }, { caption }] = [this.photo, this.editor];
+    const [{ captions }, { caption }, { target }] = [this.photo, this.editor, this];
+    this.chosen = bookmark(captions, this.current);
     render(this.list, captions.map((entry, index) => this.row(entry, index)));
     byId("none-kept").hidden = captions.length > 0;
-    byId("download").disabled = !captions.length;
-    byId("keep-spoken").disabled = !caption || this.holds(caption);
-    byId("replace-spoken").disabled = byId("keep-spoken").disabled || !captions.length;
-    byId("replace-spoken").textContent = `Replace caption ${this.current + 1}`;
+    const isNew = caption && !this.holds(caption);
+    enable("keep-spoken", isNew, this.focusInPlace);
+    enable("replace-spoken", isNew && target in captions, this.focusInPlace);
+    byId("replace-spoken").textContent = target in captions ? `Replace caption ${target + 1}` : "Replace";
   }
 
   row(caption, index) {
@@ -174,10 +214,9 @@ export class Kept {
       "Alt+ArrowDown": () => this.move(index, index + 1),
       Enter: () => this.startTyping(index),
       Delete: () => this.drop(index),
-      Backspace: () => this.drop(index),
-      f: () => this.move(index, 0),
-      o: () => this.keepOnly(index),
-      c: () => copy(caption),
+      "Alt+f": () => this.move(index, 0),
+      "Alt+o": () => this.keepOnly(index),
+      "Alt+c": () => copy(caption),
     };
   }
 
@@ -191,7 +230,9 @@ export class Kept {
       this.focusRow();
     };
     const onkeydown = (event) => onKey(event, { Enter: this.focusRow, Escape: giveUp });
-    return html("textarea", { "aria-label": `Text of ${name}`, "data-key": "typing", oninput, onkeydown, onblur: () => this.finishTyping() }, caption.text);
+    // When the whole window loses the focus, the field stays the active element, and the typing goes on later.
+    const onblur = ({ target }) => target === document.activeElement || this.finishTyping();
+    return html("textarea", { "aria-label": `Text of ${name}`, "data-key": "typing", oninput, onkeydown, onblur }, this.typing.text);
   }
 
   // The field loses the focus, which finishes the typing.

@@ -1,9 +1,9 @@
 // The server names options and nodes as its API does. A person knows them by their labels on the page.
 
-const LABELS = { n: "Captions", min_words: "Fewest words", max_words: "Most words", alt_text: "Alt text", diversity: "Variety" };
+const LABELS = { n: "Captions", min_words: "Fewest words", max_words: "Most words", diversity: "Variety" };
 const REWORDINGS = [
   [/^(upload|graph|the request): /, ""],
-  [/^n\b|^diversity\b|\b(min_words|max_words|alt_text)\b/g, (name) => `“${LABELS[name]}”`],
+  [/^n\b|^diversity\b|\b(min_words|max_words)\b/g, (name) => `“${LABELS[name]}”`],
   [/^(captions\[\d+\]\S*|find): /, ""],
   [/^objects\[(\d+)\]\.?(\w*)\S*:/, (_, at, key) => `Box ${Number(at) + 1}${key && `, ${key}`}:`],
   [/^relations\[(\d+)\]\S*:/, (_, at) => `Arrow ${Number(at) + 1}:`],

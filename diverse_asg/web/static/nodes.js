@@ -1,7 +1,8 @@
 // The list of a graph's boxes and arrows, with their controls.
 
-import { button, classes, html, onKey } from "./dom.js";
+import { button, classes, html } from "./dom.js";
 import { colour, nameOf, number, position, withName } from "./graph.js";
+import { onKey } from "./keys.js";
 
 const MAX_LABEL = 60;
 const STEPS = { "data-steps": "" };

@@ -1,65 +1,78 @@
-// The form of options. Its fields have the names that the API takes, and outlast a reload.
+// The options, under the names that the API takes, and the form that shows them. The browser keeps them for all tabs.
 
 import { byId } from "./dom.js";
 
 const SAMPLING = ["n", "diversity", "detail"];
-const RIVALS = { long: "alt_text", alt_text: "long" };
+const KINDS = ["long", "alt_text", "tags"]; // at most one is true
 const form = byId("options");
-const fields = [...form.elements].filter(({ name }) => name);
-const wordFields = fields.filter(({ name }) => !SAMPLING.includes(name));
+const fields = [...form.elements].filter(({ name }) => name && name !== "kind");
 
-function valueOf({ type, value, checked }) {
-  if (type === "checkbox") return checked || undefined;
-  if (!value.trim()) return undefined;
-  return ["number", "range"].includes(type) ? Number(value) : value;
+export const isSame = (some, others) => JSON.stringify(some) === JSON.stringify(others);
+const without = (values, names) => Object.fromEntries(Object.entries(values).filter(([name]) => !names.includes(name)));
+const nulls = (names) => Object.fromEntries(names.map((name) => [name, null]));
+
+function valueOf(field, value) {
+  const text = [value].flat().join(", ") || (field.defaultValue ?? field.querySelector("[selected]").value);
+  if (!text.trim()) return undefined;
+  return ["number", "range"].includes(field.type) ? Number(text) : text;
 }
 
-const valuesOf = (chosen) => Object.fromEntries(chosen.map((field) => [field.name, valueOf(field)]));
-export const allOptions = () => valuesOf(fields);
-export const wording = () => valuesOf(wordFields);
-export const wordingIn = (settings) => Object.fromEntries(wordFields.map(({ name }) => [name, settings?.[name] || undefined]));
-export const isSame = (some, others) => JSON.stringify(some) === JSON.stringify(others);
+// In one form and order, with the defaults for those that are missing or empty.
+const completed = (values) =>
+  Object.fromEntries([...fields.map((field) => [field.name, valueOf(field, values[field.name])]), ...KINDS.map((kind) => [kind, values[kind] || undefined])]);
 
-// What a person has set comes before the settings that a photo was captioned with.
+export const wordingIn = (values) => without(completed(values ?? {}), SAMPLING);
+// A subject is no option of a graph, but the label of one of its boxes.
+export const forGraph = (wording) => without(wording, ["subject"]);
+// Those of a graph's file, which also says that the others are not set.
+export const fromFile = (options) => forGraph({ ...nulls(Object.keys(wordingIn())), ...options });
+
+// Later ones go first: what a photo was captioned with, what a person has set, and what an opened graph was saved with.
 export class Options {
-  // A subject holds only for the photos whose keys `subjectKeys` gives when it is typed.
-  constructor(library, subjectKeys, onChange) {
-    Object.assign(this, { subjectKeys, storageKey: `options ${library.name}` });
-    this.stored = JSON.parse(sessionStorage.getItem(this.storageKey)) ?? { values: {}, subjects: {} };
+  #photo;
+  #shown = {};
+
+  constructor(library, onChange) {
+    this.storageKey = `options ${library.id}`;
     form.addEventListener("submit", (event) => event.preventDefault());
-    form.addEventListener("change", ({ target }) => {
-      const rival = form.elements[RIVALS[target.name]];
-      if (rival && target.checked) rival.checked = false;
-      this.#store([target, rival].filter(Boolean));
+    form.addEventListener("change", ({ target: { name, value } }) => {
+      if (name === "subject") this.setSubject(this.#photo, value);
+      else this.#set(name === "kind" ? { ...nulls(KINDS), ...(value && { [value]: true }) } : { [name]: value });
       onChange();
     });
+    window.addEventListener("storage", ({ key }) => key === this.storageKey && onChange());
   }
 
-  open({ key, settings }) {
-    const { values, subjects } = this.stored;
-    this.#fill(fields, { ...settings, ...values, ...(key in subjects && { subject: subjects[key] }) });
+  get #stored() {
+    return JSON.parse(localStorage.getItem(this.storageKey)) ?? { values: {}, subjects: {} };
   }
 
-  // Those that a graph was saved with.
-  take(words) {
-    this.#fill(wordFields, words);
-    this.#store(wordFields);
+  #store(part, changes) {
+    const stored = this.#stored;
+    localStorage.setItem(this.storageKey, JSON.stringify({ ...stored, [part]: { ...stored[part], ...changes } }));
   }
 
-  #fill(chosen, values) {
-    for (const field of chosen) {
-      const value = values[field.name] ?? null;
-      if (field.type === "checkbox") field.checked = Boolean(value);
-      else field.value = value === null ? (field.defaultValue ?? field.querySelector("[selected]").value) : [value].flat().join(", ");
-    }
+  #set(values) {
+    const { drawing } = this.#photo;
+    drawing.options &&= without(drawing.options, Object.keys(values));
+    this.#store("values", values);
   }
 
-  #store(changed) {
-    for (const field of changed) {
-      const value = valueOf(field) ?? null;
-      if (field.name === "subject") for (const key of this.subjectKeys()) this.stored.subjects[key] = value;
-      else this.stored.values[field.name] = value;
-    }
-    sessionStorage.setItem(this.storageKey, JSON.stringify(this.stored));
+  setSubject = ({ key }, subject) => this.#store("subjects", { [key]: subject });
+
+  of({ key, settings }, drawing) {
+    const { values, subjects } = this.#stored;
+    return completed({ ...settings, ...values, ...drawing?.options, subject: subjects[key] ?? settings?.subject });
+  }
+
+  // Returns whether anything is new. Other fields are left alone, since a person may be typing in one.
+  show(photo) {
+    const [values, before, isOtherPhoto] = [this.of(photo, photo.drawing), this.#shown, photo !== this.#photo];
+    [this.#photo, this.#shown] = [photo, values];
+    for (const field of fields) if (isOtherPhoto || values[field.name] !== before[field.name]) field.value = values[field.name] ?? "";
+    form.elements.kind.value = KINDS.find((kind) => values[kind]) ?? "";
+    const set = fields.filter((field) => values[field.name] !== valueOf(field));
+    byId("options-set").textContent = set.length ? `: ${set.map(({ labels }) => labels[0].firstChild.data.trim()).join(", ")}` : "";
+    return isOtherPhoto || !isSame(values, before);
   }
 }

@@ -1,8 +1,9 @@
 // The photo with its proposed regions and one graph on top. Coordinates are pixels of the upright photo.
 
 import { corners, grown, moved, sameBox } from "./boxes.js";
-import { classes, focusKey, onKey, render, svg } from "./dom.js";
+import { classes, focusKey, render, svg } from "./dom.js";
 import { colour, nameOf, number, withName } from "./graph.js";
+import { onKey } from "./keys.js";
 import { complain } from "./status.js";
 
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -85,7 +86,7 @@ export class Picture {
   boxControl(entry) {
     const [{ id, box }, { actions, photo, graph }] = [entry, this];
     const [remove, more] = [() => actions.remove(id), () => actions.addAttributes(id, 1)];
-    const keys = { Delete: remove, Backspace: remove, "+": more, "=": more, "-": () => actions.addAttributes(id, -1), l: () => actions.askLabel(id) };
+    const keys = { Delete: remove, "+": more, "=": more, "-": () => actions.addAttributes(id, -1), "Alt+l": () => actions.askLabel(id) };
     for (const [key, [right, down]] of Object.entries(DIRECTIONS)) {
       const step = [(right * photo.width) / STEPS_ACROSS, (down * photo.height) / STEPS_ACROSS];
       keys[key] = (event) => actions.place(id, (event.shiftKey ? grown : moved)(box, step, photo));
@@ -97,15 +98,16 @@ export class Picture {
   arrowControl(relation) {
     const remove = () => this.actions.unlink(relation);
     const name = `Arrow from ${number(this.graph, relation.subject)} to ${number(this.graph, relation.object)}: turn round`;
-    return this.control(arrowKey(relation), name, {}, () => this.actions.turn(relation), { Delete: remove, Backspace: remove });
+    return this.control(arrowKey(relation), name, {}, () => this.actions.turn(relation), { Delete: remove });
   }
 
   shapes(graph, controls) {
     const anchors = this.anchorsOf(graph);
     const handles = (box) => corners(box).map(([cx, cy]) => svg("circle", { class: "handle", cx, cy, r: this.unit / 2.5 }));
+    const outline = ({ box, parts = [] }) => [...parts.map((part) => rect("part", part)), rect("halo", box), rect("edge", box)];
     return [
       ...graph.objects.map((entry) =>
-        svg("g", { class: `box ${colour(graph, entry.id)}`, ...controls?.box(entry) }, rect("halo", entry.box), rect("edge", entry.box), ...handles(entry.box)),
+        svg("g", { class: `box ${colour(graph, entry.id)}`, ...controls?.box(entry) }, ...outline(entry), ...handles(entry.box)),
       ),
       ...graph.relations.map((relation, index) =>
         svg("g", { class: "arrow", "data-index": index, ...controls?.arrow(relation) }, ...this.arrow(anchors.get(relation.subject), anchors.get(relation.object))),

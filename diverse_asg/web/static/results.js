@@ -1,9 +1,12 @@
 // The library of a results file. A change shows at once, and waits in a queue until the server has written it.
 
 import { get, post } from "./api.js";
+import { unsettled } from "./drawn.js";
 import { messageOf } from "./messages.js";
-import { wordingIn } from "./options.js";
+import { isSame, wordingIn } from "./options.js";
 import { waitFor } from "./status.js";
+
+const textsOf = (captions) => captions.map(({ text }) => text);
 
 export class Results {
   photos = [];
@@ -11,6 +14,7 @@ export class Results {
   failure = null; // why the queue has stopped
   history = { undo: false, redo: false };
   #saving = null;
+  #changeCount = 0;
   #work = new Map(); // by key: what this tab has drawn and been offered, which outlasts opening a photo anew
 
   constructor(onSaving) {
@@ -24,31 +28,47 @@ export class Results {
   }
 
   async read() {
-    const { file, photos } = await this.#note(get("review"));
+    const changeCount = this.#changeCount;
+    const { id, file, photos } = await this.#note(get("review"));
+    if (changeCount !== this.#changeCount) return; // the list is older than the last change
     const waiting = new Map(this.unsaved.map(({ photo, reviewed }) => [photo.key, reviewed]));
-    Object.assign(this, { name: file, photos: photos.map(({ id, ...photo }) => ({ ...photo, key: id, reviewed: waiting.get(id) ?? photo.reviewed })) });
+    Object.assign(this, { id, name: file, photos: photos.map(({ id: key, ...photo }) => ({ ...photo, key, reviewed: waiting.get(key) ?? photo.reviewed })) });
+  }
+
+  async #fetch(key, signal) {
+    const { id, captions, ...result } = await get(`review/photos/${key}`, signal);
+    const wording = wordingIn(result.settings);
+    return { ...result, key, captions: captions.map((caption) => ({ ...caption, wording })) };
   }
 
   async open({ key }, signal) {
     const waiting = this.unsaved.find(({ photo }) => photo.key === key);
     if (waiting) return waiting.photo;
-    const { id, captions, ...result } = await get(`review/photos/${key}`, signal);
-    const regions = new Map(captions.flatMap(({ graph }) => graph.objects).map((entry) => [String(entry.box), entry]));
-    const [drawing, wording] = [JSON.parse(sessionStorage.getItem(this.#drawingKey(result.name))), wordingIn(result.settings)];
-    const work = { seed: result.settings?.seed ?? 0, ...this.#work.get(key), drawing };
-    return { ...result, ...work, key, captions: captions.map((caption) => ({ ...caption, wording })), regions: [...regions.values()] };
+    const result = await this.#fetch(key, signal);
+    const regions = new Map(result.captions.flatMap(({ graph }) => graph.objects).map((entry) => [String(entry.box), entry]));
+    const drawing = JSON.parse(sessionStorage.getItem(this.#drawingKey(result.name)));
+    return { ...result, seed: result.settings?.seed ?? 0, ...this.#work.get(key), drawing, regions: [...regions.values()] };
+  }
+
+  // Takes in what others have done to the open photo, unless this tab has changed something meanwhile.
+  async refresh(photo) {
+    await this.#saving;
+    const changeCount = this.#changeCount;
+    const { revision, captions, reviewed, notes } = await this.#fetch(photo.key);
+    if (changeCount === this.#changeCount && !this.unsaved.length) Object.assign(photo, { revision, captions, reviewed, notes });
   }
 
   see = ({ key }) => post(`review/photos/${key}/see`, {});
   preview = ({ key, name }) => `/api/review/photos/${key}/preview?${new URLSearchParams({ of: name })}`;
   #drawingKey = (name) => `drawing 1 ${this.name} ${name}`;
 
-  // Only a graph that is not among the photo's captions needs keeping.
+  // A photo opens with an unsettled drawing, or else with its first caption. A settled one is then an Undo away.
   remember(photo) {
-    const { drawing, captions, past, future, seed, suggested, offered } = photo;
-    if (past?.length || offered) this.#work.set(photo.key, { past, future, seed, suggested, offered });
-    const isOwn = drawing?.isOwn && drawing.graph.objects.length && !captions.some(({ text }) => text === drawing.caption?.text);
-    if (isOwn) sessionStorage.setItem(this.#drawingKey(photo.name), JSON.stringify(drawing));
+    const { drawing, future, seed, suggested, offered } = photo;
+    const pending = unsettled(photo);
+    const past = drawing.isOwn && !pending ? [...photo.past, drawing] : photo.past;
+    if (past.length || future.length || offered) this.#work.set(photo.key, { past, future, seed, suggested, offered });
+    if (pending) sessionStorage.setItem(this.#drawingKey(photo.name), JSON.stringify(pending));
     else sessionStorage.removeItem(this.#drawingKey(photo.name));
   }
 
@@ -56,7 +76,8 @@ export class Results {
     Object.assign(photo, { captions, reviewed });
     Object.assign(this.photos.find(({ key }) => key === photo.key) ?? {}, { reviewed });
     this.history = { undo: true, redo: false };
-    this.unsaved.push({ photo, slots, reviewed });
+    this.#changeCount += 1;
+    this.unsaved.push({ photo, captions, slots, reviewed });
     if (this.failure) this.onSaving();
     this.#save();
   }
@@ -69,9 +90,7 @@ export class Results {
   async #drain() {
     try {
       while (this.unsaved.length) {
-        const { photo, slots, reviewed } = this.unsaved[0];
-        const change = { revision: photo.revision, captions: slots.map((slot) => ({ ...slot, caption: slot.caption && { ...slot.caption, wording: undefined } })), reviewed };
-        photo.revision = (await this.#note(post(`review/photos/${photo.key}`, change))).revision;
+        await this.#write(this.unsaved[0]);
         this.unsaved.shift();
       }
     } catch (error) {
@@ -79,6 +98,20 @@ export class Results {
     }
     this.#saving = null;
   }
+
+  async #write({ photo, captions, slots, reviewed }) {
+    const send = (revision, list) => this.#note(post(`review/photos/${photo.key}`, { revision, captions: list, reviewed }));
+    const bare = slots.map((slot) => ({ ...slot, caption: slot.caption && { ...slot.caption, wording: undefined } }));
+    const answer = await send(photo.revision, bare).catch(async (error) => {
+      // The captions may already be as wanted: from a save whose answer was lost, or by the same change elsewhere.
+      const stored = error.status === 409 && (await this.#fetch(photo.key).catch(() => null));
+      if (!stored || stored.revision === photo.revision || !isSame(textsOf(stored.captions), textsOf(captions))) throw error;
+      return send(stored.revision, captions.map((_, was) => ({ was })));
+    });
+    photo.revision = answer.revision;
+  }
+
+  saved = async () => this.#saving;
 
   // Reads the file again. A waiting change then goes through, unless its own photo has been changed.
   async retry() {
@@ -99,7 +132,7 @@ export class Results {
     await this.#saving;
     if (this.failure) throw new Error("Save or discard the waiting changes first.");
     try {
-      return (await this.#note(post(`review/${route}`, content))).ids;
+      return await this.#note(post(`review/${route}`, content));
     } catch (error) {
       if (error.status === 409) error.message += ". Nothing was written.";
       throw error;
@@ -108,7 +141,7 @@ export class Results {
     }
   }
 
-  // These two resolve to the keys of the photos that they changed.
+  // These two resolve to the `ids` of the photos that they changed, and any `conflicts`.
   travel = (direction) => this.#afterSaving(direction, {});
   replace = (replacement) => this.#afterSaving("replace", replacement);
 

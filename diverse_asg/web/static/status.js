@@ -1,6 +1,6 @@
 // What the page is waiting for, what it has just done, and what went wrong.
 
-import { byId } from "./dom.js";
+import { byId, html } from "./dom.js";
 import { messageOf } from "./messages.js";
 
 const [waits, latest] = [new Set(), {}];
@@ -18,6 +18,18 @@ export function tell(message) {
 
 export const complain = (message) => void (byId("error").textContent = message);
 export const report = (error) => complain(messageOf(error));
+
+// For what a person must not miss: it stays until they dismiss it.
+export function notify(message) {
+  byId("notice-list").append(html("li", {}, message));
+  byId("notices").hidden = false;
+}
+
+byId("dismiss").addEventListener("mousedown", (event) => event.preventDefault()); // the focus stays where the work is
+byId("dismiss").addEventListener("click", () => {
+  byId("notice-list").replaceChildren();
+  byId("notices").hidden = true;
+});
 
 // Whatever a person does next makes the last message stale.
 export function goOn() {

@@ -1,14 +1,18 @@
 // The library of photos that a person has dropped on the page. The browser keeps them, and the work on them.
 
 import { post, see } from "./api.js";
+import { lastOwn } from "./drawn.js";
 import { messageOf } from "./messages.js";
-import { complain } from "./status.js";
+import { complain, notify } from "./status.js";
 
 const STORE_VERSION = 1;
 const MAX_BYTES = 50e6; // the server's limit, past which it drops the connection
 const settled = (request) =>
   new Promise((resolve, reject) => Object.assign(request, { onsuccess: () => resolve(request.result), onerror: () => reject(request.error) }));
 const warn = () => complain("The browser cannot store your work, so a reload will lose it. Is the disk full, or this window private?");
+const drawingKey = (key) => [key, "drawing"]; // the store sorts such keys after those of the photos
+// Without its bookmark, which every tab moves.
+const ownOf = (photo) => lastOwn(photo) && JSON.stringify({ ...lastOwn(photo), source: undefined });
 
 // Takes a step back, and keeps what another tab has added or dropped since.
 function reverted(captions, { before, after }) {
@@ -19,22 +23,25 @@ function reverted(captions, { before, after }) {
 }
 
 export class Uploads {
-  name = "uploads";
+  id = "uploads";
   photos = [];
   #files = new Map();
+  #stored = new Map(); // by key: the last drawing of a person's, as it is in the store
   #past = [];
   #future = [];
   #database;
   #otherTabs = new BroadcastChannel("uploads");
 
-  // All tabs store into one place, so each must know the others' captions before it writes. `onNews` is told of them.
+  // All tabs store into one place, so each must know the others' work before it writes. `onNews` is told whose it is.
   listen(onNews) {
-    this.#otherTabs.onmessage = ({ data: { photo, isClosed } }) => {
-      const known = this.photos.find(({ key }) => key === photo.key);
+    this.#otherTabs.onmessage = ({ data: { isClosed, ...news } }) => {
+      const known = this.photos.find(({ key }) => key === news.key);
+      if (news.drawing && ownOf(news) === this.#stored.get(news.key)) return;
+      if (news.drawing) this.#stored.set(news.key, ownOf(news));
       if (isClosed) this.#forget(known);
-      else if (known) known.captions = photo.captions;
-      else this.photos = [...this.photos, photo];
-      onNews();
+      else if (known) Object.assign(known, news);
+      else if (news.name) this.photos = [...this.photos, news];
+      onNews(known);
     };
   }
 
@@ -43,7 +50,11 @@ export class Uploads {
       const opening = indexedDB.open("diverse-asg", STORE_VERSION);
       opening.onupgradeneeded = () => ["photos", "files"].forEach((name) => opening.result.createObjectStore(name));
       this.#database = await settled(opening);
-      this.photos = await settled(this.#database.transaction("photos").objectStore("photos").getAll());
+      const records = await settled(this.#database.transaction("photos").objectStore("photos").getAll());
+      const byKey = new Map();
+      for (const record of records) byKey.set(record.key, { ...byKey.get(record.key), ...record });
+      this.photos = [...byKey.values()].filter(({ name }) => name);
+      this.#stored = new Map(this.photos.map((photo) => [photo.key, ownOf(photo)]));
     } catch {
       warn();
     }
@@ -65,7 +76,8 @@ export class Uploads {
       this.photos = [...this.photos, photo];
       this.#files.set(key, file);
       this.#store("files", (files) => files.put(file, key));
-      this.#keep(photo, []);
+      this.remember(photo);
+      this.#otherTabs.postMessage(photo);
       return photo;
     });
   }
@@ -73,7 +85,8 @@ export class Uploads {
   close(photo) {
     this.#forget(photo);
     for (const name of ["photos", "files"]) this.#store(name, (store) => store.delete(photo.key));
-    this.#otherTabs.postMessage({ photo, isClosed: true });
+    this.#store("photos", (photos) => photos.delete(drawingKey(photo.key)));
+    this.#otherTabs.postMessage({ key: photo.key, isClosed: true });
   }
 
   #forget(photo) {
@@ -88,26 +101,36 @@ export class Uploads {
     return post("photos", file);
   }
 
+  // Resolves to nothing for a file that is refused, which also leaves the library.
   async open(photo, signal) {
     const isKnown = photo.id && (await fetch(this.preview(photo), { signal }).catch(() => ({}))).ok;
-    if (!isKnown) {
-      await see(this, photo).catch((error) => {
-        if (!photo.width && [413, 422].includes(error.status)) this.close(photo);
-        throw new Error(`${photo.name}: ${messageOf(error)}`);
-      });
+    try {
+      if (!isKnown) await see(this, photo);
+      return photo;
+    } catch (error) {
+      const message = `${photo.name}: ${messageOf(error)}`;
+      if (photo.width || ![413, 422].includes(error.status)) throw new Error(message);
+      if (this.photos.includes(photo)) notify(message);
+      return this.close(photo);
     }
-    return photo;
   }
 
   preview = ({ id }) => `/api/photos/${id}/preview`;
 
+  // A person's drawing has a record of its own, which only the tab that changes it writes.
   remember(photo) {
-    if (this.photos.includes(photo)) this.#store("photos", (photos) => photos.put(photo, photo.key));
+    if (!this.photos.includes(photo)) return;
+    const { key, drawing, past, future } = photo;
+    this.#store("photos", (photos) => photos.put(photo, key));
+    if (ownOf(photo) === this.#stored.get(key)) return;
+    this.#stored.set(key, ownOf(photo));
+    this.#store("photos", (photos) => photos.put({ key, drawing, past, future }, drawingKey(key)));
+    this.#otherTabs.postMessage({ key, drawing, past, future });
   }
 
   #keep(photo, captions) {
     this.remember(Object.assign(photo, { captions }));
-    this.#otherTabs.postMessage({ photo });
+    this.#otherTabs.postMessage({ key: photo.key, captions });
   }
 
   change(photo, captions) {
@@ -120,13 +143,13 @@ export class Uploads {
     return { undo: this.#past.length > 0, redo: this.#future.length > 0 };
   }
 
-  // Resolves to the keys of the photos that it changed.
+  // Resolves to the `ids` of the photos that it changed.
   async travel(direction) {
     const [from, to] = direction === "undo" ? [this.#past, this.#future] : [this.#future, this.#past];
     const step = from.pop();
     const [{ photo }, after] = [step, reverted(step.photo.captions, step)];
     to.push({ photo, before: photo.captions, after });
     this.#keep(photo, after);
-    return [photo.key];
+    return { ids: [photo.key] };
   }
 }
