@@ -91,8 +91,8 @@ def caption(
     server_timeout: ServerTimeout = None,
 ) -> None:
     """Caption photos."""
+    from diverse_asg.cli.jobs import Job
     from diverse_asg.graph import read_graphs, wording_of
-    from diverse_asg.output.job import Job
     from diverse_asg.output.settings import RunSettings
     from diverse_asg.output.target import STANDARD_OUTPUT, Target
     from diverse_asg.runtime.world import World

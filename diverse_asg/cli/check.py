@@ -29,7 +29,7 @@ def check(
     language_model: LanguageModel = None,
 ) -> None:
     """Rate how likely anyone's captions are to be true."""
-    from diverse_asg.output import check as checking
+    from diverse_asg.cli import jobs
     from diverse_asg.output.settings import RunSettings
     from diverse_asg.output.target import Target
 
@@ -42,7 +42,7 @@ def check(
         language_model=language_model,
     )
     target = Target(form, output, overwrite, source=source)
-    tally = checking.check(source, target, RunSettings({"command": "check"}, model, precision), load)
+    tally = jobs.check(source, target, RunSettings({"command": "check"}, model, precision), load)
     note(tally.summary("photos checked"))
     if tally.refused or not (tally.written or tally.done_before):
         raise typer.Exit(1)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from diverse_asg.decoders.choice import choose_model
 from diverse_asg.errors import InputError
@@ -14,9 +14,6 @@ from diverse_asg.io.console import note
 from diverse_asg.options import FAST
 from diverse_asg.output.entries import DEFAULT_SETTINGS, FIRST_RUN, REDONE, Settings, first_run
 from diverse_asg.output.migration import SHIPPED_MODELS
-
-if TYPE_CHECKING:
-    from diverse_asg.captioner import Captioner
 
 START_AGAIN = "pass --overwrite to start again, or choose another --output"
 
@@ -26,10 +23,6 @@ class LoadedModel(NamedTuple):
 
     digest: str
     precision: str
-
-    @classmethod
-    def of(cls, captioner: Captioner) -> LoadedModel:
-        return cls(captioner.choice.digest, captioner.vision.runtime.precision)
 
 
 class RunSettings:

@@ -1,4 +1,4 @@
-"""One run of `caption` over files and folders. Under torchrun all processes caption, and the first one writes."""
+"""The runs of `caption` and `check`, which lead from the model to an output."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,9 +17,12 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.folders import Skipped, photos_in
 from diverse_asg.io.places import sha256_of
+from diverse_asg.output import exports
 from diverse_asg.output.destination import open_output
-from diverse_asg.output.entries import Placed, with_checksums
+from diverse_asg.output.entries import Entry, Placed, checksum, completed, is_from_model, texts_of, with_checksums
+from diverse_asg.output.imports import read_placed
 from diverse_asg.output.settings import LoadedModel, RunSettings
+from diverse_asg.output.store import Record
 from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Target
 from diverse_asg.photo import load_photo
@@ -32,7 +36,10 @@ Outcome = tuple[Result, LoadedModel] | InputError
 
 
 class Job:
-    """`load` is called only once a readable photo needs it, so that bad input and finished runs answer at once."""
+    """One run of `caption`. Under torchrun all processes caption, and the first one writes.
+
+    `load` is called only once a readable photo needs it, so that bad input and finished runs answer at once.
+    """
 
     def __init__(self, load: Callable[[Path | None], Captioner], options: dict[str, Any], world: World) -> None:
         self.load, self.options, self.world, self.tally = load, options, world, Tally()
@@ -97,7 +104,53 @@ class Job:
                 yield error
                 continue
             captioner = self.load(model)
-            loaded = LoadedModel.of(captioner)
+            loaded = _loaded(captioner)
             for outcome in captioner.caption_many(chain([photo], coming), **self.options):
                 sha256 = digests.popleft()
                 yield outcome if isinstance(outcome, InputError) else (replace(outcome, sha256=sha256), loaded)
+
+
+def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Path | None], Captioner]) -> Tally:
+    """Gives anyone's captions the judge's confidence. A photo is rated again if it or its captions have changed."""
+    tally, entries = Tally(), dict[str, Entry]()
+    for entry, place in read_placed(path, tally):
+        if not any(map(str.strip, texts_of(entry))):
+            tally.without_captions += 1
+        elif not os.path.isfile(place):
+            tally.fail(f"{entry['image']}: no such photo; it should be at {place}")
+        elif entries.setdefault(place, entry) is not entry:
+            tally.fail(f"{entry['image']}: stands twice, and only its first entry is checked")
+
+    def is_stale(place: str, record: Record) -> bool:
+        return (record.checked_with or {}).get("texts") != checksum(texts_of(entries[place]))
+
+    def rate(captioner: Captioner, used: Entry, place: str) -> Placed | InputError:
+        entry, name = entries[place], entries[place]["image"]
+        try:
+            sha256, photo = sha256_of(place), load_photo(place, name)
+            whole = completed(entry | {"width": photo.width, "height": photo.height, "sha256": sha256}, place)
+            confidences = captioner.check(photo, texts_of(whole))
+        except InputError as error:
+            return InputError(f"{name}: {str(error).removeprefix(f'{name}: ')}")
+        return _with_ratings(whole, confidences, used | {"texts": checksum(texts_of(entry))}), place
+
+    def rated(todo: list[str]) -> Iterator[Placed]:
+        captioner = load(settings.model)
+        work = partial(rate, captioner, settings.of_result(_loaded(captioner)))
+        return tally.without_failures(captioner.lanes.map(work, todo), "checking", len(todo))
+
+    with open_output(target, list(entries), tally, table=exports.ratings) as output:
+        todo = output.remaining(list(entries), settings, is_stale)
+        output.add(rated(todo) if todo else ())
+    return tally
+
+
+def _with_ratings(entry: Entry, confidences: list[float], used: Entry) -> Entry:
+    """The most doubtful caption gives the photo its place in a review."""
+    captions = [c | {"confidence": round(rating, 3)} for c, rating in zip(entry["captions"], confidences, strict=True)]
+    ratings = {"captions": captions, "model_confidence": round(min(confidences), 3), "notes": [], "checked_with": used}
+    return with_checksums(entry | ratings, is_from_model(entry))
+
+
+def _loaded(captioner: Captioner) -> LoadedModel:
+    return LoadedModel(captioner.choice.digest, captioner.vision.runtime.precision)
