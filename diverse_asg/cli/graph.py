@@ -10,7 +10,7 @@ from diverse_asg.cli.report import FIGURE_SUFFIXES, check_output
 from diverse_asg.cli.shared import Detector, Device, Encoder, LanguageModel, Model, Precision, load_captioner
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
-from diverse_asg.io.files import write_text
+from diverse_asg.io.files import write_keeping_copy
 
 if TYPE_CHECKING:
     from diverse_asg.graph import Graph
@@ -27,7 +27,7 @@ def graph(
     given: Annotated[
         Path | None, Option("--graph", metavar="FILE", help="Draw the graphs in this file; no model is needed.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file; a graph is copied first.")] = False,
     model: Model = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -66,7 +66,7 @@ def graph(
 
         draw_graphs(photo, graphs if given else [_thinned(graphs[0])], figure)
     elif output:
-        write_text(output, graphs[0].to_json())
+        write_keeping_copy(output, graphs[0].to_json())
     else:
         typer.echo(graphs[0].to_json(), nl=False)
 

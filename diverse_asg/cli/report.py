@@ -13,7 +13,7 @@ from typer import Option
 
 from diverse_asg.cli.tables import RENDERERS, Table
 from diverse_asg.io.console import note
-from diverse_asg.io.files import write_json, write_text
+from diverse_asg.io.files import as_json, write_keeping_copy
 
 Format = Annotated[Literal["table", "json", "csv", "latex"], Option("--format")]
 Columns = Annotated[str | None, Option(metavar="KEY,KEY", help="Only these scores, in this order; JSON has all.")]
@@ -60,10 +60,8 @@ class Report:
             if variants:
                 typer.echo(f"{variants}.\n{LEGEND}", err=self.form != "table")
         if self.output:
-            if (form := FORMAT_OF_SUFFIX.get(self.output.suffix.lower(), "json")) == "json":
-                write_json(self.output, content)
-            else:
-                write_text(self.output, RENDERERS[form](tables))
+            form = FORMAT_OF_SUFFIX.get(self.output.suffix.lower(), "json")
+            write_keeping_copy(self.output, as_json(content) if form == "json" else RENDERERS[form](tables))
 
     def _narrowed(self, table: Table) -> Table:
         if not self.chosen:

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 from typing import TypeVar
 
 from rich.console import Console
@@ -14,6 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 FIRST_LOG, LOG_INTERVAL = 5, 30  # seconds to the first line of progress, and between them, if stderr is no terminal
+MAX_LISTED = 10
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -26,6 +28,12 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     stderr.print(printable(text))
+
+
+def listed(names: Collection[object]) -> str:
+    """The first few, and the number of the others."""
+    more = len(names) - MAX_LISTED
+    return ", ".join(map(str, islice(names, MAX_LISTED))) + f" and {more} more" * (more > 0)
 
 
 @contextmanager
@@ -44,14 +52,19 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> Iterato
         count, now = count + step, time.monotonic()
         rate = count / max(now - started, 1e-6)
         if has_bar:
-            bar.update(task, advance=step, rate=f"{rate:.1f} {unit}/s")
+            bar.update(task, advance=step, rate=describe_rate(rate, unit))
         elif shown and now - logged > LOG_INTERVAL and count:
             logged = now
             left = f" of {total}, {(total - done - count) / rate / 60:.1f} min left" if total else ""
-            note(f"{title}: {rate:.1f} {unit}/s, {done + count}{left}")
+            note(f"{title}: {describe_rate(rate, unit)}, {done + count}{left}")
 
     with bar if has_bar else nullcontext():
         yield advance
+
+
+def describe_rate(rate: float, unit: str) -> str:
+    """Slow work is told in seconds an item, since its rate would round to nothing."""
+    return f"{1 / rate:.1f} s a {unit.removesuffix('s')}" if 0 < rate < 1 else f"{rate:.1f} {unit}/s"
 
 
 def tracked(title: str, items: Collection[T], unit: str) -> Iterator[T]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
+from diverse_asg.io.console import listed, note
 
 
 def read_text(path: Path) -> str:
@@ -64,6 +67,12 @@ def replacing(path: Path, copy_of: Path | None = None, locked: bool = False) -> 
         yield scratch
         permissions.set_mode(scratch, mode)  # safetensors puts a file of its own there, which only we could read
         os.replace(scratch, path)
+    except OSError as error:
+        if error.filename in (scratch, str(scratch)):  # a name that the user has never seen
+            if isinstance(error, PermissionError) and error.filename2:  # Windows renames nothing over an open file
+                error.strerror = f"{error.strerror}; if another program has it open, close it there"
+            error.filename, error.filename2 = str(path), None
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -77,8 +86,35 @@ def write_text(path: Path, text: str, copy_of: Path | None = None) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"), copy_of)
 
 
+def keep_file(file: Path) -> Path:
+    """Copies a whole file under a name that is free."""
+    names = chain([f"{file.name}.replaced"], (f"{file.name}.{number}.replaced" for number in count(2)))
+    copy = next(copy for name in names if not os.path.lexists(copy := file.with_name(name)))
+    with replacing(copy, file, locked=True) as scratch, file.open("rb") as original, scratch.open("wb") as written:
+        shutil.copyfileobj(original, written)
+        written.flush()
+        os.fsync(written.fileno())
+    return copy
+
+
+def write_keeping_copy(path: Path, text: str) -> None:
+    """For a file without a store, where nothing tells whether a person wrote the text that it holds."""
+    if path.is_file() and path.read_bytes() not in (b"", text.encode(errors="backslashreplace")):
+        note_copies([keep_file(path)])
+    write_text(path, text)
+
+
+def note_copies(copies: Collection[Path]) -> None:
+    if copies:
+        note(f"note: the text that was replaced is kept in {listed(copies)}")
+
+
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+    write_text(path, as_json(content))
+
+
+def as_json(content: Any) -> str:
+    return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 
 def check_version(found: object, supported: int, source: object) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import note
+from diverse_asg.io.files import note_copies
 from diverse_asg.io.locks import locked, only_writer
 from diverse_asg.output.exported_file import ExportedFile
 from diverse_asg.output.exports import Export, table
@@ -16,8 +16,6 @@ from diverse_asg.output.stored_file import StoredFile
 from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Output, Stream, Target
 from diverse_asg.output.text_files import TextFiles
-
-MAX_NAMED_COPIES = 10
 
 
 @contextmanager
@@ -48,6 +46,4 @@ def open_output(target: Target, photos: Sequence[str], tally: Tally, table: Expo
         try:
             yield output
         finally:
-            if copies := list(map(str, dict.fromkeys(output.copies))):
-                more = f" and {len(copies) - MAX_NAMED_COPIES} more .replaced files" * (len(copies) > MAX_NAMED_COPIES)
-                note(f"note: the text that was replaced is kept in {', '.join(copies[:MAX_NAMED_COPIES])}{more}")
+            note_copies(dict.fromkeys(output.copies))

@@ -15,11 +15,12 @@ from typing import Any
 from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
 from diverse_asg.io.console import note
+from diverse_asg.io.files import keep_file
 from diverse_asg.output import image_folder, migration
 from diverse_asg.output.entries import Entry, is_from_model
 from diverse_asg.output.exports import Export, as_bytes
 from diverse_asg.output.settings import START_AGAIN
-from diverse_asg.output.store import Record, encode, hidden, keep_file, lines_of, staged
+from diverse_asg.output.store import Record, encode, hidden, lines_of, staged
 from diverse_asg.output.stored_file import StoredFile
 from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Target

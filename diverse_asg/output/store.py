@@ -9,7 +9,6 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -191,14 +190,6 @@ def append_to(side_file: Path, pieces: Iterable[bytes], copy_of: Path) -> Path:
 def keep_text(text: bytes, file: Path) -> Path:
     """Adds lines that are about to leave a file to its copy, and gives that copy's path."""
     return append_to(file.with_name(f"{file.name}.replaced"), [text.removesuffix(b"\n"), b"\n"], file)
-
-
-def keep_file(file: Path) -> Path:
-    """Copies a whole file under a name that is free."""
-    names = chain([f"{file.name}.replaced"], (f"{file.name}.{number}.replaced" for number in count(2)))
-    copy = next(copy for name in names if not os.path.lexists(copy := file.with_name(name)))
-    with staged(copy, lines_of(file), file):
-        return copy
 
 
 def _without_captions(line: bytes) -> bytes:

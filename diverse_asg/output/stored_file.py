@@ -10,10 +10,11 @@ from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, tracked
+from diverse_asg.io.files import keep_file
 from diverse_asg.output.entries import Entry, Placed, content_checksum, is_from_model, redone
 from diverse_asg.output.recognition import Recogniser
 from diverse_asg.output.settings import START_AGAIN, RunSettings
-from diverse_asg.output.store import Record, Store, encode, keep_file, keep_text
+from diverse_asg.output.store import Record, Store, encode, keep_text
 from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import IsStale, Output, Target
 
