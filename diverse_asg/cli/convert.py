@@ -9,7 +9,7 @@ from typer import Argument, Option
 from diverse_asg.io.console import note
 
 ResultFormat = Annotated[
-    Literal["table", "json", "jsonl", "coco", "csv", "txt", "html", "imagefolder", "coco-results"] | None,
+    Literal["table", "json", "jsonl", "coco", "csv", "txt", "html", "imagefolder", "coco-results", "odvg"] | None,
     Option("--format", help="[default: by the suffix of --output, else table]"),
 ]
 Ids = Annotated[
@@ -30,16 +30,26 @@ def convert(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist; a person's are copied.")] = False,
     reviewed_only: Annotated[bool, Option("--reviewed-only", help="Only photos that a review has marked.")] = False,
+    allow_changed: Annotated[
+        bool, Option("--allow-changed", help="Also take photos that were resized or retouched since.")
+    ] = False,
 ) -> None:
     """Write results in another format, without loading a model."""
     from diverse_asg.output import convert as conversion
 
     check_ids(form, ids)
     tally = conversion.convert(
-        results, output, format=form, ids=ids, n=n, overwrite=overwrite, reviewed_only=reviewed_only
+        results,
+        output,
+        format=form,
+        ids=ids,
+        n=n,
+        overwrite=overwrite,
+        reviewed_only=reviewed_only,
+        allow_changed=allow_changed,
     )
     note(tally.summary("converted"))
-    if tally.refused or not tally.written:
+    if tally.refused or not (tally.written or tally.changed_since):
         raise typer.Exit(1)
 
 

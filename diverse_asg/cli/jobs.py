@@ -19,12 +19,23 @@ from diverse_asg.io.folders import Skipped, photos_in
 from diverse_asg.io.places import sha256_of
 from diverse_asg.output import exports
 from diverse_asg.output.destination import open_output
-from diverse_asg.output.entries import Entry, Placed, checksum, completed, is_from_model, texts_of, with_checksums
-from diverse_asg.output.imports import read_placed
+from diverse_asg.output.entries import (
+    Entry,
+    Placed,
+    checksum,
+    completed,
+    is_from_model,
+    texts_of,
+    typed_notes,
+    with_checksums,
+)
+from diverse_asg.output.imports import read_located
+from diverse_asg.output.recognition import relocated
 from diverse_asg.output.settings import LoadedModel, RunSettings
 from diverse_asg.output.store import Record
 from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Target
+from diverse_asg.output.write_back import as_read
 from diverse_asg.photo import load_photo
 from diverse_asg.result import Result
 from diverse_asg.runtime.world import World
@@ -53,7 +64,7 @@ class Job:
         shows_notes = target.path is None and target.format == "table" and sys.stdout.isatty()
         with open_output(target, arguments, self.tally) as output:
             output.add(self._entries(output.remaining(images, settings), settings, tell_notes=not shows_notes))
-        if self.tally.done_before or len(images) > 1:
+        if self.tally.done_before or self.tally.without_boxes or len(images) > 1:
             summary = self.tally.summary("captioned", hint=" (--redo captions them again)")
             note(f"{summary}, in {time.monotonic() - started:.0f} s")
         return not self.tally.refused
@@ -113,13 +124,18 @@ class Job:
 def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Path | None], Captioner]) -> Tally:
     """Gives anyone's captions the judge's confidence. A photo is rated again if it or its captions have changed."""
     tally, entries = Tally(), dict[str, Entry]()
-    for entry, place in read_placed(path, tally):
+    source, found = read_located(path, tally)
+    target.add_columns(source.records)
+    for entry, at in zip(source.entries, found, strict=True):
         if not any(map(str.strip, texts_of(entry))):
             tally.without_captions += 1
-        elif not os.path.isfile(place):
-            tally.fail(f"{entry['image']}: no such photo; it should be at {place}")
-        elif entries.setdefault(place, entry) is not entry:
+        elif at.state == "missing":
+            tally.fail(f"{entry['image']}: no such photo; it should be at {at.place}")
+        elif at.place in entries and at.state != "replaced":
             tally.fail(f"{entry['image']}: stands twice, and only its first entry is checked")
+        else:
+            with tally.skipping_failure():
+                entries[at.place] = as_read(relocated(entry, at, allow_changed=True), at.place, source)
 
     def is_stale(place: str, record: Record) -> bool:
         return (record.checked_with or {}).get("texts") != checksum(texts_of(entries[place]))
@@ -148,8 +164,8 @@ def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Pat
 def _with_ratings(entry: Entry, confidences: list[float], used: Entry) -> Entry:
     """The most doubtful caption gives the photo its place in a review."""
     captions = [c | {"confidence": round(rating, 3)} for c, rating in zip(entry["captions"], confidences, strict=True)]
-    ratings = {"captions": captions, "model_confidence": round(min(confidences), 3), "notes": [], "checked_with": used}
-    return with_checksums(entry | ratings, is_from_model(entry))
+    ratings = {"captions": captions, "model_confidence": round(min(confidences), 3), "checked_with": used}
+    return with_checksums(entry | ratings | {"notes": typed_notes(captions)}, is_from_model(entry))
 
 
 def _loaded(captioner: Captioner) -> LoadedModel:

@@ -18,8 +18,11 @@ def likely_paths(folder: Path, image: str, path: str | None) -> tuple[str, str]:
 def sha256_of(image: str) -> str | None:
     """None for a file that cannot be read, and for a pipe, which can be read only once."""
     if os.path.isfile(image):
-        with suppress(OSError), open(image, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with suppress(OSError), open(image, "rb", buffering=0) as file:
+            digest = hashlib.sha256()  # `file_digest` first clears a buffer, which takes longer than a small file
+            while piece := file.read(2**16):
+                digest.update(piece)
+            return digest.hexdigest()
     return None
 
 

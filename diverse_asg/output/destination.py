@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import note_copies
@@ -35,7 +36,7 @@ def open_output(target: Target, photos: Sequence[str], tally: Tally, table: Expo
             if path is None or is_stream:
                 file = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
                 output = Stream(target, tally, file, export)
-            elif path.exists() and any(read and path.samefile(read) for read in (target.source, target.annotations)):
+            elif any(read and _is_same(path, read) for read in (target.source, target.annotations)):
                 raise InputError(f"{path}: is being read; choose another --output")
             else:
                 stack.enter_context(locked(path))
@@ -47,3 +48,7 @@ def open_output(target: Target, photos: Sequence[str], tally: Tally, table: Expo
             yield output
         finally:
             note_copies(dict.fromkeys(output.copies))
+
+
+def _is_same(output: Path, read: Path) -> bool:
+    return output.exists() and read.exists() and output.samefile(read)

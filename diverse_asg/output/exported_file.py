@@ -1,50 +1,61 @@
-"""An output file that is an export of a hidden store.
+"""An output file that is an export of a hidden store. An `imagefolder` with splits is one file for each of them.
 
 The store has a mark for each exported file: its `checksum`, and while it is being replaced, also the one `before`.
 """
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Iterable
-from functools import reduce
-from itertools import chain
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
 from diverse_asg.io.console import note
 from diverse_asg.io.files import keep_file
-from diverse_asg.output import image_folder, migration
-from diverse_asg.output.entries import Entry, is_from_model
+from diverse_asg.output import image_folder, migration, odvg
+from diverse_asg.output.entries import Entry, Placed, is_from_model
 from diverse_asg.output.exports import Export, as_bytes
-from diverse_asg.output.settings import START_AGAIN
-from diverse_asg.output.store import Record, encode, hidden, lines_of, staged
+from diverse_asg.output.settings import START_AGAIN, RunSettings
+from diverse_asg.output.store import MAIN, Record, encode, file_checksum, hidden, holds_bytes, staged
 from diverse_asg.output.stored_file import StoredFile
 from diverse_asg.output.tally import Tally
-from diverse_asg.output.target import Target
-
-MAIN = ""  # the name of the output itself, which may be renamed with its store; others lead from its folder
+from diverse_asg.output.target import IsStale, Target
 
 
 class ExportedFile(StoredFile):
     def __init__(self, target: Target, tally: Tally, path: Path, export: Export) -> None:
         super().__init__(target, tally, path, hidden(path, "store"))
         self.export, self.format = export, target.format + " with --ids" * bool(target.annotations)
-        self._left: set[Path] = set()  # metadata files of splits that are a person's
-        self._has_copy = False
+        self._may_split = self.format == "imagefolder" and path.name == image_folder.METADATA
+        self._splits: set[str] = set()  # the files that this command may write, beside those that have a mark
+        self._has_copy, self._has_new_ids = False, bool(target.annotations)
+
+    def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
+        if self._may_split:
+            paths = (self.target.path_to({"image": image}, image, self.locator) for image in images)
+            self._splits = image_folder.split_files(paths)
+            self._may_split = bool(self._splits)
+        return super().remaining(images, settings, is_stale)
+
+    def replace(self, results: Iterable[Placed]) -> None:
+        if self._may_split and not self.target.overwrite:
+            below = (name for name in image_folder.metadata_files(self.path.parent) if name.endswith(self.path.name))
+            self._splits = {file for name in below for file in image_folder.split_files([name])}
+        super().replace(results)
 
     def _read(self) -> dict[int, Record]:
-        if not (self._is_empty() or self.store.real.exists()):
+        if holds_bytes(self.path) and not self.store.real.exists():
             self._migrate()
         records = super()._read()
-        if not (self._is_empty() or self._starts_again):
-            self._refuse_others(self.store.marks.get(MAIN, {}).get("format"), is_edited=not self._is_ours())
-            permissions.narrow(self.store.real, self.path)
+        for name in () if self._starts_again else self._names():
+            self._refuse_others(name, self.store.marks.get(name, {}).get("format"), not self._is_ours(name))
+            permissions.narrow(self.store.real, self._file(name))
         return records
 
-    def _refuse_others(self, written_as: str | None, is_edited: bool) -> None:
+    def _refuse_others(self, name: str, written_as: str | None, is_edited: bool) -> None:
         if written_as is None:
             cause = f"holds text that we did not write, or was moved without its hidden {self.store.path.name}"
         elif written_as != self.format:
@@ -53,11 +64,11 @@ class ExportedFile(StoredFile):
             cause = "was edited after we wrote it, and is left as it is; to go on with the edits, convert it to jsonl"
         else:
             return
-        raise InputError(f"{self.path}: {cause}; {START_AGAIN}")
+        raise InputError(f"{self._file(name)}: {cause}; {START_AGAIN}")
 
     def _migrate(self) -> None:
         run = migration.earlier_run(self.path)
-        self._refuse_others(run.format, run.is_edited)
+        self._refuse_others(MAIN, run.format, run.is_edited)
         if run.format in migration.UNREADABLE:
             cause = f"{self.path}: is of an earlier release and cannot be read back"
             if self.target.redo:
@@ -67,67 +78,88 @@ class ExportedFile(StoredFile):
             return
         if run.has_more_text:
             self.copies.append(keep_file(self.path))
-        self._restart(chain(map(encode, run.entries), [encode(self._mark(MAIN))] * run.is_finished))
+        with self._restarting() as file:
+            file.writelines(map(encode, run.entries + [self._mark(MAIN)] * run.is_finished))
+
+    def _marked(self) -> set[str]:
+        return {MAIN, *(name for name, mark in self.store.marks.items() if mark["checksum"])}
+
+    def _names(self) -> list[str]:
+        """Of the output's files that hold something."""
+        return [name for name in sorted(self._marked() | self._splits) if holds_bytes(self._file(name))]
+
+    def _files(self) -> list[Path]:
+        return list(map(self._file, self._names()))
 
     def _is_ours(self, name: str = MAIN) -> bool:
         mark = self.store.marks.get(name, {})
-        return _checksum(self._file(name)) in (0, mark.get("checksum"), mark.get("before"))
+        return file_checksum(self._file(name)) in (0, mark.get("checksum"), mark.get("before"))
 
-    def _restart(self, lines: Iterable[bytes]) -> None:
+    def _keep_files(self) -> None:
+        """A split's file that is not ours is copied only when it is replaced."""
+        self.copies += (keep_file(self._file(name)) for name in self._names() if name == MAIN or self._is_ours(name))
+
+    @contextmanager
+    def _restarting(self) -> Iterator[BinaryIO]:
         """The marks come along, so that after a kill the old files still count as ours."""
-        marks = [encode(self._mark(name)) for name in sorted({MAIN, *filter(self._is_ours, self.store.marks)})]
-        self.store.restart(chain(marks, lines), self.path if self.path.exists() else self.target.source)
+        with suppress(InputError):
+            deque(self.store.lines(), maxlen=0)
+        splits = [self._mark(name) for name in sorted(self.store.marks) if name != MAIN and self._is_ours(name)]
+        as_private_as = next(iter(self._files()), self.target.source)
+        with self.store.restarting(as_private_as, [self._mark(MAIN), *splits]) as file:
+            yield file
         migration.remove_journal(self.path)
 
     def _keep(self, replaced: dict[int, bytes]) -> None:
-        entries = map(self.store.entry, replaced, replaced.values())
-        if not (self._has_copy or self._is_empty() or all(map(is_from_model, entries))):
-            self.copies.append(keep_file(self.path))
+        if not (self._has_copy or all(map(is_from_model, map(self.store.entry, replaced, replaced.values())))):
+            self._keep_files()
             self._has_copy = True
 
-    def _save(self) -> None:
-        if self._waiting:  # so that after a kill, the export does not pass for the newest
-            self.store.append(self.store.marks.get(MAIN, self._mark(MAIN)) | {"is_stale": True})
-        super()._save()
-        is_current = self.store.is_exported and self.store.marks.get(MAIN) == self._mark(MAIN)
-        if is_current and not self.target.annotations:  # whose ids may be new
-            return
-        has_splits = self.format == "imagefolder" and self.path.name == image_folder.METADATA
-        splits = image_folder.by_split(self.store.entries()) if has_splits else {}
-        for name in filter(self._is_ours, self.store.marks.keys() - {MAIN, *splits}):
-            self._file(name).unlink(missing_ok=True)
-        for name, entries in splits.items():
-            if not (self.target.overwrite or self._is_ours(name)):
-                self._left.add(self._file(name))
-            elif self._file(name).parent.is_dir():
-                self._export(name, entries)
-        self._export(MAIN, self.store.entries())
+    def _mark_stale(self) -> None:
+        """So that after a kill, the export does not pass for the newest."""
+        self.store.append(self.store.marks.get(MAIN, self._mark(MAIN)) | {"is_stale": True})
 
-    def _export(self, name: str, entries: Iterable[Entry]) -> None:
+    def _save(self) -> None:
+        super()._save()
+        marks, names = self.store.marks, self._names()
+        is_doubled = MAIN in names and len(names) > 1  # as release 0.3 wrote splits
+        is_current = self.store.is_exported and all(mark == self._mark(name) for name, mark in marks.items())
+        if is_doubled or self._has_new_ids or not is_current:
+            self._export(self.store.entries())
+
+    def _export(self, entries: Iterable[Entry]) -> None:
+        files = image_folder.by_file(entries) if self._may_split else {MAIN: iter(entries)}
+        for name, rows in files.items():
+            self._write(name, rows)
+        unused = self._marked() - files.keys()
+        for name in sorted(unused, reverse=True):  # the output's own mark last, since it closes an export
+            self._keep_unless_ours(name)
+            self._file(name).unlink(missing_ok=True)
+            self.store.append(self._mark(name))
+        if not self.store.is_exported:
+            self.store.append(self._mark(MAIN))
+        self._has_new_ids = False
+
+    def _write(self, name: str, entries: Iterable[Entry]) -> None:
         file = self._file(name)
         as_private_as = self.target.source or (None if file.exists() else self.store.real)
         with staged(file, map(as_bytes, self.export(entries)), as_private_as) as scratch:
-            if not self._is_ours(name):
-                self.copies.append(keep_file(file))
+            self._keep_unless_ours(name)
             mark = self._mark(name, scratch)
-            self.store.append(mark | {"before": _checksum(file)})  # so that a kill is never taken for an edit
+            self.store.append(mark | {"before": file_checksum(file)})  # so that a kill is never taken for an edit
         self.store.append(mark)
+
+    def _keep_unless_ours(self, name: str) -> None:
+        if not self._is_ours(name):
+            self.copies.append(keep_file(self._file(name)))
 
     def _finish(self) -> None:
         super()._finish()
-        if self.format == "imagefolder":
-            records = super()._read().values()
-            image_folder.note_losses(self.path, [record.path or record.image for record in records])
-        for file in sorted(self._left):
-            self.tally.fail(f"{file}: is not as we wrote it, and is left; pass --overwrite to replace it")
+        if notes := {"imagefolder": image_folder.note_losses, "odvg": odvg.note_turned}.get(self.format):
+            notes(self.path, [record.path or record.image for record in super()._read().values()])
 
     def _mark(self, name: str, content: Path | None = None) -> dict[str, Any]:
-        return {"exported": name, "checksum": _checksum(content or self._file(name)), "format": self.format}
+        return {"exported": name, "checksum": file_checksum(content or self._file(name)), "format": self.format}
 
     def _file(self, name: str) -> Path:
-        return self.path if name == MAIN else self.folder / name
-
-
-def _checksum(path: Path) -> int:
-    """0 for a file that is empty or missing."""
-    return reduce(lambda checksum, line: zlib.crc32(line, checksum), lines_of(path), 0)
+        return self.path if name == MAIN else self.path.parent / name

@@ -6,19 +6,22 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 from diverse_asg.graph import MAX_GRAPHS, Graph
 from diverse_asg.io.console import printable
-from diverse_asg.output import report
+from diverse_asg.output import odvg, report
 from diverse_asg.output.coco_ids import CocoIds
-from diverse_asg.output.entries import Entry, Settings, first_run, texts_of
+from diverse_asg.output.entries import Entry, Settings, first_run, model_notes, texts_of
+from diverse_asg.output.store import encode
 from diverse_asg.result import VERSION, Result
 
 Export = Callable[[Iterable[Entry]], Iterator[str]]
 CSV_COLUMNS = ("image", "rank", "caption", "score", "confidence", "notes")
 _FORMULA = re.compile(r"['\s]*[=+@\uff1d\uff0b\uff0d\uff20-]")  # also in full width
+_NUMBER = re.compile(r"-[0-9.]+")  # which is no formula, though it starts like one
 
 
 def table(entries: Iterable[Entry]) -> Iterator[str]:
@@ -52,11 +55,11 @@ def ratings(entries: Iterable[Entry]) -> Iterator[str]:
 
 
 def json_lines(entries: Iterable[Entry]) -> Iterator[str]:
-    return (json.dumps(entry) + "\n" for entry in entries)
+    return (encode(entry).decode() for entry in entries)
 
 
 def json_list(entries: Iterable[Entry]) -> Iterator[str]:
-    return chain(["[\n"], _with_commas([entry] for entry in entries), ["]\n"])
+    return chain(["[\n"], _with_commas(json_lines(entries)), ["]\n"])
 
 
 def json_object(entries: Iterable[Entry]) -> Iterator[str]:
@@ -71,16 +74,17 @@ def coco(entries: Iterable[Entry]) -> Iterator[str]:
 
     def annotations(number: int, entry: Entry) -> list[Entry]:
         image = {"id": number, "file_name": entry["image"], "width": entry["width"], "height": entry["height"]}
-        images.append(image | {key: entry[key] for key in ("sha256", "notes") if key in entry})
+        images.append(_with_columns(image | {key: entry[key] for key in ("sha256", "notes") if key in entry}, entry))
         settings.update({} if settings else first_run(entry.get("settings", {})))
-        return [
+        rows = [
             {"id": (number - 1) * MAX_GRAPHS + rank, "image_id": number, "caption": caption["text"]}
             | {key: caption[key] for key in ("score", "confidence") if key in caption}
             for rank, caption in enumerate(entry["captions"], 1)
         ]
+        return list(map(_with_columns, rows, entry["captions"]))
 
     yield '{"licenses": [], "type": "captions", "annotations": [\n'
-    yield from _with_commas(annotations(*numbered) for numbered in enumerate(entries, 1))
+    yield from _items(annotations(*numbered) for numbered in enumerate(entries, 1))
     info = {"description": "Captions written by diverse-asg", "version": VERSION, "settings": settings}
     yield f'], "images": {json.dumps(images)}, "info": {json.dumps(info)}}}\n'
 
@@ -88,32 +92,68 @@ def coco(entries: Iterable[Entry]) -> Iterator[str]:
 def coco_results(entries: Iterable[Entry], ids: CocoIds) -> Iterator[str]:
     """What `COCO.loadRes` reads: captions under the ids of someone's annotations."""
     photos = ([{"image_id": ids.of(entry["image"]), "caption": text} for text in texts_of(entry)] for entry in entries)
-    return chain(["[\n"], _with_commas(photos), ["]\n"])
+    return chain(["[\n"], _items(photos), ["]\n"])
 
 
-def _with_commas(photos: Iterable[list[Entry]]) -> Iterator[str]:
-    """The items of a JSON list, a line for each photo."""
-    return ("," * bool(index) + json.dumps(items)[1:-1] + "\n" for index, items in enumerate(filter(None, photos)))
+def _items(photos: Iterable[list[Entry]]) -> Iterator[str]:
+    """Of a JSON list, a line for each photo."""
+    return _with_commas(json.dumps(items)[1:-1] + "\n" for items in photos if items)
+
+
+def _with_commas(lines: Iterable[str]) -> Iterator[str]:
+    return ("," * bool(index) + line for index, line in enumerate(lines))
 
 
 def image_folder(entries: Iterable[Entry]) -> Iterator[str]:
     """The metadata.jsonl of Hugging Face `datasets`."""
-    rows = ((entry["path"], texts_of(entry)) for entry in entries if entry["captions"])
-    return json_lines({"file_name": name, "text": texts[0], "captions": texts} for name, texts in rows)
+    for entry in entries:
+        if texts := texts_of(entry):
+            row = {"file_name": entry["path"], "text": texts[0], "captions": texts}
+            yield json.dumps(_with_columns(row, {"columns": first_columns(entry)})) + "\n"
 
 
-def csv_table(entries: Iterable[Entry], for_excel: bool = False) -> Iterator[str]:
-    """Excel needs a byte order mark to read UTF-8."""
-    return chain(["\ufeff" * for_excel + ",".join(CSV_COLUMNS) + "\r\n"], map(csv_rows, entries))
+def first_columns(entry: Entry) -> dict[str, Any]:
+    """For a format with one row a photo."""
+    return entry.get("columns", {}) | (entry["captions"] or [{}])[0].get("columns", {})
 
 
-def csv_rows(entry: Entry) -> str:
-    rows, image, notes = io.StringIO(), inert_cell(entry["image"]), inert_cell("; ".join(entry.get("notes", ())))
+def _with_columns(row: Entry, owner: Entry) -> Entry:
+    return row | {free_name(name, row): value for name, value in owner.get("columns", {}).items()}
+
+
+def free_name(column: str, taken: Collection[str]) -> str:
+    """A column whose name is taken gets another, as in pandas."""
+    return free_name(f"{column}.1", taken) if column in taken or column.lower() in taken else column
+
+
+def csv_table(entries: Iterable[Entry], columns: Collection[str] = (), for_excel: bool = False) -> Iterator[str]:
+    """`columns` are the further ones of all entries. Excel needs a byte order mark to read UTF-8."""
+    header = io.StringIO()
+    csv.writer(header).writerow([*CSV_COLUMNS, *(inert_cell(free_name(name, CSV_COLUMNS)) for name in columns)])
+    return chain(["\ufeff" * for_excel + header.getvalue()], (csv_rows(entry, columns) for entry in entries))
+
+
+def csv_rows(entry: Entry, columns: Collection[str] = ()) -> str:
+    rows, image, notes = io.StringIO(), inert_cell(entry["image"]), model_notes(entry)
     csv.writer(rows, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        (image, rank, inert_cell(c["text"]), c.get("score"), c.get("confidence"), "" if c.get("edited") else notes)
+        [image, rank, inert_cell(c["text"]), c.get("score"), c.get("confidence"), _notes_cell(c, notes)]
+        + ([_cell((entry.get("columns", {}) | c.get("columns", {})).get(name)) for name in columns] if columns else [])
         for rank, c in enumerate(entry["captions"], 1)
     )
     return rows.getvalue()
+
+
+def _notes_cell(caption: dict[str, Any], by_model: str) -> str:
+    cell = "" if caption.get("edited") else by_model
+    if typed := caption.get("typed_note"):
+        cell = f"{cell}; {typed}" if cell else typed
+    return cell and inert_cell(cell)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    return inert_cell(value) if isinstance(value, str) and not _NUMBER.fullmatch(value) else value
 
 
 def inert_cell(cell: str) -> str:
@@ -152,4 +192,5 @@ EXPORTS: dict[str, Export] = {
     "csv": csv_table,
     "html": html,
     "imagefolder": image_folder,
+    "odvg": odvg.lines,
 }

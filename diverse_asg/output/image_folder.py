@@ -6,64 +6,83 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from diverse_asg.io.console import note
-from diverse_asg.io.endings import endings
-from diverse_asg.io.places import path_from, place_of, sha256_of
-from diverse_asg.output.entries import Entry
+from diverse_asg.io.console import listed, note
+from diverse_asg.output.entries import Entry, texts_of
+from diverse_asg.output.exports import first_columns
+from diverse_asg.output.recognition import is_outside
+from diverse_asg.output.store import MAIN
 
 METADATA = "metadata.jsonl"
+METADATA_NAMES = (METADATA, "metadata.csv", "metadata.parquet")  # `datasets` reads every file of these names
 HEIC = (".heic", ".heif", ".hif")  # `datasets` opens a file with Pillow, which needs a plug-in for these
 # `datasets` takes a folder with such a word for a split or, if there is none, a file; it then loads only those.
 _SPLIT_WORD = r"(^|[-._ 0-9])(train|training|validation|valid|dev|val|test|testing|eval|evaluation)"
 _SPLIT_FOLDER, _SPLIT_FILE = re.compile(_SPLIT_WORD + "([-._ 0-9]|$)"), re.compile(_SPLIT_WORD + "[-._ 0-9]")
+_Row = tuple[str, list[str], dict[str, Any]]  # a path, its captions and its further columns
 
 
-def file_name(folder: Path, entry: Entry, place: str) -> str:
-    """The path from the folder to the photo, or to a copy of it that lies inside."""
-    with suppress(ValueError):  # a linked folder lies inside only by the name that it was given
-        if place_of(typed := os.path.abspath(entry["image"])) == place_of(place):
-            return Path(typed).relative_to(folder).as_posix()
-    if not (Path(place_of(place)).is_relative_to(folder) and os.path.isfile(place)):
-        copies = filter(os.path.isfile, (os.path.join(folder, *ending) for ending in endings(place_of(place))[1:]))
-        place = next((copy for copy in copies if sha256_of(copy) == (entry.get("sha256") or sha256_of(place))), place)
-    return path_from(folder, place)
+def split_files(paths: Iterable[str]) -> set[str]:
+    """The metadata files of these photos' splits. There are none unless every photo is in one."""
+    files = set(map(_split_file, paths))
+    return set() if MAIN in files else files
 
 
-def by_split(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """Each split's folder needs a metadata file of its own. These are their names and rows."""
-    files = defaultdict[str, list[Entry]](list)
-    for entry in entries:
-        if split := _split_of(entry["path"]):
-            captions = [{"text": caption["text"]} for caption in entry["captions"]]
-            files[f"{split}/{METADATA}"].append({"path": entry["path"][len(split) + 1 :], "captions": captions})
-    return files
+def by_file(entries: Iterable[Entry]) -> dict[str, Iterator[Entry]]:
+    """Each caption stands in one file: that of its split if all photos have one, and else the top one."""
+    coming, rows = iter(entries), list[_Row]()
+    for entry in coming:
+        if _split_file(entry["path"]) == MAIN:
+            return {MAIN: chain(_entries(rows, MAIN), [entry], coming)}
+        rows.append((entry["path"], texts_of(entry), first_columns(entry)))
+    files = defaultdict[str, list[_Row]](list)
+    for row in rows:
+        files[_split_file(row[0])].append(row)
+    return {name: _entries(rows, name) for name, rows in (files or {MAIN: []}).items()}
+
+
+def _entries(rows: list[_Row], file: str) -> Iterator[Entry]:
+    for path, texts, columns in rows:
+        name = path.removeprefix(file.removesuffix(METADATA))
+        yield {"path": name, "captions": [{"text": text} for text in texts], "columns": columns}
+
+
+def metadata_files(folder: Path) -> list[str]:
+    """The paths from the folder to all that `datasets` would find."""
+    found = map(Path, glob.glob("**/metadata.*", root_dir=folder, recursive=True))
+    return sorted(file.as_posix() for file in found if file.name in METADATA_NAMES)
 
 
 def note_losses(metadata: Path, names: list[str]) -> None:
-    """Says what `load_dataset("imagefolder", data_dir=...)` would lose of the photos that the file names."""
-    folder = metadata.parent
-    if outside := [name for name in names if name.startswith("../") or os.path.isabs(name)]:
+    """Says what `load_dataset("imagefolder", data_dir=...)` would get wrong about the photos of this export."""
+    folder, splits = metadata.parent, set() if metadata.exists() else split_files(names)
+    if outside := list(filter(is_outside, names)):
         note(f"note: `datasets` loads no photo outside {folder}, such as {outside[0]}; write above them")
-    elif metadata.name == METADATA and not _is_found(folder, names):
-        call = f'load_dataset("imagefolder", data_files={glob.escape(metadata.as_posix())!r})'
-        note(f'note: `datasets` takes a name here with a word such as "train" or "test" for a split; call {call}')
+    elif metadata.name == METADATA:
+        ours = sorted(splits) or [METADATA]
+        files = [glob.escape((folder / name).as_posix()) for name in ours]
+        call = f'call load_dataset("imagefolder", data_files={(files if files[1:] else files[0])!r})'
+        if not _is_found(folder, splits):
+            note(f'note: `datasets` takes a name here with a word such as "train" or "test" for a split; {call}')
+        if others := [folder / n for n in metadata_files(folder) if n not in ours and (_split_file(n) or not splits)]:
+            note(f"note: `datasets` also reads {listed(others)}, and fails or doubles rows; move that away, or {call}")
     for name in (name for name in names if name.lower().endswith(HEIC)):
         note(f"note: {name}: `datasets` cannot open HEIC; save it as JPEG, or call pillow_heif.register_heif_opener()")
 
 
-def _split_of(name: str) -> str | None:
-    folders = name.split("/")[:-1]
+def _split_file(path: str) -> str:
+    folders = path.split("/")[:-1]
     at = next((at for at, folder in enumerate(folders) if _SPLIT_FOLDER.search(folder)), None)
-    return None if at is None or folders[0] in ("", "..") or ":" in folders[0] else "/".join(folders[: at + 1])
+    return MAIN if at is None or is_outside(path) else "/".join([*folders[: at + 1], METADATA])
 
 
-def _is_found(folder: Path, names: list[str]) -> bool:
+def _is_found(folder: Path, splits: Collection[str]) -> bool:
     on_disk = glob.glob("**", root_dir=folder, recursive=True)
-    splits = {name for name in on_disk if _SPLIT_FOLDER.search(Path(name).name) and (folder / name).is_dir()}
-    if splits:
-        return {Path(split).as_posix() for split in splits} == set(map(_split_of, names))
+    named = {name for name in on_disk if _SPLIT_FOLDER.search(os.path.basename(name)) and (folder / name).is_dir()}
+    if named:
+        return {Path(name, METADATA).as_posix() for name in named} == splits
     return not any(_SPLIT_FILE.search(os.path.basename(name)) for name in on_disk)

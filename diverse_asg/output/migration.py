@@ -22,7 +22,8 @@ from diverse_asg.output.exports import CSV_COLUMNS, csv_rows
 from diverse_asg.output.sheets import read_sheet
 from diverse_asg.output.store import hidden, lines_of
 
-SHIPPED_MODELS = {"9df83a58548c": FAST, "1a2afaa2dd8e": None}  # by digest: the `--model` that gave each
+# By digest, the `--model` that gave each of the models that releases have shipped.
+SHIPPED_MODELS = {"9df83a58548c": FAST, "1a2afaa2dd8e": None, "a9c42c50dcbe": FAST, "5afcd3ce7242": None}
 PHOTO_LIST, SETTINGS = ".diverse-asg.pictures", ".diverse-asg.json"
 UNREADABLE = ("html", "table")
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)

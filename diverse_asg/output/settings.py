@@ -12,7 +12,7 @@ from diverse_asg.decoders.choice import choose_model
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.options import FAST
-from diverse_asg.output.entries import DEFAULT_SETTINGS, FIRST_RUN, REDONE, Settings, first_run
+from diverse_asg.output.entries import DEFAULT_SETTINGS, FIRST_RUN, REDONE, REMOVED, Settings, checksum, first_run
 from diverse_asg.output.migration import SHIPPED_MODELS
 
 START_AGAIN = "pass --overwrite to start again, or choose another --output"
@@ -63,6 +63,7 @@ class RunSettings:
     def changes(self, before: Settings) -> list[str]:
         """A key that the stored settings lack counts as its default."""
         before, now = DEFAULT_SETTINGS | before | {"model": self._todays(before.get("model"))}, dict(self.asked)
+        before |= {key: now[key] for key, was in before.get(REMOVED, {}).items() if checksum(now.get(key)) == was}
         if before.get("precision") != now.pop("precision_asked"):
             before["precision"] = before.get("precision_asked", before.get("precision"))
         return [

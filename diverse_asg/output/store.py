@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import errno
+import io
 import json
 import os
+import zlib
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -23,8 +25,11 @@ from diverse_asg.output.entries import Entry, Settings, read_entry
 
 BUFFER = 2**20
 CHANGED = "has changed since it was read, and is left as it is"
+MAIN = ""  # in a mark, the name of the output itself, which may be renamed; other names lead from its folder
 MARK_START = b'{"exported": '
 FIRST_KEYS = (["version", "image", "width"], ["exported", "checksum", "format"])  # of an entry, and of a mark
+_USUAL_KEYS = ["version", "image", "width", "height", "captions", "diversity"]
+_CAPTIONS, _DIVERSITY = b', "captions": ', b', "diversity": {'
 
 
 @dataclass(slots=True)
@@ -40,9 +45,17 @@ class Record:
     settings: Settings | None = None
     checked_with: Settings | None = None  # `check`'s settings, and a checksum of the `texts` that it was given
     txt_file: tuple[str, int | None] | None = None  # its name, and its checksum if the text is the model's own
+    columns: dict[str, Any] | None = None
+    written_back: tuple[int, int] | None = None
 
 
 RECORD = TypeAdapter(Record)
+
+
+class _Unchanged(list[Any]):
+    """Captions as they were read. `encode` writes their bytes again, which saves half the time of a conversion."""
+
+    encoded: bytes
 
 
 class Store:
@@ -51,19 +64,21 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path, self.real, self.is_hidden = path, Path(os.path.realpath(path)), path.name.endswith(".store")
         self.marks: dict[str, dict[str, Any]] = {}  # the last one of each exported file, by its name
-        self.is_exported = False  # whether no photo has been added since the last mark
+        self.is_exported = False  # whether no photo has been added since the output's last mark
         self.unfinished = b""  # a last line that a kill or a full disk cut short
+        self._offsets = {0: 0}  # of each line
         self._stamp = _stamp(self.real)  # editors take no lock, so this is how we notice them
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Those that hold a photo."""
         marks, is_exported, self.unfinished = {}, False, b""
         for number, line in enumerate(lines_of(self.real)):
+            self._offsets[number + 1] = self._offsets[number] + len(line)
             if not line.endswith(b"\n") and is_cut_short(line):
                 self.unfinished = line
             elif self.is_hidden and line.startswith(MARK_START):
-                mark, is_exported = decode(line, f"{self.path}: line {number + 1}"), True
-                marks[mark["exported"]] = mark
+                mark = decode(line, f"{self.path}: line {number + 1}")
+                marks[mark["exported"]], is_exported = mark, mark["exported"] == MAIN
             elif bare(line):
                 is_exported = False
                 yield number, line
@@ -76,12 +91,30 @@ class Store:
         source = f"{self.path}: line {number + 1}"
         return read_entry(decode(line, source), source)
 
-    def records(self, advice: str) -> dict[int, Record]:
+    def line(self, number: int) -> bytes:
+        """One that `lines` has passed."""
+        with open(self.real, "rb", buffering=0) as file:
+            if self._stamp and os.fstat(file.fileno()).st_ino != self._stamp[0]:
+                raise InputError(f"{self.path}: was replaced while it was being read; try again")
+            return file.read(self._offsets[number + 1] - file.seek(self._offsets[number]))
+
+    def read(self, number: int) -> Entry:
+        """The entry of such a line. Its captions must not be changed in place."""
+        source = f"{self.path}: line {number + 1}"
+        entry = read_entry(content := decode(line := self.line(number), source), source)
+        if list(content)[:6] == _USUAL_KEYS and entry["captions"] == content["captions"] and line.isascii():
+            with suppress(ValueError):  # a person's own key may hold a `diversity` too; then the rest is no JSON
+                from_json(line[: (start := line.index(_CAPTIONS))] + line[(end := line.rindex(_DIVERSITY)) :])
+                entry["captions"] = captions = _Unchanged(entry["captions"])
+                captions.encoded = line[start:end]
+        return entry
+
+    def records(self, advice: str, checks_captions: bool = False) -> dict[int, Record]:
         """Much faster than `entries`, since no caption is built."""
         records, last = dict[int, Record](), None
         for number, line in self.lines():
             try:
-                record = RECORD.validate_json(_without_captions(line) if self.is_hidden else line)
+                record = RECORD.validate_json(line if checks_captions else _without_captions(line))
             except ValidationError:
                 try:
                     record = RECORD.validate_python(self.entry(number, line))
@@ -104,39 +137,54 @@ class Store:
             elif last and not last.endswith(b"\n"):  # as editors leave it
                 file.write(b"\n")
             file.write(line)
-            self.unfinished, self.is_exported = b"", line.startswith(MARK_START)
-            if self.is_exported:  # on the disk before the export is, or a power cut would read as an edit
-                file.flush()
-                os.fsync(file.fileno())
+            is_mark = line.startswith(MARK_START)
+            self.unfinished, self.is_exported = b"", is_mark and content["exported"] == MAIN
+            if is_mark:  # on the disk before the export is, or a power cut would read as an edit
+                _sync(file)
                 self.marks[content["exported"]] = content
         self._stamp = _stamp(self.real) if was_unchanged else self._stamp
 
     def rewrite(self, changes: Mapping[int, bytes], keep: Callable[[dict[int, bytes]], None]) -> None:
-        """Puts new lines in the place of old ones, which `keep` is given first. All other bytes stay."""
+        """Puts new lines in the place of old ones, which `keep` is given first."""
         old = dict[int, bytes]()
+
+        def change(number: int, line: bytes) -> bytes:
+            old[number] = line
+            return changes[number]
+
+        self.edit(changes, change, lambda: keep(old))
+
+    def edit(self, numbers: Container[int], change: Callable[[int, bytes], bytes], keep: Callable[[], None]) -> None:
+        """Changes these lines, or removes those that `change` empties. All other bytes stay."""
 
         def lines() -> Iterator[bytes]:
             for number, line in enumerate(lines_of(self.real)):
-                if number in changes:  # with the byte order mark and the line ending that it had
-                    old[number] = bare(line)
-                    line = BOM_UTF8 * line.startswith(BOM_UTF8) + bare(changes[number]) + line[len(line.rstrip()) :]
-                yield line
+                if number not in numbers:
+                    yield line
+                elif new := bare(change(number, bare(line))):  # with the byte order mark and line ending that it had
+                    yield BOM_UTF8 * line.startswith(BOM_UTF8) + new + line[len(line.rstrip()) :]
 
         with staged(self.real, lines()):
             if _stamp(self.real) == self._stamp:
-                keep(old)
+                keep()
             if _stamp(self.real) != self._stamp:  # also while they were being kept
                 raise OSError(errno.EBUSY, CHANGED, str(self.path))
         self._stamp = _stamp(self.real)
 
-    def restart(self, lines: Iterable[bytes], copy_of: Path | None = None) -> None:
-        """With these lines alone."""
-        with staged(self.real, lines, copy_of):
-            self.is_exported, self.unfinished = False, b""
+    @contextmanager
+    def restarting(self, copy_of: Path | None, marks: Sequence[dict[str, Any]] = ()) -> Iterator[BinaryIO]:
+        """Yields a file for the new lines, which replaces the store once the block has run without an error."""
+        with replacing(self.real, copy_of, locked=True) as scratch, scratch.open("ab", buffering=BUFFER) as file:
+            file.writelines(map(encode, marks))
+            yield file
+            _sync(file)
+        self.marks, self.is_exported, self.unfinished = {mark["exported"]: mark for mark in marks}, False, b""
         self._stamp = _stamp(self.real)
 
 
 def encode(content: dict[str, Any]) -> bytes:
+    if isinstance(captions := content.get("captions"), _Unchanged):
+        return encode(content | {"captions": 0}).replace(_CAPTIONS + b"0", captions.encoded, 1)
     return json.dumps(content).encode() + b"\n"
 
 
@@ -193,20 +241,38 @@ def keep_text(text: bytes, file: Path) -> Path:
 
 
 def _without_captions(line: bytes) -> bytes:
-    """They are nine tenths of a line. If it is not as we write lines, what is left is no JSON."""
-    return line[: line.find(b', "captions": [')] + line[line.rfind(b', "diversity": {') :]
+    """They are nine tenths of a line. If it is not as we write lines, it stays whole, or what is left is no JSON."""
+    rest = line[: line.find(_CAPTIONS)] + line[line.rfind(_DIVERSITY) :]
+    return rest if b'"sha256": ' in rest and b'"path": ' in rest else line
 
 
 def _write(path: Path, pieces: Iterable[bytes]) -> None:
     with path.open("ab", buffering=BUFFER) as file:
         file.writelines(pieces)
-        file.flush()
-        os.fsync(file.fileno())
+        _sync(file)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def lines_of(path: Path) -> Iterator[bytes]:
     with suppress(FileNotFoundError), path.open("rb", buffering=BUFFER) as file:
         yield from file
+
+
+def holds_bytes(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def file_checksum(path: Path) -> int:
+    """0 for a file that is empty or missing."""
+    checksum = 0
+    with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+        while piece := file.read(io.DEFAULT_BUFFER_SIZE):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

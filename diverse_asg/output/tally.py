@@ -18,7 +18,9 @@ class Tally:
     written: int = 0
     done_before: int = 0
     without_captions: int = 0
+    without_boxes: int = 0
     unreviewed: int = 0
+    changed_since: int = 0  # in the file that they were read from, and that is written back to
     refused: list[InputError] = field(default_factory=list)  # one for each photo that failed
 
     def fail(self, error: object) -> None:
@@ -45,7 +47,9 @@ class Tally:
     def summary(self, verb: str, hint: str = "") -> str:
         others = {
             f"already done{hint}": self.done_before,
+            "left as they were changed after they were read": self.changed_since,
             "left out for having no captions": self.without_captions,
+            "left out for having no phrase with a box": self.without_boxes,
             "left out as not reviewed": self.unreviewed,
         }
         counted = "".join(f"{count} {what}, " for what, count in others.items() if count)

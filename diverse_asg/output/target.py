@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, islice, starmap
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.folders import PICTURE_SUFFIXES
-from diverse_asg.io.places import path_from
-from diverse_asg.output import exports, image_folder, report
+from diverse_asg.output import exports, image_folder, odvg, report
 from diverse_asg.output.coco_ids import CocoIds
-from diverse_asg.output.entries import FILE_KEYS, Entry, Placed, Settings
+from diverse_asg.output.entries import FILE_KEYS, Entry, Placed, Settings, without, without_removed_words
+from diverse_asg.output.recognition import Locator
 from diverse_asg.output.settings import RunSettings
 from diverse_asg.output.store import Record
 from diverse_asg.output.tally import Tally
 
+T = TypeVar("T")
 BY_SUFFIX = {".jsonl": "jsonl", ".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
 FORMATS = (*exports.EXPORTS, "coco-results", "txt")
 TABLE_SUFFIXES = ("", ".txt", ".text", ".log", ".out")
+WHOLE = ("json", "jsonl")  # the formats that show all of an entry
+BY_PATH = ("imagefolder", "odvg")  # those that lead a trainer from their folder to each photo
 STANDARD_OUTPUT = Path("-")
 IsStale = Callable[[str, Record], bool]  # whether a photo must be done again, although it has this record
 
@@ -36,6 +38,7 @@ class Target:
     redo: bool = False
     annotations: Path | None = None  # that `coco-results` takes its ids from
     source: Path | None = None  # that the results are read from; what is written is no more readable
+    columns: dict[str, None] = field(default_factory=dict)  # of the results that were read; a header needs them first
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
@@ -73,25 +76,27 @@ class Target:
         if self.format == "coco-results":
             return partial(exports.coco_results, ids=self.ids)
         if self.format == "csv":
-            return partial(exports.csv_table, for_excel=to_file)
+            return partial(exports.csv_table, columns=self.columns, for_excel=to_file)
         return exports.json_object if self.format == "json" and one_photo else exports.EXPORTS[self.format]
 
-    def as_written(self, entry: Entry, place: str, folder: Path | None) -> Entry:
-        """With all that its export needs of the photo. `folder` is that of the file."""
-        if folder:
-            entry = entry | {"path": path_from(folder, place)}
-        else:
-            entry = {key: value for key, value in entry.items() if key not in FILE_KEYS}
-        if self.format == "imagefolder":
-            return entry | {"path": image_folder.file_name(folder or Path(os.getcwd()), entry, place)}
+    def add_columns(self, records: Iterable[Record]) -> None:
+        self.columns.update((name, None) for record in records for name in record.columns or ())
+
+    def path_to(self, entry: Entry, place: str, locator: Locator) -> str:
+        return locator.path_inside(entry, place) if self.format in BY_PATH else locator.path(place)
+
+    def as_written(self, entry: Entry, place: str, locator: Locator) -> Entry:
+        """With all that its export needs of the photo."""
+        entry = entry if self.format in WHOLE else without_removed_words(entry)
+        entry = entry | {"path": self.path_to(entry, place, locator)}
         return entry | {"thumbnail_jpeg": report.thumbnail_of(place)} if self.format == "html" else entry
 
 
 class Output:
     """Takes entries, and knows which photos are done. What is there stays until there is something to write."""
 
-    def __init__(self, target: Target, tally: Tally) -> None:
-        self.target, self.tally = target, tally
+    def __init__(self, target: Target, tally: Tally, folder: Path) -> None:
+        self.target, self.tally, self.locator = target, tally, Locator(folder.resolve())
         self.copies: list[Path] = []  # of text that was replaced
 
     def remaining(self, images: Sequence[str], settings: RunSettings, is_stale: IsStale | None = None) -> list[str]:
@@ -117,26 +122,35 @@ class Output:
         """Writes each as it comes."""
         raise NotImplementedError
 
-    def replace(self, results: Sequence[Placed]) -> None:
+    def replace(self, results: Iterable[Placed]) -> None:
         """Writes a finished set of results."""
-        if results:
-            self.add(results)
+        if entries := unless_empty(results):
+            self.add(entries)
+
+    def _counted(self, entry: Entry, place: str) -> Entry:
+        if self.target.format == "odvg" and not any(odvg.groundings(entry)):
+            self.tally.without_boxes += 1
+        else:
+            self.tally.written += 1
+        return self.target.as_written(entry, place, self.locator)
 
 
 class Stream(Output):
     """Standard output, a pipe or a device, which cannot be resumed."""
 
     def __init__(self, target: Target, tally: Tally, file: BinaryIO, export: exports.Export) -> None:
-        super().__init__(target, tally)
+        super().__init__(target, tally, Path())
         self.file, self.export = file, export
 
     def add(self, results: Iterable[Placed]) -> None:
-        entries = starmap(self._counted, results)
-        first = list(islice(entries, 1))  # before any header, since the model may fail to load
-        for piece in self.export(chain(first, entries)):
+        entries = unless_empty(starmap(self._counted, results))  # before any header, since the model may fail to load
+        if entries and self.target.format in WHOLE:
+            entries = (without(entry, FILE_KEYS) for entry in entries)
+        for piece in self.export(entries or ()):
             self.file.write(exports.as_bytes(piece))
             self.file.flush()
 
-    def _counted(self, entry: Entry, place: str) -> Entry:
-        self.tally.written += 1
-        return self.target.as_written(entry, place, None)
+
+def unless_empty(items: Iterable[T]) -> Iterator[T] | None:
+    first = list(islice(coming := iter(items), 1))
+    return chain(first, coming) if first else None

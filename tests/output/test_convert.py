@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from diverse_asg import InputError, Result
+from diverse_asg.output import exports
 from diverse_asg.output.convert import convert
+from diverse_asg.output.store import Store
 
 RESULTS = Path("results.jsonl")
 NAMES = ["photos/a.png", "photos/b.png", "photos/c.png", "photos/sub/a.png"]
@@ -85,7 +87,7 @@ def test_txt_is_replaced_only_on_request(run, cli, reviewed):
     outcome = cli("convert", RESULTS, "--format", "txt")
     assert (outcome.status, outcome.err.count("--overwrite"), Path("photos/b.txt").read_text()[:3]) == (1, 4, "red")
     assert cli("convert", RESULTS, "--format", "txt", "--overwrite").status == 0
-    assert [Path(f"photos/{name}.txt").read_text() for name in "ab"] == ["", "=my <b>words\nshade 40\n"]
+    assert (Path("photos/a.txt").exists(), Path("photos/b.txt").read_text()) == (False, "=my <b>words\nshade 40\n")
     assert cli("convert", RESULTS, "--format", "txt").status == 0
     assert "b.txt.replaced" in run("photos/b.png", "txt", None, "--redo").err
 
@@ -96,9 +98,61 @@ def test_txt_names_a_shared_file_and_missing_or_changed_photos(run, cli, paint):
     os.remove("photos/a.png")
     paint("photos/b.png", 41)
     err = cli("convert", RESULTS, "--format", "txt").err
-    assert all(part in err for part in ("a.png: is not at", "b.png: has changed", "c.png: refused", "3 converted"))
+    assert all(part in err for part in ("a.png: is not at", "b.png: has changed", "c.png: refused", "2 converted"))
+    assert sorted(path.name for path in Path("photos").glob("*.txt")) == ["c.txt"]
     convert(RESULTS, "out", format="txt", n=1)
     assert [Path("out", name).read_text() for name in ("a.txt", "sub/a.txt")] == ["red 0\n", "red 120\n"]
+
+
+@pytest.mark.parametrize("old", ["", "mine\n"])
+def test_a_photo_without_captions_has_no_txt_file(reviewed, old):
+    Path("photos/a.txt").write_text(old)
+    convert(RESULTS, format="txt", overwrite=True)
+    assert {path.name: path.read_text() for path in Path("photos").glob("a.txt*")} == (
+        {"a.txt.replaced": old} if old else {}
+    )
+
+
+@pytest.mark.parametrize(("source", "output"), [(RESULTS, "img"), (RESULTS, "copy"), ("img", "out")])
+def test_txt_keeps_the_one_subfolder_that_holds_the_photos(run, paint, source, output):
+    for folder in ("img", "copy"):
+        paint(f"{folder}/10_dog/a.png", 7)
+    run("img", *(("jsonl", RESULTS) if source == RESULTS else ("txt", None)))
+    convert(source, output, format="txt")
+    assert {path: path.read_text() for path in Path(output).rglob("*.txt")} == {
+        Path(output, "10_dog/a.txt"): "red 7\nshade 7\n"
+    }
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "csv", "coco", "imagefolder", "txt"])
+@pytest.mark.parametrize("n", [None, 1])
+def test_a_captions_other_keys_survive(results, form, n):
+    entries = lines(RESULTS)
+    for number, entry in enumerate(entries):
+        entry["captions"][0] |= {"steered": bool(number), "by": ["me"]}
+    RESULTS.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    convert(RESULTS, None if form == "txt" else "export.x", format=form, n=n)
+    convert("photos" if form == "txt" else "export.x", "back.jsonl")
+    assert [entry["captions"] for entry in lines("back.jsonl")] == [entry["captions"][:n] for entry in entries]
+
+
+@pytest.mark.parametrize("source", ["results.jsonl", "all.json", "all.csv"])
+def test_entries_are_read_only_as_they_are_written(results, monkeypatch, source):
+    steps, read, write = [], Store.read, exports.csv_rows
+    if source != RESULTS.name:
+        convert(RESULTS, source)
+    monkeypatch.setattr(Store, "read", lambda *given: steps.append("read") or read(*given))
+    monkeypatch.setattr(exports, "csv_rows", lambda *given: steps.append("write") or write(*given))
+    convert(source, "out.csv")
+    assert steps == ["read", "write"] * 4
+
+
+def test_a_fault_late_in_the_results_leaves_the_output_as_it_was(cli, results):
+    convert(RESULTS, "out.csv")
+    before = {path: path.read_bytes() for path in Path().glob("*out.csv*")}
+    RESULTS.write_text(RESULTS.read_text().replace("red 0", "new").replace('"text": "shade 120"', '"text": 7'))
+    assert "line 4 is not one of our results" in cli("convert", RESULTS, "-o", "out.csv", "--overwrite").err
+    assert {path: path.read_bytes() for path in Path().glob("*out.csv*")} == before
 
 
 def test_a_csv_as_a_spreadsheet_saves_it(run):
@@ -133,7 +187,7 @@ def test_no_file_is_lost(cli, results):
         ("<!doctype html>", "we read jsonl"),
         ("[\n{}", "if its run was stopped"),
         ("[3]", "entry 1 is not one of our results"),
-        ('{"image": "a", "captions": []}\nmine', "line 2: not valid JSON"),
+        ('{"image": "a", "captions": []}\nmine', "line 2 is not one of our results"),
         ('{"version": 2, "image": "a", "captions": []}', "format version 2"),
         ('[{"image_id": 1, "caption": "a"}]', "do not name their photos"),
         ('{"annotations": []}', "needs `images` with"),

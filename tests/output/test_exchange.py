@@ -12,6 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from diverse_asg.output.convert import convert
+from diverse_asg.output.entries import texts_of
 
 IDS = {"a.png": 11, "b.png": "twelve", "c.png": 13, "sub/a.png": 14}
 
@@ -66,9 +67,67 @@ def test_each_splits_folder_gets_its_own_metadata(run, load, paint):
     assert (load("set"), load("set", "test")) == (expected(0, 1), expected(2))
     Path("set/test/metadata.jsonl").write_text("mine")
     paint("set/test/d.png", 3)
-    assert "test/metadata.jsonl: is not as we wrote it" in run("set", "imagefolder", "set").err
+    assert "test/metadata.jsonl: was edited after we wrote it" in run("set", "imagefolder", "set").err
     run("set", "imagefolder", "set", "--overwrite")
     assert (load("set", "test"), Path("set/test/metadata.jsonl.replaced").read_text()) == (expected(2, 3), "mine")
+
+
+@pytest.fixture
+def splits(run, paint):
+    for red, name in enumerate(("train/a.png", "train/b.png", "test/c.png")):
+        paint(f"set/{name}", red)
+
+
+def metadata(folder="set"):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("metadata.*"))
+
+
+@pytest.mark.parametrize("source", ["set", "set/metadata.jsonl", "set/train/metadata.jsonl"])
+def test_a_caption_of_a_split_stands_in_one_file_where_an_edit_counts(run, load, splits, source):
+    run("set", "imagefolder", "set")
+    assert metadata() == ["test/metadata.jsonl", "train/metadata.jsonl"]
+    assert "0 captioned, 3 already done" in run("set", "imagefolder", "set").err
+    file = Path("set/train/metadata.jsonl")
+    file.write_text(file.read_text().replace('"text": "red 1"', '"text": "mine"'))
+    assert [text for _, text, _ in load("set")] == ["red 0", "mine"]
+    convert(source, "back.jsonl")
+    back = {entry["path"]: texts_of(entry) for entry in map(json.loads, Path("back.jsonl").read_text().splitlines())}
+    assert (back["set/train/b.png"], len(back)) == (["mine", "shade 1"], 2 if "train" in source else 3)
+
+
+def test_a_photo_outside_the_splits_brings_all_captions_into_the_top_file(run, paint, splits):
+    run("set", "imagefolder", "set")
+    paint("set/d.png", 3)
+    assert "data_files='set/metadata.jsonl'" in run("set", "imagefolder", "set").err
+    assert (metadata(), Path("set/metadata.jsonl").read_text().count("shade")) == (["metadata.jsonl"], 4)
+
+
+@pytest.mark.parametrize("command", ["caption", "convert"])
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_persons_captions_in_the_splits_are_left_or_copied(run, cli, splits, command, converted):
+    run("set", "jsonl", "new.jsonl")
+    Path("set/train/metadata.jsonl").write_text('{"file_name": "a.png", "text": "mine"}\n')
+    if converted:
+        convert("set", "mine.jsonl")
+        Path("set/train/metadata.jsonl").unlink()
+        convert("mine.jsonl", "set", format="imagefolder")
+    before = Path("set/train/metadata.jsonl").read_text()
+    arguments = (command, "set" if command == "caption" else "new.jsonl", "--format", "imagefolder", "-o", "set")
+    assert cli(*arguments).status == (0 if converted and command == "caption" else 1)
+    assert Path("set/train/metadata.jsonl").read_text().startswith(before)
+    assert cli(*arguments, "--overwrite").status == 0
+    assert [copy.read_text()[: len(before)] for copy in Path("set/train").glob("*.replaced")] == [before]
+
+
+@pytest.mark.parametrize("other", ["metadata.csv", "sub/metadata.jsonl"])
+def test_another_metadata_file_is_named_with_a_call_that_loads_only_ours(run, load, other):
+    if other.endswith(".csv"):
+        Path("photos", other).write_text("file_name,text\na.png,mine\n")
+    else:
+        run("photos/sub", "imagefolder", "photos/sub")
+    told = run("photos", "imagefolder", "photos").err
+    assert f"`datasets` also reads photos/{other}" in told
+    assert load(data_files=re.findall("data_files='(.*)'", told)[0]) == expected(0, 40, 80, 120)
 
 
 def test_a_photo_that_datasets_cannot_open_is_named(run):

@@ -1,5 +1,6 @@
 """Files as people save them."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from diverse_asg import InputError
 from diverse_asg.evaluation.results_file import read_results
+from diverse_asg.output.convert import convert
 from diverse_asg.output.entries import texts_of
 from diverse_asg.output.imports import read_source
 
@@ -108,3 +110,68 @@ def test_a_key_that_a_person_added_is_theirs(run, cli, key):
     Path("out.jsonl").write_text(json.dumps({key: "mine"} | json.loads(Path("out.jsonl").read_text())))
     assert json.loads(cli("convert", "out.jsonl", "--format", "jsonl").out)[key] == "mine"
     assert "3 captioned, 1 already done" in run("photos", "jsonl", "out.jsonl").err
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text("utf-8-sig").splitlines()))
+
+
+@pytest.mark.parametrize("keys", [("file_name", "caption"), ("file_name", "prompt"), ("image", "text")])
+def test_someone_elses_metadata_is_read_with_its_further_columns(run, keys):
+    further = {"license": "CC-BY", "width": 640, "rank": [1]}
+    Path("photos/metadata.jsonl").write_text(json.dumps(dict(zip(keys, ("b.png", "a kite"), strict=True)) | further))
+    for form in ("imagefolder", "csv", "coco", "jsonl"):
+        convert("photos/metadata.jsonl", f"out.{form}", format=form)
+    row = {"file_name": "photos/b.png", "text": "a kite", "captions": ["a kite"]}
+    assert json.loads(Path("out.imagefolder").read_text()) == row | further
+    assert [(r["caption"], r["license"], r["rank"], r["rank.1"]) for r in rows("out.csv")] == [
+        ("a kite", "CC-BY", "1", "[1]")
+    ]
+    assert [(i["license"], i["width"]) for i in json.loads(Path("out.coco").read_text())["images"]] == [("CC-BY", 16)]
+    assert json.loads(Path("out.jsonl").read_text())["columns"] == further
+
+
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [('{"file_name": "a.png", "alt": "a kite"}', "has the keys alt, file_name"), ("photo,alt\na,b", "'photo,alt'")],
+)
+def test_keys_that_we_do_not_know_are_listed_and_nothing_is_emptied(run, cli, content, keys):
+    Path("photos/a.txt").write_text("mine")
+    Path("photos/list").write_text(content)
+    outcome = cli("convert", "photos/list", "--format", "txt", "--overwrite")
+    assert (outcome.status, keys in outcome.err, Path("photos/a.txt").read_text()) == (1, True, "mine")
+
+
+def test_joined_files_may_differ_in_their_key(tmp_path):
+    (tmp_path / "all").write_text('{"file_name": "a", "text": "one"}\n{"file_name": "b", "caption": "two"}')
+    assert said(tmp_path / "all") == [["one"], ["two"]]
+
+
+def test_a_sheets_further_columns_stay_on_their_rows_and_outlast_a_redo(run):
+    lines = [",image,prompt,License,by,x", "0,photos/a.png,one,CC0,=me,-1.5", "1,photos/a.png,two,CC0,you,-1.5"]
+    Path("mine.csv").write_text("\n".join(lines))
+    convert("mine.csv", "first.csv")
+    convert("first.csv", "out.csv")
+    assert [list(row.items())[6:] for row in rows("out.csv")] == [
+        [("License", "CC0"), ("by", by), ("x", "-1.5")] for by in ("'=me", "you")
+    ]
+    run("photos/a.png", "csv", "out.csv", "--redo")
+    assert [(row["caption"], row["License"]) for row in rows("out.csv")] == [("red 0", "CC0"), ("shade 0", "CC0")]
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+@pytest.mark.parametrize("by_model", ["", "a guess"])
+@pytest.mark.parametrize("text", ["red 40", "my words"])
+def test_what_was_typed_into_the_notes_is_kept(run, machine, has_store, by_model, text):
+    machine.confidences, machine.notes = (0.9, 0.5), (by_model,) * bool(by_model)
+    run("photos/b.png", "csv", "out.csv")
+    frame = pd.read_csv("out.csv", keep_default_na=False, dtype=str)
+    frame.loc[0, ["caption", "notes"]] = text, "ask Sam"
+    frame.to_csv("out.csv", index=False)
+    if not has_store:
+        Path(".out.csv.store").unlink()
+    convert("out.csv", "out.jsonl")
+    convert("out.jsonl", "back.csv")
+    first, second = (row["notes"] for row in rows("back.csv"))
+    assert ("ask Sam" in json.loads(Path("out.jsonl").read_text())["notes"], first.split("; ")[-1]) == (True, "ask Sam")
+    assert second == ("" if has_store and text == "my words" else by_model)
