@@ -1,12 +1,15 @@
-"""Resuming a finished run and saving a change in a review, beside another checkout of the project.
+"""Resuming a finished run and saving a change in a review, beside another checkout of the project; and converting.
 
     python benchmarks/results.py BASELINE_FOLDER [--photos 100000] [--reviewed 10000] [--formats jsonl csv txt]
+    python benchmarks/results.py --convert [--photos 100000] [--formats jsonl csv txt]
 
 Each checkout writes its own results, with a stand-in for the model. Times are the process's CPU time. The photos are
-tiny files, so resuming shows the cost of the results alone. The target for every ratio is 1 or less.
+tiny files, so the figures show the cost of the results alone. The target for every ratio is 1 or less. The target for
+converting 100,000 photos with ten captions each is 30 s and 500 MB.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import subprocess
@@ -24,6 +27,7 @@ from unittest.mock import patch
 
 from PIL import Image
 
+CHECKOUT = Path(__file__).resolve().parents[1]
 PER_FOLDER = 1000
 WORDS = "a young woman in a black hat leads a horse".split()
 
@@ -90,6 +94,32 @@ def measure(photos: str, formats: list[str], reviewed: int) -> dict[str, float]:
     return times
 
 
+def write_results(folder: Path) -> None:
+    """As `caption` would for all photos, but from the line of the first, which is many times faster."""
+    from diverse_asg.output.entries import with_checksums
+
+    caption(str(folder / "first.png"), "--output", str(folder / "first.jsonl"))
+    first = json.loads((folder / "first.jsonl").read_text())
+    with (folder / "results.jsonl").open("w") as file:
+        for photo in sorted(folder.glob("photos/*/*.png")):
+            name, sha256 = photo.relative_to(folder).as_posix(), hashlib.sha256(photo.read_bytes()).hexdigest()
+            print(json.dumps(with_checksums(first | {"image": name, "path": name, "sha256": sha256}, True)), file=file)
+
+
+def measure_converting(folder: Path, formats: list[str]) -> None:
+    """The whole command, in a process of its own. Peak memory is in the unit of Linux."""
+    print(f"{'jsonl to':14}{'wall':>8}{'CPU':>9}{'memory':>11}")
+    for form in formats:
+        output, started = folder / f"out.{form}", time.monotonic()
+        command = ["convert", str(folder / "results.jsonl"), "--format", form, "--output", str(output)]
+        process = subprocess.Popen([sys.executable, "-m", "diverse_asg", *command], cwd=CHECKOUT)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"converting to {form} failed")
+        wall, cpu = time.monotonic() - started, usage.ru_utime + usage.ru_stime
+        print(f"{form:14}{wall:7.1f}s{cpu:8.1f}s{usage.ru_maxrss / 1024:8.0f} MB", flush=True)
+
+
 def write_photos(folder: Path, count: int) -> None:
     Image.new("RGB", (8, 8)).save(first := folder / "first.png")
     content = first.read_bytes()
@@ -100,10 +130,14 @@ def write_photos(folder: Path, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("baseline", type=Path)
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("baseline", type=Path, nargs="?")
+    task.add_argument("--convert", action="store_true")
     parser.add_argument("--photos", type=int, default=100_000)
     parser.add_argument("--reviewed", type=int, default=10_000)
-    parser.add_argument("--formats", nargs="+", default=["jsonl", "csv", "txt"], help="jsonl must be among them")
+    parser.add_argument(
+        "--formats", nargs="+", default=["jsonl", "csv", "txt"], help="with a baseline, jsonl among them"
+    )
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.measure:
@@ -112,7 +146,11 @@ def main() -> None:
     runs = []
     with tempfile.TemporaryDirectory() as scratch:
         write_photos(Path(scratch), given.photos)
-        for checkout in (given.baseline.resolve(), Path(__file__).resolve().parents[1]):
+        if given.convert:
+            write_results(Path(scratch))
+            measure_converting(Path(scratch), given.formats)
+            return
+        for checkout in (given.baseline.resolve(), CHECKOUT):
             command = [sys.executable, str(Path(__file__).resolve()), *sys.argv[1:], "--measure", "../photos"]
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
                 environment = os.environ | {"PYTHONPATH": str(checkout)}
