@@ -6,9 +6,10 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import note
+from diverse_asg.io.files import note_copies
 from diverse_asg.io.locks import locked, only_writer
 from diverse_asg.output.exported_file import ExportedFile
 from diverse_asg.output.exports import Export, table
@@ -16,8 +17,6 @@ from diverse_asg.output.stored_file import StoredFile
 from diverse_asg.output.tally import Tally
 from diverse_asg.output.target import Output, Stream, Target
 from diverse_asg.output.text_files import TextFiles
-
-MAX_NAMED_COPIES = 10
 
 
 @contextmanager
@@ -37,7 +36,7 @@ def open_output(target: Target, photos: Sequence[str], tally: Tally, table: Expo
             if path is None or is_stream:
                 file = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
                 output = Stream(target, tally, file, export)
-            elif path.exists() and any(read and path.samefile(read) for read in (target.source, target.annotations)):
+            elif any(read and _is_same(path, read) for read in (target.source, target.annotations)):
                 raise InputError(f"{path}: is being read; choose another --output")
             else:
                 stack.enter_context(locked(path))
@@ -48,6 +47,8 @@ def open_output(target: Target, photos: Sequence[str], tally: Tally, table: Expo
         try:
             yield output
         finally:
-            if copies := list(map(str, dict.fromkeys(output.copies))):
-                more = f" and {len(copies) - MAX_NAMED_COPIES} more .replaced files" * (len(copies) > MAX_NAMED_COPIES)
-                note(f"note: the text that was replaced is kept in {', '.join(copies[:MAX_NAMED_COPIES])}{more}")
+            note_copies(dict.fromkeys(output.copies))
+
+
+def _is_same(output: Path, read: Path) -> bool:
+    return output.exists() and read.exists() and output.samefile(read)
