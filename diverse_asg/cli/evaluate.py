@@ -29,8 +29,11 @@ TopPs = Annotated[list[float] | None, Option("--top-p", min=0.01, max=1, help="[
 
 SET_COLUMNS = {"captions": ".1f", "length": ".1f", "div1": ".2f", "div2": ".2f", "self_cider": ".3f±", "mbleu4": ".2f"}
 SET_COLUMNS |= {"distinct": ".2f", "idle": ".1f±"}
-ACCURACY_COLUMNS = dict.fromkeys(("covered", "cider_first", "cider_mean5", "cider_oracle"), ".1f±")
+ACCURACY_COLUMNS = dict.fromkeys(
+    ("covered", "matched", "supported", "cider_first", "cider_mean5", "cider_oracle"), ".1f±"
+)
 ACCURACY_COLUMNS |= {"bleu4_first": ".1f", "rouge_l_first": ".1f", "chair_s": ".1f±", "chair_i": ".1f"}
+ACCURACY_COLUMNS |= {"grounded": ".1f±"}
 SCORE_COLUMNS = {"name": "", "photos": "d", **SET_COLUMNS, **ACCURACY_COLUMNS}
 DIVERSITY_COLUMNS = {"model": "", "method": "", "source": "", **SET_COLUMNS, "novel": ".2f", **ACCURACY_COLUMNS}
 DIVERSITY_COLUMNS |= {"with_relation": ".2f", "lead": ".2f"}
@@ -54,7 +57,9 @@ def score(
         Path | None,
         Option(metavar="COCO_JSON|FOLDER", help="Needed for CIDEr-D, BLEU and ROUGE. A folder holds a.txt for a.jpg."),
     ] = None,
-    instances: Annotated[Path | None, Option(metavar="COCO_JSON", help="The photos' labels, for CHAIR.")] = None,
+    instances: Annotated[
+        Path | None, Option(metavar="COCO_JSON", help="The photos' labels, for CHAIR and grounded.")
+    ] = None,
     synonyms: shared.Synonyms = None,
     form: Format = "table",
     columns: Columns = None,

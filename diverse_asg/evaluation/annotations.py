@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+from diverse_asg.data.records import Instance
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.matching import PhotoIndex
 from diverse_asg.io.files import read_json, read_lines
 from diverse_asg.output.coco_ids import photo_id
 
+Item = TypeVar("Item")
+
 
 @dataclass(frozen=True)
-class Annotations:
+class Annotations(Generic[Item]):
     file_names: dict[str, str]  # by each photo's key
     index: PhotoIndex
-    of: Callable[[str], list[str]]  # a key's captions or labels
+    of: Callable[[str], list[Item]]  # a key's captions or instances
+    sizes: dict[str, tuple[float, float]] = field(default_factory=dict)  # where the file gives them
 
 
-def read_references(path: Path) -> Annotations:
+def read_references(path: Path) -> Annotations[str]:
     """A COCO captions file, or a folder with a.txt or a.caption for a.jpg."""
     if path.is_dir():
         return _read_folder(path)
@@ -35,25 +39,34 @@ def read_references(path: Path) -> Annotations:
         ) from None
 
 
-def read_instances(path: Path) -> tuple[Annotations, list[str]]:
+def read_instances(path: Path) -> tuple[Annotations[Instance], list[str]]:
     """Each photo's labels, and the names of all classes."""
     content = read_json(path)
     try:
         names = {photo_id(entry["id"]): entry["name"].strip().lower() for entry in content["categories"]}
-        return _read_coco(content, path, lambda entry: names[photo_id(entry["category_id"])]), list(names.values())
-    except (KeyError, TypeError, AttributeError):
+
+        def instance(entry: Any) -> Instance:
+            x, y, width, height = map(float, entry.get("bbox") or (0, 0, 0, 0))
+            return Instance(names[photo_id(entry["category_id"])], (x, y, x + width, y + height))
+
+        return _read_coco(content, path, instance), list(names.values())
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError):
         raise InputError(
             f"{path}: not a COCO instances file, whose `annotations` have `image_id` and the `category_id` "
             "of one of its `categories`"
         ) from None
 
 
-def _read_coco(content: Any, path: Path, text_of: Callable[[Any], str]) -> Annotations:
-    texts = defaultdict[str, list[str]](list)
+def _read_coco(content: Any, path: Path, text_of: Callable[[Any], Item]) -> Annotations[Item]:
+    texts = defaultdict[str, list[Item]](list)
     for entry in content["annotations"]:
         texts[photo_id(entry["image_id"])].append(text_of(entry))
     names = {key: key for key in texts} | _file_names(content.get("images") or (), path)
-    return Annotations(names, PhotoIndex(names, path), lambda key: texts.get(key, []))
+    sized = (image for image in content.get("images") or () if image.get("width") and image.get("height"))
+    sizes = {photo_id(image["id"]): (image["width"], image["height"]) for image in sized}
+    return Annotations(names, PhotoIndex(names, path), lambda key: texts.get(key, []), sizes)
 
 
 def _file_names(images: Iterable[Any], path: Path) -> dict[str, str]:
@@ -66,7 +79,7 @@ def _file_names(images: Iterable[Any], path: Path) -> dict[str, str]:
     return names
 
 
-def _read_folder(folder: Path) -> Annotations:
+def _read_folder(folder: Path) -> Annotations[str]:
     """A file is read only when its photo is scored, so other text files in the folder do no harm."""
     files, names = defaultdict[str, list[Path]](list), dict[str, str]()
     for file in sorted(folder.rglob("*"), key=lambda file: file.suffix.lower() != ".txt"):

@@ -14,7 +14,7 @@ from diverse_asg.metrics.rouge import rouge_l
 
 VARIANTS = (
     "Div-n (over words), Self-CIDEr (Luo's), mBLEU-4 (sentence-level), covered and idle are of each photo's first "
-    "five captions; CIDEr-D x 100 is against all its references"
+    "five captions; CIDEr-D x 100 is against all its references; matched, supported and grounded are of all"
 )
 
 

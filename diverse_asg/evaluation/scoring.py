@@ -8,27 +8,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from diverse_asg.data.records import Instance
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.annotations import Annotations, read_instances, read_references
 from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
+from diverse_asg.evaluation.grounding import Size, grounded
 from diverse_asg.evaluation.matching import PhotoIndex
-from diverse_asg.evaluation.results_file import read_results
+from diverse_asg.evaluation.results_file import Captions, read_results
 from diverse_asg.evaluation.summary import Scores, compare
 from diverse_asg.io.console import note, progress
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.metrics.coverage import Descriptions
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import tokenize
 
 NAMED_IN_A_NOTE = 20
 REFERENCE_SCORES = ("cider_first", "cider_mean5", "cider_oracle")  # null without references
+Labels = dict[str, tuple[list[Instance], Size | None]]  # by photo, with the size that their boxes refer to
 
 
 @dataclass(frozen=True)
 class System:
     file: Path
-    captions: Mapping[str, list[Words]]  # by photo, in the order of their rank
+    captions: Mapping[str, Captions]  # by photo
 
     def renamed(self, keys: Mapping[str, str]) -> System:
         return replace(self, captions={keys.get(name, name): own for name, own in self.captions.items()})
@@ -49,21 +53,31 @@ def score_files(
     frequencies = Frequencies.count(wanted) if truth else Frequencies.load(SHIPPED_MODEL)
     if truth and len(photos) == 1:
         note("note: CIDEr-D of a single photo is 0: its document frequencies need at least two")
-    classes, labels = None, dict[str, list[str]]()
+    classes, labels = None, Labels()
     if truth and instances:
         classes, labels = _labels(instances, synonyms, {key: truth.file_names[key] for key in photos})
 
     scores: list[list[Scores]] = [[] for _ in systems]
+    descriptions = Descriptions(wanted)
     with progress("scoring", len(photos), "photos") as advance:
         for key, own in zip(photos, wanted, strict=True):
             for system, found in zip(systems, scores, strict=True):
-                absent = chair(system.captions[key], own, labels[key], classes) if classes else {}
-                found.append({**score_set(system.captions[key], own, frequencies), **absent})
+                said = system.captions[key]
+                row = {
+                    **score_set(said.words, own, frequencies),
+                    **(descriptions.score(said.words, own) if own else {}),
+                }
+                if classes:
+                    present, size = labels[key]
+                    row |= chair(said.words, own, (one.category for one in present), classes)
+                    if said.size and any(one.box[2] > one.box[0] for one in present):
+                        row["grounded"] = grounded(said.aligned, said.size, present, size or said.size, classes)
+                found.append(row)
             advance(1)
 
     rows = []
     for name, system, summary in zip(system_names(files), systems, compare(scores), strict=True):
-        if empty := [names[key] for key in photos if not all(system.captions[key])]:
+        if empty := [names[key] for key in photos if not all(system.captions[key].words)]:
             note(f"note: {system.file}: a caption without words is scored as it is, for {_listed(empty)}")
         rows.append({"name": name, "file": str(system.file), **dict.fromkeys(REFERENCE_SCORES), **summary})
     if len(rows) == 1:
@@ -77,7 +91,7 @@ def system_names(files: Sequence[Path]) -> list[str]:
     return [file.stem if stems[file.stem] == 1 else str(file) for file in files]
 
 
-def _aligned(systems: Sequence[System], truth: Annotations | None) -> tuple[list[System], dict[str, str]]:
+def _aligned(systems: Sequence[System], truth: Annotations[str] | None) -> tuple[list[System], dict[str, str]]:
     """Gives a photo one key in all systems. Also returns each key's name in the first file that has the photo."""
     aligned, names = [], dict[str, str]()
     for system in systems:
@@ -110,7 +124,7 @@ def _shared_photos(systems: Sequence[System], names: Mapping[str, str]) -> tuple
     return shared, [name for key, name in names.items() if key not in kept]
 
 
-def _with_unreadable_references(truth: Annotations, photos: Sequence[str]) -> list[str]:
+def _with_unreadable_references(truth: Annotations[str], photos: Sequence[str]) -> list[str]:
     unread = []
     for key in photos:
         try:
@@ -125,20 +139,20 @@ def _with_unreadable_references(truth: Annotations, photos: Sequence[str]) -> li
     return unread
 
 
-def _references_of(truth: Annotations, key: str, name: str) -> list[Words]:
+def _references_of(truth: Annotations[str], key: str, name: str) -> list[Words]:
     if references := [words for text in truth.of(key) if (words := tokenize(text))]:
         return list(references)
     raise InputError(f"{truth.index.source}: has no reference captions for the photo {name}")
 
 
-def _labels(path: Path, synonyms: Path | None, photos: Mapping[str, str]) -> tuple[ClassNames, dict[str, list[str]]]:
+def _labels(path: Path, synonyms: Path | None, photos: Mapping[str, str]) -> tuple[ClassNames, Labels]:
     """A photo is found by its file name in the references, since ids may differ between files, or else by its key."""
     instances, categories = read_instances(path)
     found, labels = instances.index.match(photos.values()), {}
     for key, name in photos.items():
         if name not in found and key not in instances.file_names:
             raise InputError(f"{path}: does not list the photo {name}")
-        labels[key] = instances.of(found.get(name, key))
+        labels[key] = instances.of(own := found.get(name, key)), instances.sizes.get(own)
     return ClassNames.load(synonyms).including(categories), labels
 
 

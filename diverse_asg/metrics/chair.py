@@ -43,13 +43,16 @@ class ClassNames:
         return self._find(words[-2:]) or self._find(words[-1:])
 
     def mentions(self, words: Words) -> list[str]:
+        return [name for name, _ in self.mentions_with_ends(words)]
+
+    def mentions_with_ends(self, words: Words) -> list[tuple[str, int]]:
         found, at = [], 0
         while at < len(words):
             pair = self._find(words[at : at + 2])
             qualifies = words[at] in _QUALIFIERS and self._find(words[at + 1 : at + 2]) is not None
             is_toilet_seat = words[at] == "seat" and "toilet" in words
             if (name := pair or self._find(words[at : at + 1])) and not qualifies and not is_toilet_seat:
-                found.append(name)
+                found.append((name, min(at + (2 if pair else 1), len(words))))
             at += 2 if pair else 1
         return found
 

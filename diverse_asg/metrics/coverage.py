@@ -1,8 +1,9 @@
-"""`covered` and `idle`: how much a photo's captions say between them, whatever their wording."""
+"""`covered`, `idle`, `matched` and `supported`: how much a photo's captions say between them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
 from statistics import fmean
@@ -41,6 +42,21 @@ def idle(captions: Sequence[Words]) -> float | None:
         adds_nothing.append(content <= said)
         said |= content
     return 100 * fmean(adds_nothing[1:]) if len(captions) > 1 else None
+
+
+class Descriptions:
+    """The references of all scored photos. What captions share with any photo's is taken off what they match."""
+
+    def __init__(self, photos: Iterable[Sequence[Words]]) -> None:
+        contents = [content_words(list(chain.from_iterable(references))) for references in photos]
+        self.others, self.counts = len(contents) - 1, Counter(chain.from_iterable(contents))
+
+    def score(self, captions: Sequence[Words], references: Sequence[Words]) -> dict[str, float | tuple[float, float]]:
+        if not self.others:
+            return {}
+        said, own = (content_words(list(chain.from_iterable(texts))) for texts in (captions, references))
+        matched = len(said & own) - sum(self.counts[word] - (word in own) for word in said) / self.others
+        return {"matched": matched, "supported": (100 * matched, len(said))}
 
 
 @lru_cache(1 << 16)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diverse_asg.metrics.coverage import content_words, covered, idle
+from diverse_asg.metrics.coverage import Descriptions, content_words, covered, idle
 
 CAPTIONS = st.lists(st.lists(st.sampled_from("a the dog dogs runs on grass red".split())), min_size=1, max_size=5)
 
@@ -40,3 +40,10 @@ def test_idle_ignores_new_wording():
 def test_captions_cover_themselves_and_repeats_are_idle(captions):
     assert covered(captions, captions) in (100, None)
     assert idle([captions[0]] * 3) == 100
+
+
+def test_matched_takes_off_what_any_description_would_match():
+    photos = [["a large red kite"], ["a large dog"], ["a large red bus"]]
+    descriptions = Descriptions([text.split() for text in own] for own in photos)
+    scores = descriptions.score([["a", "large", "kite"], ["red", "boats"]], [photos[0][0].split()])
+    assert scores == {"matched": 3 - (1 + 2) / 2, "supported": (150, 4)}
