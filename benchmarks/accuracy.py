@@ -1,4 +1,4 @@
-"""Captions the test pictures for `accuracy_report.py`: python benchmarks/accuracy.py DATA OUTPUT [--model fast]
+"""Captions held-out pictures for `accuracy_report.py`: python benchmarks/accuracy.py DATA OUTPUT [--model fast]
 
 DATA is laid out as the model card describes. Each picture gets a file, so a stopped run goes on. Without `--extras`
 it uses only what every release documents, so with PYTHONPATH set to another checkout it measures that release.
@@ -7,39 +7,65 @@ it uses only what every release documents, so with PYTHONPATH set to another che
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from typing import Any
 
+import drawn_boxes
 from PIL import Image
 
 import samplers
 from diverse_asg import Captioner
 from diverse_asg.data.readers import coco, flickr30k
+from diverse_asg.data.records import Sample
 from diverse_asg.runtime.device import tune_process
+from diverse_asg.vision.scene import Scene
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 import draw_text
 
-PICTURES = {"wiki": 60, "coco": 80, "varied": 40, "flickr": 24, "signs": 20}
-PARAGRAPHS, WITHOUT_GRAPHS = 20, 20  # of the first pictures of wiki, and of COCO
+PICTURES = {"detailed": 52, "wiki": 30, "coco": 100, "pairs": 40, "colours": 40, "people": 12, "signs": 8}
+JUDGED_PICTURES = 30  # of `detailed` and of `wiki`
 SIGN_WORDS = "Wet Paint|Dentist|Fresh Fish Daily|ROAD CLOSED|Elephant|Quiet Please|Bus Stop|Farm Shop Open".split("|")
+Row = dict[str, Any]
 
 
-def pictures(data: Path, output: Path) -> dict[str, list[Path]]:
-    """The first of each test set. Signs are drawn on the last photos of COCO's, with words that training lacks."""
-    found = {name: sorted((data / name / "test").iterdir()) for name in ("wiki", "varied")}
-    for name, samples in (("coco", coco.read(data / "coco")), ("flickr", flickr30k.read(data / "flickr30k"))):
-        found[name] = [Path(str(sample.image)) for sample in samples if sample.split == "test"]
-    found["signs"], random = [], Random(0)
+def pictures(data: Path, split: str, output: Path) -> dict[str, list[Sample]]:
+    """The first of each set. Signs are drawn on the last photos of COCO's, with words that training lacks."""
+
+    def plain(paths: list[Path]) -> list[Sample]:
+        return [Sample(path.stem, split, str(path), []) for path in paths]
+
+    scenes = (path for path in (data / "detailed" / split).glob("*.jpg") if path.stem[:2] in ("SO", "PA"))
+    found = {
+        "detailed": plain(sorted(scenes, key=lambda path: (path.stem[2:], path.stem))),  # the two kinds take turns
+        "wiki": plain(sorted((data / "wiki" / split).iterdir())),
+        "coco": [sample for sample in coco.read(data / "coco") if sample.split == split],
+        "colours": [s for s in flickr30k.read(data / "flickr30k") if s.split == split and drawn_boxes.colours(s)],
+    }
+    found["pairs"], found["people"] = (list(filter(f, found["coco"])) for f in (drawn_boxes.pairs, drawn_boxes.people))
+    signs, random = [], Random(0)
     (output / "drawn").mkdir(parents=True, exist_ok=True)
-    for number, photo in enumerate(found["coco"][-PICTURES["signs"] :]):
-        text = SIGN_WORDS[number % len(SIGN_WORDS)]
-        found["signs"].append(path := output / "drawn" / f"{number} {text}.png")
-        picture = draw_text.sign_on(Image.open(photo), text, ["", "", ""], random)[0]
+    for text, sample in zip(SIGN_WORDS, reversed(found["coco"]), strict=False):
+        signs.append(path := output / "drawn" / f"{text}.png")
+        picture = draw_text.sign_on(Image.open(str(sample.image)), text, ["", "", ""], random)[0]
         if not path.exists():
             picture.save(path)
-    return {name: found[name][:count] for name, count in PICTURES.items()}
+    return found | {"signs": plain(signs)}
+
+
+def say_drawn(captioner: Captioner, scene: Scene, sample: Sample, cases: list[drawn_boxes.Case]) -> Row:
+    graphs = [case.graph(scene.width / sample.size[0], scene.height / sample.size[1]) for case in cases if sample.size]
+    return captioner.caption(scene, graph=graphs).to_dict() | {"expected": [case.expected for case in cases]}
+
+
+def without_graphs(captioner: Captioner, scene: Scene) -> list[Row]:
+    from diverse_asg.evaluation.methods import WordSampling
+    from diverse_asg.options import DEFAULT_DIVERSITY, Options
+
+    [found] = WordSampling(captioner, [0.9])(scene, Options(), [DEFAULT_DIVERSITY])
+    return [{"text": " ".join(words)} for words in found.captions]
 
 
 def main() -> None:
@@ -47,40 +73,43 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--model")
+    parser.add_argument("--split", default="test")
     parser.add_argument("--sampler", default="coverage", help="a name, or module:function")
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--sets", nargs="+", default=list(PICTURES))
-    parser.add_argument("--extras", action="store_true", help="also paragraphs, no graphs, and truth.jsonl")
+    parser.add_argument("--limit", type=int, help="pictures of each set, at most")
+    parser.add_argument("--extras", action="store_true", help="also samples without graphs")
     arguments = parser.parse_args()
     tune_process()
-    data, captioner = arguments.data, Captioner.load(arguments.model, cache=arguments.cache)
+    captioner = Captioner.load(arguments.model, cache=arguments.cache)
     sampler = samplers.find(arguments.sampler, may_import=True) if ":" in arguments.sampler else arguments.sampler
-    truth = [json.loads(line) for line in (data / "truth.jsonl").read_text("utf-8").splitlines()]
+    drawn: dict[str, Callable[[Sample], list[drawn_boxes.Case]]] = {
+        "pairs": drawn_boxes.pairs,
+        "colours": drawn_boxes.colours,
+    }
 
-    def measure(job: tuple[float, str, int, Path]) -> None:
-        _, name, rank, photo = job
-        if (path := arguments.output / name / f"{photo.stem}.json").exists():
+    def measure(job: tuple[float, str, int, Sample]) -> None:
+        _, name, rank, sample = job
+        if (path := arguments.output / name / f"{Path(str(sample.image)).stem}.json").exists():
             return
-        scene = captioner.see(photo)
-        captions = captioner.caption(scene, sampler=sampler).captions
-        row: dict[str, Any] = {"photo": str(photo), "captions": [(one.text, one.confidence) for one in captions]}
-        if arguments.extras and name == "wiki" and rank < PARAGRAPHS:
-            row["paragraph"] = captioner.caption(scene, n=1, long=True).captions[0].text
-        if arguments.extras and name == "coco":
-            rows = [one for one in truth if data / one["photo"] == photo and one["source"] != "e-snli-ve"]
-            row["truth"] = [one | {key: captioner.check(scene, one[key]) for key in ("true", "false")} for one in rows]
-        if arguments.extras and name == "coco" and rank < WITHOUT_GRAPHS:
-            from diverse_asg.evaluation.methods import WordSampling
-            from diverse_asg.options import DEFAULT_DIVERSITY, Options
-
-            [found] = WordSampling(captioner, [0.9])(scene, Options(), [DEFAULT_DIVERSITY])
-            row["without_graphs"] = [(" ".join(words), None) for words in found.captions]
+        scene = captioner.see(str(sample.image))
+        if name in drawn:
+            row = say_drawn(captioner, scene, sample, drawn[name](sample))
+        elif name == "people":
+            boxes = drawn_boxes.people(sample)
+            results = [captioner.caption(scene, n=1, focus=box).to_dict() for box in boxes]
+            row = results[0] | {"captions": [result["captions"][0] for result in results], "boxes": boxes}
+        else:
+            row = captioner.caption(scene, sampler=sampler).to_dict()
+        if arguments.extras and name == "detailed" and rank < JUDGED_PICTURES:
+            row["without_graphs"] = without_graphs(captioner, scene)
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(row))
+        path.write_text(json.dumps(row | {"photo": sample.image, "rank": rank}))
 
-    sets = {name: own for name, own in pictures(data, arguments.output).items() if name in arguments.sets}
-    jobs = sorted((at / len(own), name, at, photo) for name, own in sets.items() for at, photo in enumerate(own))
-    list(captioner.lanes.map(measure, jobs))
+    found = pictures(arguments.data, arguments.split, arguments.output)
+    sets = {name: found[name][: PICTURES[name]][: arguments.limit] for name in arguments.sets}
+    jobs = [(at / len(own), name, at, sample) for name, own in sets.items() for at, sample in enumerate(own)]
+    list(captioner.lanes.map(measure, sorted(jobs, key=lambda job: job[:3])))
 
 
 if __name__ == "__main__":

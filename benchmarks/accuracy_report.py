@@ -1,27 +1,32 @@
 """Scores runs of `accuracy.py` against the first: python benchmarks/accuracy_report.py DATA RUN RUN... --synonyms FILE
 
-Only pictures that all runs have are scored. False captions are looked up in `labels/judged-test.jsonl`; with
-`--unjudged FILE`, those that it lacks are written there, shuffled and without their system, to be judged.
+Only pictures that all runs have are scored. What takes an eye is looked up in `labels/judged-test.jsonl`: whether a
+caption is true, which facts it states, and which of two people it tells. With `--unjudged FILE`, the captions that it
+lacks are written there, shuffled and without their system, to be judged.
 """
 
 import argparse
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
-from statistics import fmean
 from typing import Any
 
-from diverse_asg.data.readers import coco, flickr30k
+from accuracy import JUDGED_PICTURES
+from drawn_boxes import PLAIN_COLOURS
+
+from diverse_asg import Result
+from diverse_asg.data.readers import coco
 from diverse_asg.data.records import Sample
 from diverse_asg.evaluation.caption_sets import score_set
-from diverse_asg.evaluation.subjects import names_subject, read_subjects
+from diverse_asg.evaluation.grounding import grounded
 from diverse_asg.evaluation.summary import compare
-from diverse_asg.io.files import read_json, read_lines
+from diverse_asg.io.files import read_json, read_lines, read_text
 from diverse_asg.metrics.auc import auc
-from diverse_asg.metrics.chair import ClassNames
+from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.metrics.coverage import Descriptions
 from diverse_asg.text import QUOTATION, tokenize
 
 JUDGED = Path(__file__).parents[1] / "labels" / "judged-test.jsonl"
@@ -40,67 +45,106 @@ def show(title: str, names: Sequence[str], systems: Sequence[Sequence[Row]]) -> 
 
 
 def texts(row: Row, key: str = "captions") -> list[str]:
-    return [text for text, _ in row[key]]
+    return [caption["text"] for caption in row.get(key, ())]
 
 
-def against_references(rows: list[Row], samples: dict[str, Sample], classes: ClassNames, key: str) -> list[Row]:
-    """Document frequencies are those of the whole test split."""
+def said(row: Row, key: str = "captions") -> list[list[str]]:
+    return list(map(tokenize, texts(row, key)))
+
+
+def against_references(samples: dict[str, Sample], classes: ClassNames, key: str = "captions") -> Callable[[Row], Row]:
+    """Document frequencies are those of all the samples."""
     references = {stem: [tokenize(one.text) for one in sample.annotations] for stem, sample in samples.items()}
-    frequencies, scores = Frequencies.count(references.values()), []
-    for row in rows:
-        stem, said = Path(row["photo"]).stem, list(map(tokenize, texts(row, key)))
-        own = {name: value for name, value in score_set(said, references[stem], frequencies).items() if name in SHOWN}
-        if instances := samples[stem].instances:
-            present = {classes.words[one.category] for one in instances}
-            present |= {name for words in references[stem] for name in classes.mentions(words)}
-            own["chair_s"] = 100 * sum(not present.issuperset(classes.mentions(words)) for words in said), len(said)
-        scores.append(own)
-    return scores
+    frequencies = Frequencies.count(references.values())
+
+    def score(row: Row) -> Row:
+        sample, wanted = samples[stem := Path(row["photo"]).stem], references[stem]
+        scores = {
+            name: value for name, value in score_set(said(row, key), wanted, frequencies).items() if name in SHOWN
+        }
+        scores["chair_s"] = chair(said(row, key), wanted, (one.category for one in sample.instances), classes)[
+            "chair_s"
+        ]
+        if key == "captions":
+            size = row["width"], row["height"]
+            scores["grounded"] = grounded(
+                Result.from_dict(row).captions, size, sample.instances, sample.size or size, classes
+            )
+        return scores
+
+    return score
 
 
-def sentences_of(row: Row) -> list[str]:
-    return re.split(r"(?<=\.) ", row["paragraph"]) if "paragraph" in row else []
+def description(row: Row) -> list[list[str]]:
+    return [tokenize(read_text(Path(row["photo"]).with_suffix(".txt")))]
 
 
-def report_wiki(data: Path, names: Sequence[str], systems: list[list[Row]], unjudged: Path | None) -> None:
-    judged = [json.loads(line) for line in read_lines(JUDGED)] if JUDGED.exists() else []
-    truths = {
-        (data / row["photo"], text): kind == "true"
-        for row in judged
-        for kind in ("true", "false")
-        for text in row[kind]
+def score_pairs(classes: ClassNames, row: Row) -> Row:
+    cases = [
+        (classes.mentions(words), [classes.words[name] for name in names])
+        for words, names in zip(said(row), row["expected"], strict=True)
+    ]
+    return {
+        "both_named": (100 * sum(set(wanted) <= set(named) for named, wanted in cases), len(cases)),
+        "subject_first": (100 * sum(named[:1] == wanted[:1] for named, wanted in cases), len(cases)),
     }
-    missing = []
-    for rows in zip(*systems, strict=True):
-        photo, said = Path(rows[0]["photo"]), {text for row in rows for text in (*texts(row)[:5], *sentences_of(row))}
-        if new := sorted(text for text in said if (photo, text) not in truths):
-            missing.append({"photo": photo.relative_to(data).as_posix(), "sentences": Random(0).sample(new, len(new))})
-    if unjudged:
-        unjudged.write_text("".join(json.dumps(entry) + "\n" for entry in missing))
-    if missing:
-        print(f"wiki: captions of {len(missing)} pictures have yet to be judged")
-        return
-
-    def false(row: Row, said: list[str]) -> tuple[int, int]:
-        return 100 * sum(not truths[Path(row["photo"]), text] for text in said), len(said)
-
-    def scores(row: Row) -> Row:
-        found: Row = {"captions": len(row["captions"]), "false_first": false(row, texts(row)[:1])}
-        found |= {"false_five": false(row, texts(row)[:5]), "false_in_long": false(row, sentences_of(row))}
-        return found | {"long_words": len(row["paragraph"].split()) if "paragraph" in row else None}
-
-    show("wiki", names, [list(map(scores, rows)) for rows in systems])
-    for name, own in zip(names, systems, strict=True):
-        pairs = [(sure, truths[Path(row["photo"]), text]) for row in own for text, sure in row["captions"][:5]]
-        print(f"  {name}: the AUC of the confidence is {auc(*zip(*pairs, strict=True)):.3f}")
 
 
-def report_truth(name: str, rows: list[Row]) -> None:
-    if entries := [entry for row in rows for entry in row.get("truth", ())]:
-        pairs = [(sure, kind == "true") for entry in entries for kind in ("true", "false") for sure in entry[kind]]
-        won = [one["true"][0] > one["false"][0] for one in entries if one["source"].startswith("sugarcrepe")]
-        print(f"  {name}: AUC {auc(*zip(*pairs, strict=True)):.3f} on {len(pairs)} sentences of truth.jsonl")
-        print(f"  {name}: {100 * fmean(won):.1f}% of {len(won)} SugarCrepe pairs")
+def score_colours(row: Row) -> Row:
+    def plain(words: Sequence[str]) -> set[str]:
+        return {word.replace("grey", "gray") for word in words if word in PLAIN_COLOURS}
+
+    cases = [(plain(words), plain(given)) for words, given in zip(said(row), row["expected"], strict=True)]
+    return {
+        "that_colour": (100 * sum(bool(own & given) for own, given in cases), len(cases)),
+        "another": (100 * sum(bool(own) and not own & given for own, given in cases), len(cases)),
+    }
+
+
+def score_sign(row: Row) -> Row:
+    return {"quoted": 100 * (Path(row["photo"]).stem.lower() in QUOTATION.findall(" ".join(texts(row)[:3]).lower()))}
+
+
+class Judgements:
+    """A row has a photo's `false` captions, its `true` ones with the numbers of their facts, and whom each `tells`."""
+
+    def __init__(self, data: Path) -> None:
+        self.data, self.missing = data, list[Row]()
+        self.rows = {row["photo"]: row for row in map(json.loads, read_lines(JUDGED))}
+
+    def of(self, row: Row) -> Row:
+        return self.rows.get(Path(row["photo"]).resolve().relative_to(self.data.resolve()).as_posix(), {})
+
+    def has(self, systems: Sequence[Sequence[Row]], keys: Sequence[str]) -> bool:
+        """Whether every caption is under one of the keys. The others are noted as `missing`."""
+        known = len(self.missing)
+        for rows in zip(*systems, strict=True):
+            own = {text for row in rows for text in (*texts(row), *texts(row, "without_graphs"))}
+            if new := sorted(own.difference(*(self.of(rows[0]).get(key, ()) for key in keys))):
+                about = {"photo": rows[0]["photo"], "boxes": rows[0].get("boxes")}
+                self.missing.append(about | {"sentences": Random(0).sample(new, len(new))})
+        return known == len(self.missing)
+
+    def truth(self, row: Row, key: str = "captions") -> Row:
+        true, own, facts, idle = self.of(row)["true"], texts(row, key), set[int](), 0
+        for text in (text for text in own if text in true):
+            idle += facts.issuperset(true[text])
+            facts.update(true[text])
+        false = [100 * (text not in true) for text in own]
+        return {
+            "captions": len(own),
+            "false": (sum(false), len(own)),
+            "false_first": false[0],
+            "facts": len(facts),
+            "add_none": idle,
+        }
+
+    def telling(self, row: Row) -> Row:
+        return {"tells_which": 50 * sum(self.of(row)["tells"][text] == at for at, text in enumerate(texts(row)))}
+
+    def auc(self, rows: Sequence[Row]) -> float:
+        pairs = [(one["confidence"], one["text"] in self.of(row)["true"]) for row in rows for one in row["captions"]]
+        return auc(*zip(*pairs, strict=True))
 
 
 def main() -> None:
@@ -108,40 +152,49 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("runs", type=Path, nargs="+")
     parser.add_argument("--synonyms", type=Path, required=True)
+    parser.add_argument("--split", default="test")
     parser.add_argument("--unjudged", type=Path)
     arguments = parser.parse_args()
-    data, runs, classes = arguments.data, arguments.runs, ClassNames.load(arguments.synonyms)
-    names = [run.name for run in runs]
+    runs, names, judged = arguments.runs, [run.name for run in arguments.runs], Judgements(arguments.data)
 
     def load(name: str) -> list[list[Row]]:
-        files = sorted(set.intersection(*({path.name for path in run.glob(f"{name}/*.json")} for run in runs)))
-        return [[read_json(run / name / file) for file in files] for run in runs] if files else []
+        files = set.intersection(*({path.name for path in run.glob(f"{name}/*.json")} for run in runs))
+        return [sorted((read_json(run / name / file) for file in files), key=lambda row: row["rank"]) for run in runs]
 
-    for name, samples in (("coco", coco.read(data / "coco")), ("flickr", flickr30k.read(data / "flickr30k"))):
-        by_stem = {Path(str(sample.image)).stem: sample for sample in samples if sample.split == "test"}
-        classes = classes.including(one.category for sample in by_stem.values() for one in sample.instances)
-        if systems := load(name):
-            show(name, names, [against_references(rows, by_stem, classes, "captions") for rows in systems])
-        for run, rows in zip(names, systems, strict=False):
-            report_truth(run, rows)
-            if both := [row for row in rows if "without_graphs" in row]:
-                scores = [against_references(both, by_stem, classes, key) for key in ("without_graphs", "captions")]
-                show(f"{name}, {run}", ["without graphs", "with graphs"], scores)
-    subjects = {str(path): words for path, words in read_subjects(data / "varied" / "subjects.csv", "test")}
+    def report(title: str, systems: list[list[Row]], score: Callable[[Row], Row]) -> None:
+        if systems[0]:
+            show(title, names, [list(map(score, rows)) for rows in systems])
 
-    def naming(row: Row) -> Row:
-        named = [100 * names_subject(tokenize(text), subjects[row["photo"]]) for text in texts(row)[:5]]
-        return {"named_first": named[0], "named_five": fmean(named)}
+    samples = {
+        Path(str(one.image)).stem: one for one in coco.read(arguments.data / "coco") if one.split == arguments.split
+    }
+    classes = ClassNames.load(arguments.synonyms).including(
+        e.category for one in samples.values() for e in one.instances
+    )
+    report("coco", load("coco"), against_references(samples, classes))
+    report("two drawn boxes", load("pairs"), partial(score_pairs, classes))
+    report("a drawn box with one attribute", load("colours"), score_colours)
+    report("signs", load("signs"), score_sign)
+    detailed, wiki, people = load("detailed"), load("wiki"), load("people")
+    descriptions = Descriptions(map(description, detailed[0]))
+    report("detailed", detailed, lambda row: descriptions.score(said(row), description(row)))
 
-    def quoting(row: Row) -> Row:
-        wanted = Path(row["photo"]).stem.partition(" ")[2].lower()
-        return {"quoted": 100 * (wanted in QUOTATION.findall(" ".join(texts(row)[:3]).lower()))}
-
-    for name, score in (("varied", naming), ("signs", quoting)):
-        if systems := load(name):
-            show(name, names, [list(map(score, rows)) for rows in systems])
-    if systems := load("wiki"):
-        report_wiki(data, names, systems, arguments.unjudged)
+    if judged.has(people, ["tells"]):
+        report("a focus on one of two people", people, judged.telling)
+    detailed = [rows[:JUDGED_PICTURES] for rows in detailed]
+    both = [[*first, *second] for first, second in zip(detailed, wiki, strict=True)]
+    if judged.has(both, ["true", "false"]) and both[0]:
+        for title, systems in (("detailed, judged", detailed), ("wiki, judged", wiki), ("both, judged", both)):
+            report(title, systems, judged.truth)
+        for name, rows in zip(names, both, strict=True):
+            print(f"{name}: the AUC of the confidence is {judged.auc(rows):.3f}")
+            if own := [row for row in rows if "without_graphs" in row]:
+                scores = [[judged.truth(row, key) for row in own] for key in ("without_graphs", "captions")]
+                show(name, ["without graphs", "with graphs"], scores)
+    if judged.missing:
+        print(f"captions of {len(judged.missing)} pictures have yet to be judged")
+    if arguments.unjudged:
+        arguments.unjudged.write_text("".join(json.dumps(entry) + "\n" for entry in judged.missing))
 
 
 if __name__ == "__main__":

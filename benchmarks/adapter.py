@@ -19,9 +19,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from diverse_asg.data.store import Store
 from diverse_asg.runtime.device import Runtime, tune_process
+from diverse_asg.training.lm.pictures import Picture
 from diverse_asg.training.lm.task import AdapterTask
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import AdapterRecipe, load_recipe
+from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.names import Names
 
 IGNORED = -100
@@ -46,13 +48,20 @@ class Padded:
         task, rows, labels = self.task, [], []
         tensor = partial(torch.tensor, device=self.runtime.device)
         for at in photos:
-            request, examples = task.examples(task.train[at], at)
-            picture, embed_box = task.inputs(task.train[at], task.model)
-            opening = self.embed(tensor(task.prompter.opening))
+            picture, overview, examples = task.examples(task.train[at], at)
+            opening, prompter = self.embed(tensor(task.prompter.opening)), task.prompter
+
+            def embed_box(box: Box, picture: Picture = picture) -> torch.Tensor:
+                return task.box_embedder(picture.box_token(box), box, picture.tokens)
+
             for example in examples:
-                tokens = *request, *example.prompt.tokens, *example.tokens
+                shown, request = [picture.tokens], prompter.request(overview, None)
+                if example.look and picture.look_tokens:
+                    shown += [self.embed(tensor(prompter.between_pictures)), picture.look_tokens(example.look)]
+                    request = prompter.close_request()
+                tokens = *request, *example.prompt, *example.tokens
                 text = [self.embed(tensor(token)) if isinstance(token, int) else embed_box(token) for token in tokens]
-                rows.append(torch.cat([opening, picture, torch.stack(text)]))
+                rows.append(torch.cat([opening, *shown, torch.stack(text)]))
                 after = [*example.tokens, task.prompter.end]
                 labels.append(tensor([IGNORED] * (len(rows[-1]) - len(after)) + after))
         wanted = pad_sequence(labels, True, IGNORED)

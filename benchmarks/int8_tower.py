@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from diverse_asg.decoders.lm.adapter import AdapterConfig
-from diverse_asg.decoders.lm.picture_tower import TOWER, PictureTower
 from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.models.picture_tower import TOWER, PictureTower
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime, tune_process
 from diverse_asg.vision.backbone import LANGUAGE_MODEL

@@ -25,9 +25,9 @@ def measure(captioner: Captioner, data: Path, folder: Path, labels: Row) -> Row:
     photo = data / labels["photo"]
     if not (path := folder / f"{photo.stem}.json").exists():
         scene = captioner.see(photo)
-        captions = [(one.text, one.confidence) for one in captioner.caption(scene).captions]
+        result = captioner.caption(scene).to_dict()
         rated = {kind: captioner.check(scene, labels[kind][::2]) for kind in ("true", "false")}
-        write_json(path, {"photo": str(photo), "captions": captions, **rated})
+        write_json(path, {"photo": str(photo), **result, **rated})
     return dict(read_json(path))
 
 
@@ -48,7 +48,7 @@ def main() -> None:
     for precision in PRECISIONS:
         captioner = Captioner.load(device="cpu", precision=precision, cache=arguments.cache)
         rows = list(captioner.lanes.map(partial(measure, captioner, data, arguments.work / precision), labels))
-        scores.append(against_references(rows, samples, classes, "captions"))
+        scores.append(list(map(against_references(samples, classes), rows)))
         pairs = [(sure, kind == "true") for row in rows for kind in ("true", "false") for sure in row[kind]]
         print(f"{precision}: the judge's AUC is {auc(*zip(*pairs, strict=True)):.3f} on {len(pairs)} sentences")
     show("COCO's val", PRECISIONS, scores)

@@ -17,13 +17,14 @@ import torch
 from torch import Tensor
 
 from diverse_asg import Captioner
-from diverse_asg.decoders.lm.base import Llama, Request
 from diverse_asg.decoders.lm.decoder import LmDecoder, LmSceneDecoder
-from diverse_asg.decoders.lm.picture_tower import PictureTower
-from diverse_asg.decoders.lm.published import text_config
-from diverse_asg.decoders.lm.verifier import BaseVerifier
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.io.folders import photos_in
+from diverse_asg.models.encoded_picture import EncodedPicture
+from diverse_asg.models.llama import Llama, Request
+from diverse_asg.models.picture_tower import PictureTower
+from diverse_asg.models.published import text_config
+from diverse_asg.models.verifier import BaseVerifier
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.runtime.linear import FrozenLinear
@@ -43,8 +44,8 @@ STAGES: dict[str, list[tuple[type, str]]] = {
     "Names and regions": [(BoxNamer, "__init__"), (NamedRegions, "__init__")],
     "The language model's tower": [(PictureTower, "patches")],
     "It reads the picture and its text": [(LmSceneDecoder, "__init__")],
+    "It reads the close looks": [(EncodedPicture, "tree")],
     "It says the graphs and the samples": [(LmSceneDecoder, "say")],
-    "It rates the candidates' words": [(LmSceneDecoder, "rate")],
     "It answers the judge's questions": [(BaseVerifier, "ask")],
     "The file, the sampler and the selection": [(Captioner, "caption")],
 }

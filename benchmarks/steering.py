@@ -29,11 +29,16 @@ def measure(captioner: Captioner, photo: Path, options: Options) -> Row:
     generator = captioner.generator(scene, options)
     samples = generator.sample(Search(options.n, top_p=0.9), options.seed)
     plain = [split_sentences(" ".join(sample.words))[0] for sample in samples if sample.words]
-    candidates, pool = generator.from_samples(samples, captioner.full_graph(scene))
+    candidates, pool = generator.from_samples(samples)
     selected = [candidates[at] for at, _ in pool.select(options.n, options.diversity)]
-    row: Row = {"photo": str(photo), "samples": list(zip(plain, captioner.check(scene, plain), strict=True))}
+    row: Row = {
+        "photo": str(photo),
+        "samples": [
+            {"text": text, "confidence": sure} for text, sure in zip(plain, captioner.check(scene, plain), strict=True)
+        ],
+    }
     for name, captions in (("selected", selected), ("steered", steered)):
-        row[name] = [(caption.text, caption.confidence) for caption in captions]
+        row[name] = [{"text": caption.text, "confidence": caption.confidence} for caption in captions]
     return row
 
 
@@ -41,7 +46,7 @@ def without_references(row: Row, system: str) -> Row:
     said = list(map(tokenize, texts(row, system)[:BEST]))
     scores = {"captions": len(row[system]), "length": fmean(map(len, said)), "idle": idle(said)}
     scores["content_words"] = len(content_words([word for words in said for word in words]))
-    return scores | {"confidence": fmean(confidence for _, confidence in row[system][:BEST])}
+    return scores | {"confidence": fmean(one["confidence"] for one in row[system][:BEST])}
 
 
 def main() -> None:
@@ -74,7 +79,7 @@ def main() -> None:
     labels = (instance.category for one in samples.values() for instance in one.instances)
     classes = ClassNames.load(arguments.synonyms).including(labels)
     for systems in (SYSTEMS, SYSTEMS[1:]):
-        show("coco", systems, [against_references(labelled, samples, classes, system) for system in systems])
+        show("coco", systems, [list(map(against_references(samples, classes, system), labelled)) for system in systems])
         show("both sets", systems, [[without_references(row, system) for row in both] for system in systems])
 
 

@@ -22,31 +22,35 @@ from diverse_asg.errors import InputError, ServerError
 from diverse_asg.graph import Graph, wording_of
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.options import MAX_WORDS, Options
+from diverse_asg.options import MAX_WORDS, USUAL_COUNT, Options
 from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
 from diverse_asg.pipeline import full_graph
 from diverse_asg.pipeline.alt_text import as_sentence
 from diverse_asg.pipeline.answer_rules import reads_as_english
 from diverse_asg.pipeline.asking import AskingGenerator
-from diverse_asg.pipeline.candidates import caption_of, fits
+from diverse_asg.pipeline.box_names import BoxNames
+from diverse_asg.pipeline.candidates import fits, with_words
 from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.classifier import load_classifier
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.generation import CandidateGenerator
-from diverse_asg.pipeline.judge import Judge, check_texts
+from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE, Judge, check_texts
 from diverse_asg.pipeline.judge_weights import JudgeWeights
-from diverse_asg.pipeline.notes import notes_on_answer, notes_on_count, notes_on_doubt, notes_on_phrases
+from diverse_asg.pipeline.limits import UNKNOWN_THING
+from diverse_asg.pipeline.notes import notes_on_answer, notes_on_count, notes_on_doubt, notes_on_names, notes_on_phrases
 from diverse_asg.pipeline.paragraphs import ParagraphWriter
 from diverse_asg.pipeline.ranking import Ranker
+from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.pipeline.subgraphs import sample_graphs
+from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.lanes import Lanes
 from diverse_asg.runtime.waiting import WaitingLanes
 from diverse_asg.vision.backbone import Unavailable
-from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.boxes import Box, area, as_boxes
 from diverse_asg.vision.detector import Detector
 from diverse_asg.vision.scene import Scene, Vision
 from relclassifier import RelationClassifier
@@ -54,6 +58,7 @@ from relclassifier import RelationClassifier
 log = logging.getLogger(__name__)
 
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
+Generator = CandidateGenerator | AskingGenerator
 
 
 class Captioner:
@@ -110,7 +115,7 @@ class Captioner:
             own, lacks = (choice.classifier_folder, "decoder") if choice.is_shipped else (choice.folder, "classifier")
             log.warning("note: %s holds no %s, so the shipped one is used", own, lacks)
         try:
-            decoder = load_decoder(choice, lexicon, runtime, language_model, cache)
+            decoder = load_decoder(choice, lexicon, vision.names.words, runtime, language_model, cache)
         except Unavailable as error:
             remedy = "run `diverse-asg download` with a network; or pass --model fast, which knows far fewer things"
             raise Unavailable(f"{error}; or {remedy}") from None
@@ -142,7 +147,8 @@ class Captioner:
         with self.lanes.one():
             if graph is None:
                 return self._sampled(scene, settings)
-            return self._result(scene, [self._say_drawn(scene, entry, settings) for entry in graphs], [], settings)
+            captions = [self._say_drawn(scene, entry, settings) for entry in graphs]
+            return self._result(scene, captions, notes_on_names(captions), settings)
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
         """In order, as `caption` would. A photo that fails gives its error in place of a result."""
@@ -176,20 +182,35 @@ class Captioner:
         with self.lanes.one():
             return check_texts(texts, weigh, seen.name)
 
+    def regions(self, scene: Scene, focus: Box | None = None) -> Regions:
+        """The detector's, as the judge sees them. `focus` is a further box, in pixels."""
+        judge = self.judge.of_regions(self.look(scene), scene.names)
+        if focus is None:
+            return Regions(scene, judge)
+        if area(as_boxes(box := scene.fractions(focus)))[0] <= 0:
+            place = f"photo at {scene.photo.box}" if scene.photo.canvas else f"{scene.width}x{scene.height} picture"
+            raise InputError(f"{scene.name}: the focus lies outside the {place}")
+        region = self.box_names(scene).region(box)
+        return Regions(scene, judge, replace(region, box=box, text=region.text or UNKNOWN_THING, confidence=1.0))
+
+    def box_names(self, scene: Scene) -> BoxNames:
+        view = self.look(scene)
+        return BoxNames(scene, view.verifier, self.judge.fit_for(view).naming)
+
     def full_graph(self, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
-        return full_graph.link(self.classifier, scene, focus, self.judge.regions(self.look(scene), scene))
+        generator = self.generator(scene, Options(focus=focus))
+        generator.explore(is_shown=False)
+        return full_graph.link(self.classifier, generator.regions)
 
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
-        """Every different caption that the sampled graphs give, and their rating."""
-        full = self.full_graph(scene, options.focus)
-        return self.generator(scene, options).from_graphs(
-            sample_graphs(full, scene, self.decoder.tuning, options), full
-        )
+        """Every different caption that was found, and their rating."""
+        return self._candidates(self.generator(scene, options), options)[1:]
 
-    def generator(self, scene: Scene, options: Options) -> CandidateGenerator | AskingGenerator:
+    def generator(self, scene: Scene, options: Options) -> Generator:
+        view, regions = self.look(scene), self.regions(scene, options.focus)
         if self.server:
-            return AskingGenerator(self.look(scene), self.ranker, scene, options, self.server.instruction.is_shipped)
-        return CandidateGenerator(self.look(scene), self.ranker, scene, _for_sentences(options))
+            return AskingGenerator(view, self.ranker, regions, options, self.server.instruction.is_shipped)
+        return CandidateGenerator(view, self.ranker, regions, _for_sentences(options))
 
     def look(self, scene: Scene) -> SceneDecoder:
         """The decoder looks at a scene once, and what it saw lives as long as the scene."""
@@ -205,23 +226,36 @@ class Captioner:
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds on to the pixels
 
+    def _candidates(self, generator: Generator, options: Options) -> tuple[nx.DiGraph, list[Caption], Pool]:
+        generator.explore(is_shown=not options.steers)
+        full = full_graph.link(self.classifier, generator.regions)
+        return full, *generator.from_graphs(sample_graphs(full, generator.scene, self.decoder.tuning, options))
+
     def _sampled(self, scene: Scene, options: Options) -> Result:
-        candidates, pool = self.candidates(scene, options)
-        chosen = pool.select(options.n, options.diversity, quote_at=0 if options.alt_text else 1)
+        wanted = _for_tags(options)
+        full, candidates, pool = self._candidates(self.generator(scene, wanted), wanted)
+        chosen = pool.select(wanted.n, options.diversity, quote_at=0 if options.alt_text else 1)
         captions = [replace(candidates[at], score=score) for at, score in chosen]
-        doubts = self._doubts(scene, captions[0], options)
-        captions = self._paragraphs(scene, captions, options)
+        doubts = [*notes_on_names(captions[:1]), *self._doubts(scene, captions[0], options)]
+        if options.tags:
+            return self._result(scene, [self._tags(scene, captions, options)], doubts, options)
+        captions = self._paragraphs(scene, full, captions, options)
         notes = [*doubts, *notes_on_count(captions, options)]
         return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, options)
 
     def _say_drawn(self, scene: Scene, graph: Graph, options: Options) -> Caption:
         """One by one, so that a graph's caption never depends on the others in its file."""
         graph = graph.clipped(scene.width, scene.height, scene.name).with_subject(options.subject)
-        if caption := recalled(graph, self._source(scene), options):
-            return caption
-        graph = graph.model_copy(update={"chosen": None})
-        caption = self.generator(scene, options).drawn(graph)
-        return self._paragraphs(scene, [caption], options)[0]
+        if not (caption := recalled(graph, self._source(scene), _for_tags(options))):
+            graph = self.box_names(scene).graph(graph.model_copy(update={"chosen": None}))
+            drawn = self.generator(scene, replace(_for_tags(options), focus=None)).drawn(graph)
+            [caption] = self._paragraphs(scene, None, [drawn], options)
+        return self._tags(scene, [caption], options) if options.tags else caption
+
+    def _tags(self, scene: Scene, captions: list[Caption], options: Options) -> Caption:
+        least = HIGH_CONFIDENCE if self.judge.verifies(self.look(scene)) else LIKELY_TRUE
+        believed = [one for rank, one in enumerate(captions) if not rank or (one.confidence or 0) >= least]
+        return as_tags(believed, scene.names, options.max_words)
 
     def _doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
         """By a paragraph's opening: its own confidence, a product, says little of how well the picture was seen."""
@@ -232,22 +266,23 @@ class Captioner:
     def _source(self, scene: Scene) -> str:
         return scene.digest + self.choice.digest + (repr(self.server.settings) if self.server else "")
 
-    def _paragraphs(self, scene: Scene, openings: list[Caption], options: Options) -> list[Caption]:
+    def _paragraphs(
+        self, scene: Scene, full: nx.DiGraph | None, openings: list[Caption], options: Options
+    ) -> list[Caption]:
         """If they are wanted. A server has written each as a whole."""
         if self.server or not options.long:
             return openings
-        full = self.full_graph(scene, options.focus)
+        full = self.full_graph(scene, options.focus) if full is None else full
         return ParagraphWriter(self.look(scene), self.ranker, scene, full, options).write(openings)
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str], options: Options) -> Result:
         diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
         if short := sum(not fits(caption, options) for caption in captions):
-            notes.append(f"{short} paragraphs have under {options.word_range[0]} words, since no more could be said")
+            kind = "lines of tags" if options.tags else "paragraphs"
+            notes.append(f"{short} {kind} have under {options.word_range[0]} words, since no more could be said")
         notes += notes_on_phrases(scene, options)
         if options.alt_text:
-            captions = [
-                replace(caption_of(as_sentence(c), c.score, c.graph), confidence=c.confidence) for c in captions
-            ]
+            captions = [with_words(caption, as_sentence(caption)) for caption in captions]
         captions = [_prefixed(one, options.prefix) for one in captions]
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))
 
@@ -257,6 +292,11 @@ def _for_sentences(options: Options) -> Options:
     if not options.long:
         return options
     return replace(options, long=False, min_words=None, max_words=min(options.max_words or MAX_WORDS, MAX_WORDS))
+
+
+def _for_tags(options: Options) -> Options:
+    """Tags are taken from the usual number of sentences, and the limits on words are those of their line."""
+    return replace(options, n=USUAL_COUNT, min_words=None, max_words=None) if options.tags else options
 
 
 def _prefixed(caption: Caption, prefix: str) -> Caption:

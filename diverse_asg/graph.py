@@ -38,6 +38,7 @@ class GraphObject(_Frozen):
     start: Probability | None = None
     name: str | None = Field(default=None, max_length=200)
     label: str | None = None  # what the caption must call it
+    parts: tuple[tuple[Coordinate, Coordinate, Coordinate, Coordinate], ...] | None = None  # the boxes of a plural
 
     @field_validator("label")
     @classmethod
@@ -65,6 +66,7 @@ class Chosen(_Frozen):
     of: str = Field(max_length=64)  # a digest of the graph, the photo and the model, for which alone the text holds
     nodes: tuple[int, ...] = ()  # each word's
     scores: tuple[float, Probability] = (0, 0)  # the caption's score and confidence
+    steered: bool | None = None
 
 
 class Wording(_Frozen):
@@ -174,7 +176,7 @@ class Graph(_Frozen):
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph) -> Graph:
         """Nodes carry `box` and may carry an object's other keys; edges may carry `score`."""
-        keys = ("box", "attributes", "score", "start", "name", "label")
+        keys = ("box", "attributes", "score", "start", "name", "label", "parts")
         objects = [
             {"id": name, **{key: node[key] for key in keys if key in node}} for name, node in graph.nodes.items()
         ]

@@ -53,8 +53,8 @@ class Options:
         self._check_words()
         if not isinstance(self.n, int) or not 1 <= self.n <= MAX_CAPTIONS:
             raise InputError(f"n is {self.n!r}; it must be a whole number from 1 to {MAX_CAPTIONS}")
-        if self.long and self.alt_text:
-            raise InputError("alt_text is one short sentence, and long is a paragraph; give only one of them")
+        if self.long + self.alt_text + self.tags > 1:
+            raise InputError("alt_text is one short sentence, long a paragraph and tags a list; give only one of them")
         if not 0 <= self.diversity <= 1:
             raise InputError(f"diversity is {self.diversity}; it must be from 0 to 1")
         if self.detail not in DETAILS:

@@ -37,6 +37,7 @@ class Caption:
     alignment: tuple[Word, ...] = ()
     confidence: float | None = None  # an estimate of the chance that it is true
     edited: bool = False  # whether a person wrote or changed it
+    steered: bool | None = None  # whether its graph was given to the decoder, or found for it afterwards
 
     @property
     def words(self) -> list[str]:
@@ -44,11 +45,11 @@ class Caption:
 
     def to_dict(self) -> dict[str, Any]:
         alignment = [{"word": word.word, "role": word.role, "objects": list(word.objects)} for word in self.alignment]
-        edited = {"edited": True} if self.edited else {}
+        flags = ({} if self.steered is None else {"steered": self.steered}) | ({"edited": True} if self.edited else {})
         scores = {"score": round(self.score, 4)}
         if self.confidence is not None:
             scores["confidence"] = round(self.confidence, 3)
-        return {"text": self.text, **scores, "graph": self.graph.to_dict(), "alignment": alignment, **edited}
+        return {"text": self.text, **scores, "graph": self.graph.to_dict(), "alignment": alignment, **flags}
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,17 @@ IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "peopl
 IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
 IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}
 IRREGULAR_PLURALS |= {"buses": "bus", "cookies": "cookie", "tomatoes": "tomato", "potatoes": "potato"}
+IRREGULAR_PLURALS |= {"scarves": "scarf", "lives": "life", "oases": "oasis", "dingoes": "dingo", "fezzes": "fez"}
+IRREGULAR_PLURALS |= {"chilies": "chili", "mangoes": "mango", "volcanoes": "volcano"}
+# A compound inflects as its last part: "snowmen", "bookshelves".
+_COMPOUND = re.compile(
+    r"(?!(?:hu|cai|otto|dober|talis|sha|ger|ro|ra|a|o|speci|abdo|sta|walk)m[ae]n$)"
+    r"(.+?)(m[ae]n|kni(?:fe|ves)|(?:shel|loa|scar|wol)(?:f|ves)|mouse|mice|child(?:ren)?)"
+)
 _SINGULAR_IN_S = frozenset("lens canvas atlas gas iris thermos rhinoceros mantis ibis trellis cactus octopus".split())
-IRREGULAR_PLURALS |= {f"{word}es": word for word in sorted(_SINGULAR_IN_S)}
+_SINGULAR_IN_S |= {"chrysalis", "oasis"}
+IRREGULAR_PLURALS |= {f"{word}es": word for word in sorted(_SINGULAR_IN_S - {"oasis"})}
+_PLURALS = {one: many for many, one in IRREGULAR_PLURALS.items()}
 # These take no "a".
 MASS_NOUNS = frozenset(
     """water grass hay snow sand corn food meat rice spinach furniture equipment luggage clothing footwear jewelry
@@ -100,18 +109,24 @@ def singular(word: str) -> str:
     """By spelling alone, which is enough to tell that two words are forms of one."""
     if word in IRREGULAR_PLURALS:
         return IRREGULAR_PLURALS[word]
+    if compound := _COMPOUND.fullmatch(word):
+        return compound[1] + singular(compound[2])
     if word in _SINGULAR_IN_S or word in _UNCHANGING:
         return word
     return word[:-3] + "y" if word.endswith("ies") and len(word) > 4 else _PLURAL.sub("", word)
 
 
 def plural(name: str) -> str:
-    """A name that is a plural already, such as "scissors", stays as it is."""
+    """A name that is a plural already, such as "scissors", stays as it is.
+
+    The tests compare it with `lemminflect`, which takes seconds to import where spaCy is installed.
+    """
     *first, last = name.split()
-    irregular = {one: many for many, one in IRREGULAR_PLURALS.items()}
-    if singular(last) == last and last not in _UNCHANGING:
+    if compound := _COMPOUND.fullmatch(last):
+        last = compound[1] + plural(compound[2])
+    elif singular(last) == last and last not in _UNCHANGING:
         regular = re.sub(r"(?<=[^aeiou])y$", "ie", last) + ("es" if re.search("(s|x|ch|sh)$", last) else "s")
-        last = irregular.get(last, regular)
+        last = _PLURALS.get(last, regular)
     return " ".join([*first, last])
 
 

@@ -2,6 +2,7 @@
 
 The full graph is a `networkx.DiGraph`. A node has `box`, `score` (our confidence in it), `start`,
 `attribute_chances` (for 0, 1, 2... attributes) and perhaps `name`; an edge has `score`.
+Either may have `said`, the number of captions that already hold it.
 A subgraph's nodes have `box` and `attributes`.
 """
 

@@ -6,6 +6,9 @@ val pictures. Appeal is a choice of taste, and is fitted on the COCO photos amon
 
 `labels/guessed.jsonl` has sentences in other styles, without which the judge doubts every long caption. Their pictures
 are among the adapter's, so they serve only the fit that never asks the adapter.
+
+`labels/judged-own.jsonl` judges the shipped decoder's own candidates, for the fit that also knows how each was said.
+Another decoder says other sentences: `--unjudged FILE` lists those that lack a label.
 """
 
 import argparse
@@ -16,6 +19,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from random import Random
+from statistics import fmean
 from typing import Any
 
 import draw_text
@@ -29,12 +33,14 @@ from diverse_asg import Captioner
 from diverse_asg.data.readers import coco
 from diverse_asg.io.files import read_lines, write_text
 from diverse_asg.metrics.auc import auc
+from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.metrics.cider import Frequencies, cider_d
 from diverse_asg.options import FAST, SHIPPED_MODEL
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.judge_weights import FILE, Fit, JudgeWeights, Linear
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.text import tokenize
+from diverse_asg.vision.boxes import Box, area, as_boxes, to_fractions, union
 
 LABELS = Path(__file__).parents[1] / "labels"
 GUESSED_PHOTOS, GUESSED_GRID = 200, 6  # nearly all of them are smaller than the 384 pixels that this grid gives
@@ -42,8 +48,12 @@ WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
 PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
 VERIFIED = ["length", "numbers", "answer", "echo", "state"]
 REGIONS = ["presence", "detection", "echo"]
-APPEAL = ["agreement", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
-LSTM_APPEAL = [*APPEAL, "consensus", "likelihood"]
+OWN = """verified answer steered close modifiers modifier_likelihood noun_likelihood relation_likelihood nouns
+    nouns_without_box weakest_box least_overlap smallest_box state""".split()
+NAMING = ["detector", "crop", "picture", "commonness", "person", "part"]
+SHARED_APPEAL = ["agreement", "consensus", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
+APPEAL, LSTM_APPEAL = [*SHARED_APPEAL, "close"], [*SHARED_APPEAL, "likelihood"]
+NAMED_PHOTOS, NAMED_BOXES, MIN_NAMED_AREA = {"train": 30, "val": 16}, 4, 0.004  # of COCO; boxes of each; their share
 # On squared weights, for columns with a deviation of 1. The state is wide, and the columns of appeal are much alike.
 PENALTY, STATE_PENALTY, APPEAL_PENALTY = 1.0, 1500.0, 200.0
 PLAIN_STRIDE = 3  # a fit of six weights needs only every third sentence
@@ -133,6 +143,77 @@ def fit_appeal(pools: Tables, references: dict[str, list[list[str]]], kinds: Seq
     return regression(evidence, kinds, evidence["cider"], logistic=False).model_copy(update={"bias": 0.0})
 
 
+def labelled_boxes(data: Path) -> dict[str, dict[str, dict[Box, str]]]:
+    """By split and photo, the class of a few boxes in fractions: the largest of each class."""
+    found = {split: dict[str, dict[Box, str]]() for split in NAMED_PHOTOS}
+    for sample in coco.read(data / "coco"):
+        boxes = [(union(to_fractions(one.box, *sample.size)), one.category) for one in sample.instances if sample.size]
+        sized = sorted((float(area(as_boxes(box))[0]), box, name) for box, name in boxes)
+        largest = {name: box for size, box, name in sized if size >= MIN_NAMED_AREA}
+        if len(largest) > 1 and len(found.get(sample.split, ())) < NAMED_PHOTOS.get(sample.split, 0):
+            own = {box: name for name, box in islice(largest.items(), NAMED_BOXES)}
+            found[sample.split][Path(str(sample.image)).relative_to(data).as_posix()] = own
+    return found
+
+
+def fit_naming(cache: EvidenceCache, classes: ClassNames, kinds: Sequence[str]) -> Linear:
+    """A softmax over the names that are tried for a box. Any synonym of its class is right."""
+    cases = defaultdict[str, list[tuple[torch.Tensor, torch.Tensor]]](list)
+    for split, photos in labelled_boxes(cache.data).items():
+        for photo, table in cache.naming({photo: list(own) for photo, own in photos.items()}).items():
+            for at, name in enumerate(photos[photo].values()):
+                rows, known = table["box"] == at, classes.including([name])
+                right = [known.of(text) == known.words[name] for text in table["texts"][rows].tolist()]
+                cases[split].append(
+                    (torch.tensor(np.stack([table[kind][rows] for kind in kinds], 1)), torch.tensor(right))
+                )
+    weights = torch.zeros(len(kinds), dtype=torch.float64, requires_grad=True)
+    optimizer = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimizer.zero_grad()
+        chances = ((x @ weights).log_softmax(0)[right].logsumexp(0) for x, right in cases["train"] if right.any())
+        (total := PENALTY * weights @ weights - sum(chances)).backward()
+        return total
+
+    optimizer.step(loss)
+    share, before = (
+        fmean(bool(right[(x @ own).argmax()]) for x, right in cases["val"])
+        for own in (weights, torch.eye(len(kinds))[0].double())
+    )
+    print(f"naming: {share:.0%} of {len(cases['val'])} boxes of val are right, and {before:.0%} by the detector alone")
+    return Linear(weights={kind: float(f"{value:.4g}") for kind, value in zip(kinds, weights.tolist(), strict=True)})
+
+
+def fit_own(cache: EvidenceCache, labels: dict[str, Labels], unjudged: Path | None) -> Linear:
+    pools = cache.pools(labels)
+    if unjudged:
+        new = {
+            photo: sorted(set(pool["texts"].tolist()) - labels[photo].sentences.keys()) for photo, pool in pools.items()
+        }
+        write_text(
+            unjudged, "".join(json.dumps({"photo": p, "sentences": own}) + "\n" for p, own in new.items() if own)
+        )
+    return fit_truth("our own captions", pools, labels, OWN)
+
+
+def fit_others(fast: EvidenceCache, cache: EvidenceCache, arguments: argparse.Namespace) -> JudgeWeights:
+    """All that judges anyone's captions, and the fast model's."""
+    data = cache.data
+    labels, references = read_labels(data, arguments.labels / "judged.jsonl"), coco_references(data, ["val"])
+    guessed = dict(islice(read_labels(data, arguments.labels / "guessed.jsonl").items(), arguments.guessed_photos))
+    draw_word_cards(data, labels)
+    sentences = {photo: sorted(own.sentences) for photo, own in labels.items()}
+    some = {photo: own[::PLAIN_STRIDE] for photo, own in sentences.items()}
+    appeal = fit_appeal(fast.pools(photo for photo in labels if photo in references), references, LSTM_APPEAL)
+    lstm = Fit(truth=fit_truth("the LSTM", fast.plain(sentences), labels, PLAIN), appeal=appeal)
+    others = cache.verified({photo: sorted(own.sentences) for photo, own in guessed.items()}, GUESSED_GRID)
+    truth = fit_truth("with answers", others | cache.verified(sentences), guessed | labels, VERIFIED)
+    regions = fit_truth("regions", cache.regions(p for p in labels if labels[p].regions), labels, REGIONS)
+    lm = Fit(truth=fit_truth("without answers", cache.plain(some), labels, PLAIN), appeal=Linear())
+    return JudgeWeights(verified={cache.of_base: Fit(truth=truth, appeal=Linear(), regions=regions)}, lm=lm, lstm=lstm)
+
+
 def coco_references(data: Path, splits: Iterable[str]) -> dict[str, list[list[str]]]:
     return {
         Path(str(sample.image)).relative_to(data).as_posix(): [tokenize(one.text) for one in sample.annotations]
@@ -150,27 +231,29 @@ def main() -> None:
     parser.add_argument("--labels", type=Path, default=LABELS)
     parser.add_argument("--guessed-photos", type=int, default=GUESSED_PHOTOS, help="more fit better, and take longer")
     parser.add_argument("--output", type=Path, help=f"by default {FILE} in the model's folder")
+    parser.add_argument("--synonyms", type=Path, help="of COCO's classes, for the naming of drawn boxes")
+    parser.add_argument("--unjudged", type=Path)
+    parser.add_argument("--only-own", action="store_true", help="keep the fits that judge anyone's captions")
     arguments = parser.parse_args()
     tune_process()
-    data, work = arguments.data, arguments.work
-    labels, references = read_labels(data, arguments.labels / "judged.jsonl"), coco_references(data, ["val"])
-    guessed = dict(islice(read_labels(data, arguments.labels / "guessed.jsonl").items(), arguments.guessed_photos))
-    draw_word_cards(data, labels)
-    sentences = {photo: sorted(own.sentences) for photo, own in labels.items()}
-    some = {photo: own[::PLAIN_STRIDE] for photo, own in sentences.items()}
-    referenced = [photo for photo in labels if photo in references]
-
-    cache = EvidenceCache(Captioner.load(arguments.fast_model, cache=work / "towers"), data, work)
-    appeal = fit_appeal(cache.pools(referenced), references, LSTM_APPEAL)
-    lstm = Fit(truth=fit_truth("the LSTM", cache.plain(sentences), labels, PLAIN), appeal=appeal)
-
+    data, work, classes = arguments.data, arguments.work, ClassNames.load(arguments.synonyms)
     cache = EvidenceCache(Captioner.load(arguments.model, cache=work / "towers"), data, work)
-    others = cache.verified({photo: sorted(own.sentences) for photo, own in guessed.items()}, GUESSED_GRID)
-    truth = fit_truth("with answers", others | cache.verified(sentences), guessed | labels, VERIFIED)
-    regions = fit_truth("regions", cache.regions(p for p in labels if labels[p].regions), labels, REGIONS)
-    appeal = fit_appeal(cache.pools(referenced), references, APPEAL)
-    lm = Fit(truth=fit_truth("without answers", cache.plain(some), labels, PLAIN), appeal=appeal)
-    weights = JudgeWeights(verified={cache.of_base: Fit(truth=truth, appeal=appeal, regions=regions)}, lm=lm, lstm=lstm)
+    weights = cache.captioner.judge.weights
+    if not arguments.only_own:
+        weights = fit_others(
+            EvidenceCache(Captioner.load(arguments.fast_model, cache=work / "towers"), data, work), cache, arguments
+        )
+        cache.captioner.judge.weights = weights
+
+    labels, references = read_labels(data, arguments.labels / "judged-own.jsonl"), coco_references(data, ["val"])
+    appeal = fit_appeal(cache.pools(photo for photo in labels if photo in references), references, APPEAL)
+    naming, plain_naming = (fit_naming(cache, classes, kinds) for kinds in ([*NAMING, "answer"], NAMING))
+    own = {"appeal": appeal, "own_truth": fit_own(cache, labels, arguments.unjudged), "naming": naming}
+    weights = JudgeWeights(
+        verified={cache.of_base: weights.verified[cache.of_base].model_copy(update=own)},
+        lm=weights.lm.model_copy(update={"appeal": appeal, "naming": plain_naming}),
+        lstm=weights.lstm.model_copy(update={"naming": plain_naming}),
+    )
     output = arguments.output or (arguments.model or SHIPPED_MODEL) / FILE
     write_text(output, weights.model_dump_json(exclude_none=True) + "\n")
 

@@ -2,7 +2,7 @@
 
 DATA holds `coco/`, `flickr30k/`, `varied/` and `wiki/`, as the model card describes. Photos are taken in the order of
 a hash of their names, so a larger `--share` keeps those of a smaller one. The judge's pictures are left out, since it
-must learn the mistakes that the decoder makes on new ones.
+must learn the mistakes that the decoder makes on new ones. `parts/` and `more-flickr30k/` are for the close looks.
 """
 
 import argparse
@@ -19,8 +19,10 @@ import draw_text
 from PIL import Image
 
 LABELS = Path(__file__).parents[1] / "labels"
-PHOTOS = {"coco": 640, "flickr30k": 210, "varied": 270, "wiki": 248, "signs": 32, "words": 20}
-VALIDATION_PHOTOS = 8  # of COCO, and of Flickr
+PHOTOS = {"coco": 640, "flickr30k": 210, "varied": 270, "wiki": 248, "signs": 32, "words": 20, "more": 260}
+VALIDATION_PHOTOS = 8  # of COCO, of Flickr, and of the pictures with labelled parts
+WHOLE_CAPTIONS = 3  # beside those of a picture's parts
+BRACKETED = re.compile(r"\[([^]|]+)(?:\|([^]]+))?]")  # a noun, and the key of its box if that is not the noun
 STOCK_PHRASE = re.compile(r"close[ -]?up|\bview of|^(an? )?(picture|photo|image) of|^(there|this) (is|are)\b", re.I)
 
 
@@ -52,9 +54,42 @@ def coco(source: Path, output: Path, split: str, count: int) -> dict[Path, list[
     return {path: texts[ids[path]] for path in photos[count:]}
 
 
-def flickr(source: Path, output: Path, split: str, count: int) -> None:
-    photos = in_hash_order(map(Path, (source / f"{split}.txt").read_text().split()))
-    (output / f"{split}.txt").write_text("".join(f"{photo}\n" for photo in photos[:count]))
+def flickr(source: Path, output: Path, train: slice) -> None:
+    output.mkdir(parents=True)
+    for folder in ("flickr30k-images", "Sentences", "Annotations"):
+        (output / folder).symlink_to(source / folder)
+    for split, taken in (("train", train), ("val", slice(VALIDATION_PHOTOS))):
+        photos = in_hash_order(map(Path, (source / f"{split}.txt").read_text().split()))
+        (output / f"{split}.txt").write_text("".join(f"{photo}\n" for photo in photos[taken]))
+
+
+def parts(data: Path, output: Path, spare: dict[Path, list[str]]) -> None:
+    """`labels/parts.jsonl`, whose boxes are in percent, laid out as Flickr30k Entities is."""
+    rows = read_labels("parts")
+    wholes = {row["picture"]: row["captions"] for name in ("varied", "wiki") for row in read_labels(f"{name}-captions")}
+    for folder in ("flickr30k-images", "Sentences", "Annotations"):
+        (output / folder).mkdir(parents=True)
+    for number, row in enumerate(rows):
+        photo, ids = data / row["photo"], {key: at for at, key in enumerate(row["boxes"])}
+        (output / "flickr30k-images" / f"{number}.jpg").symlink_to(photo)
+        lines = [as_entities(caption, ids) for caption in row["captions"]]
+        others = [
+            " ".join(one.split()) for one in spare.get(photo) or wholes[photo.stem] if not STOCK_PHRASE.search(one)
+        ]
+        (output / "Sentences" / f"{number}.txt").write_text("\n".join([*lines, *others[:WHOLE_CAPTIONS]]), "utf-8")
+        corners = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
+        objects = "".join(
+            f"<object><name>{ids[key]}</name><bndbox>{corners.format(*box)}</bndbox></object>"
+            for key, box in row["boxes"].items()
+        )
+        size = "<size><width>100</width><height>100</height></size>"
+        (output / "Annotations" / f"{number}.xml").write_text(f"<annotation>{size}{objects}</annotation>")
+    for split, numbers in (("val", range(VALIDATION_PHOTOS)), ("train", range(VALIDATION_PHOTOS, len(rows)))):
+        (output / f"{split}.txt").write_text("".join(f"{number}\n" for number in numbers))
+
+
+def as_entities(caption: str, ids: dict[str, int]) -> str:
+    return BRACKETED.sub(lambda noun: f"[/EN#{ids[noun[2] or noun[1]]}/other {noun[1]}]", caption)
 
 
 def labelled(source: Path, output: Path, count: int) -> None:
@@ -84,13 +119,14 @@ def main() -> None:
     arguments = parser.parse_args()
     data, output = arguments.data.resolve(), arguments.output
     counts = {source: round(count * arguments.share) for source, count in PHOTOS.items()}
-    for folder in ("coco/images", *(f"flickr30k/{name}" for name in ("flickr30k-images", "Sentences", "Annotations"))):
-        (output / folder).parent.mkdir(parents=True, exist_ok=True)
-        (output / folder).symlink_to(data / folder)
+    (output / "coco").mkdir(parents=True)
+    (output / "coco" / "images").symlink_to(data / "coco" / "images")
     spare = coco(data / "coco", output / "coco", "train", counts["coco"])
     coco(data / "coco", output / "coco", "val", VALIDATION_PHOTOS)
-    flickr(data / "flickr30k", output / "flickr30k", "train", counts["flickr30k"])
-    flickr(data / "flickr30k", output / "flickr30k", "val", VALIDATION_PHOTOS)
+    flickr(data / "flickr30k", output / "flickr30k", slice(counts["flickr30k"]))
+    more = slice(counts["flickr30k"], counts["flickr30k"] + counts["more"])
+    flickr(data / "flickr30k", output / "more-flickr30k", more)
+    parts(data, output / "parts", spare)
     for source in ("varied", "wiki"):
         labelled(data / source, output / source / "train", counts[source])
     drawn(spare, output / "drawn" / "train", counts["signs"], counts["words"])

@@ -18,7 +18,9 @@ from diverse_asg.io.files import write_bytes
 from diverse_asg.options import Options
 from diverse_asg.photo import load_photo
 from diverse_asg.pipeline import evidence
+from diverse_asg.pipeline.box_names import naming_evidence
 from diverse_asg.pipeline.evidence import Evidence
+from diverse_asg.vision.boxes import Box
 
 Tables = dict[str, Evidence]  # by photo; each has a row for each of its `texts`
 
@@ -33,6 +35,19 @@ class EvidenceCache:
     def pools(self, photos: Iterable[str]) -> Tables:
         """Of the model's own candidates."""
         return self._gather(f"{self.own}/pools", self._pool, dict.fromkeys(photos, ()))
+
+    def naming(self, boxes: Mapping[str, Sequence[Box]]) -> Tables:
+        """Of the names that are tried for each box, in fractions. `box` has each row's box, by its position."""
+
+        def compute(photo: Path, _: Sequence[str]) -> Evidence:
+            scene, table = self.captioner.see(photo), Evidence()
+            for at, box in enumerate(boxes[photo.relative_to(self.data).as_posix()]):
+                tried, found = naming_evidence(scene, self.captioner.look(scene).verifier, box)
+                texts = np.array([scene.names.words[name] for name in tried])
+                table = evidence.extended(table, found | {"texts": texts, "box": np.full(len(tried), at)})
+            return table
+
+        return self._gather(f"{self.of_base}/naming", compute, dict.fromkeys(boxes, ()))
 
     def regions(self, photos: Iterable[str]) -> Tables:
         return self._gather(f"{self.of_base}/regions", self._regions, dict.fromkeys(photos, ()))
@@ -80,7 +95,7 @@ class EvidenceCache:
         scene, verifier = self.captioner.see(photo), self.captioner.decoder.verifier(load_photo(photo))
         assert verifier
         names = [str(region.text) for region in scene.named.regions[1:]]
-        return evidence.region_evidence(verifier, scene) | {"texts": np.array(names)}
+        return evidence.region_evidence(verifier, scene.names, scene.named.regions[1:]) | {"texts": np.array(names)}
 
     def _plain(self, photo: Path, sentences: Sequence[str]) -> Evidence:
         scene, said = self.captioner.see(photo), list(map(evidence.spoken_words, sentences))

@@ -8,11 +8,19 @@ import pytest
 import tiny
 
 from diverse_asg import Captioner
+from diverse_asg.metrics.auc import auc
+from diverse_asg.options import Options
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 
 
-def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, model, tmp_path, monkeypatch):
+def own_labels(captioner, photo):
+    """Its candidates are true unless they hold "near"."""
+    texts = [one.text for one in captioner.candidates(captioner.see(photo), Options())[0]]
+    return {"true": [text for text in texts if "near" not in text], "false": [text for text in texts if "near" in text]}
+
+
+def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, lm_captioner, model, tmp_path, monkeypatch):
     tiny.write_coco(tmp_path / "coco", (("train", 3), ("val", 1)))
     (tmp_path / "truth.jsonl").write_text("")
     true, false = ["a square", "a circle"], ["a small green square near a large blue square beside a circle"]
@@ -25,6 +33,9 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, model, tmp_pa
     rows = [{"photo": f"coco/images/{at}.png", "split": "val" if at == 4 else "train", **labels} for at in (1, 2, 3, 4)]
     (tmp_path / "guessed.jsonl").write_text(json.dumps(rows[0]))
     (tmp_path / "judged.jsonl").write_text("\n".join(map(json.dumps, rows[1:])))
+    (tmp_path / "judged-own.jsonl").write_text(
+        "\n".join(json.dumps(row | own_labels(lm_captioner, tmp_path / row["photo"])) for row in rows)
+    )
     own = shutil.copytree(lm_model, tmp_path / "model")
     arguments = [tmp_path, tmp_path / "work", "--model", own, "--fast-model", model, "--labels", tmp_path]
     monkeypatch.syspath_prepend(SCRIPTS)
@@ -36,6 +47,9 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, model, tmp_pa
     assert captioner.judge.verifies(captioner.look(scene))
     *believed, doubted = captioner.check(scene, [*true, *false])
     assert min(believed) > 0.5 > doubted
+    fit, (candidates, _) = captioner.judge.fit_for(captioner.look(scene)), captioner.candidates(scene, Options())
+    assert fit.own_truth and "answer" in fit.naming.weights
+    assert auc([one.confidence for one in candidates], ["near" not in one.text for one in candidates]) > 0.6
     # A photo is checked without the backbones, and gets the same confidences.
     monkeypatch.setattr(captioner, "see", None)
     assert captioner.check(tiny.draw(900)[0], [*true, *false]) == pytest.approx([*believed, doubted])

@@ -1,5 +1,8 @@
+import lemminflect
 import pytest
 
+from diverse_asg.io.files import read_json
+from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import agree_articles, plural, singular
 
 
@@ -28,6 +31,10 @@ def test_articles_agree_with_the_next_sound(said, agreed):
         ("wine glass", "wine glasses"),
         ("puppy", "puppies"),
         ("woman", "women"),
+        ("snowman", "snowmen"),
+        ("bookshelf", "bookshelves"),
+        ("human", "humans"),
+        ("oasis", "oases"),
         ("bus", "buses"),
         ("camera lens", "camera lenses"),
         ("octopus", "octopuses"),
@@ -37,3 +44,10 @@ def test_articles_agree_with_the_next_sound(said, agreed):
 )
 def test_singular_and_plural(one, many):
     assert (plural(one), plural(many), singular(many.split()[-1])) == (many, many, one.split()[-1])
+
+
+def test_every_names_plural_is_the_dictionarys():
+    heads = {name.split()[-1] for name, *_ in read_json(SHIPPED_MODEL / "names.json")["names"]}
+    known = {head: lemminflect.getAllInflections(head, "NOUN").get("NNS", (head,)) for head in heads}
+    wrong = {head for head, forms in known.items() if forms != (head,) and plural(head) not in forms}
+    assert wrong == {"person", "pasta", "eucalyptus", "supernova"}  # where ours is the commoner form

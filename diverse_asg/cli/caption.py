@@ -51,7 +51,7 @@ def caption(
             "--count",
             min=1,
             max=MAX_CAPTIONS,
-            help="Captions a photo.  [default: 10; 1 for --alt-text or coco-results]",
+            help="Captions a photo.  [default: 10; 1 for --alt-text, --tags or coco-results]",
         ),
     ] = None,
     seed: Seed = 0,
@@ -71,6 +71,7 @@ def caption(
     max_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
     long: Annotated[bool, Option("--long", help="Paragraphs of up to 80 words, in place of sentences.")] = False,
     alt_text: Annotated[bool, Option("--alt-text", help="One sentence of at most 125 characters.")] = False,
+    tags: Annotated[bool, Option("--tags", help="One line of things and actions, with commas.")] = False,
     graph: Annotated[Path | None, Option(metavar="FILE", help="Say each graph in this file; sample none.")] = None,
     verify: Verify = False,
     form: ResultFormat = None,
@@ -109,7 +110,7 @@ def caption(
     target = Target(form, output, overwrite, redo, ids)
     try:
         options = Options(
-            n or (1 if alt_text else target.usual_count) or Options.n,
+            n or (1 if alt_text or tags else target.usual_count) or Options.n,
             seed,
             sampler,
             diversity,
@@ -124,6 +125,7 @@ def caption(
             max_words=max_words,
             long=long,
             alt_text=alt_text,
+            tags=tags,
         )
         draw = find_sampler(sampler)
     except (LookupError, InputError) as error:

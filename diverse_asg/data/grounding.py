@@ -32,9 +32,6 @@ class Grounder:
             self._ground_caption(caption, annotation)
         self.record.size, self.record.row_count = self.size, len(self.boxes)
         self.record.proposal_count = len(self.scene.proposals)
-        if self.scene.given is None:
-            rows = sorted({row for caption in self.record.captions for entry in caption.objects for row in entry.rows})
-            self.record.names = {row: self.scene.named.region(self.boxes[row]).text or "" for row in rows}
         return self.scene.describe(as_boxes(self.boxes))
 
     def _ground_caption(self, caption: ParsedCaption, annotation: Annotation) -> None:

@@ -105,8 +105,6 @@ class Record:
     first_row: int = 0
     row_count: int = 0
     proposal_count: int = 0
-    # What captioning would call the box of each object's rows, or "" for no name. Empty without the detector.
-    names: dict[int, str] = field(default_factory=dict)
 
 
 RECORD = TypeAdapter(Record)

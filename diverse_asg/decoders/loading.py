@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,17 +17,20 @@ from diverse_asg.decoders.protocol import Decoder
 from diverse_asg.decoders.server.choice import ServerChoice
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.text import plural
 
 
 def load_decoder(
     choice: ModelChoice,
     lexicon: Lexicon,
+    names: Sequence[str],
     runtime: Runtime,
     language_model: str | None = None,
     cache: Path | None = None,
 ) -> Decoder:
     if choice.part == ADAPTER:
-        return LmDecoder(*load_adapter(choice.folder, language_model), runtime, cache)
+        words = [*lexicon.words, *(word for name in names for word in (*name.split(), plural(name).split()[-1]))]
+        return LmDecoder(*load_adapter(choice.folder, language_model), runtime, cache, words)
     searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime.decoding)
     if not searcher.config.graph:
         raise InputError(f"{choice.folder}: was trained without graphs; it serves as `evaluate diversity --baseline`")

@@ -48,3 +48,8 @@ def speaking_order(count: int, links: Sequence[tuple[int, int]]) -> list[tuple[i
             steps.append((None, root, root))
             visit(root)
     return steps
+
+
+def naming_order(count: int, links: Sequence[tuple[int, int]]) -> list[int]:
+    """The objects, in the order in which a caption names them."""
+    return list(dict.fromkeys(target for _, _, target in speaking_order(count, links)))

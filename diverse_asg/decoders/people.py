@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
-from diverse_asg.text import FUNCTION_WORDS
+from diverse_asg.text import COLOURS, FUNCTION_WORDS
 
 
 def _words(text: str) -> frozenset[str]:
@@ -27,10 +27,12 @@ PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
     farmer doctor nurse teacher performer performers cheerleader cheerleaders referee batter catcher umpire clown diver
     skater skydiver beekeeper"""
 )
+GROUPS = _words("people couple family crowd")
 # Before a person, these would be a guess at ethnicity.
 SKIN_COLOURS = _words("white black brown")
 _COMPLEXION = re.compile(r"\b(?:white|black|brown|yellow|dark|pale) (?:\w+ )?(?:faces?|skin)\b(?! (?:mask|paint))")
 _SHADES = _words("dark darker light lighter pale tan tanned fair colored coloured toned complexioned")
+_HAIR, _OF_CLOTHES = _words("blond blonde brunette redhead redheaded"), _words("haired bearded clad shirted suited")
 # What `--people neutral` adds: words that give away a gender or an age.
 GENDER_OR_AGE = _words(
     """child children kid kids baby babies infant infants toddler toddlers teen teens teenager teenagers teenage youth
@@ -60,16 +62,30 @@ ORIGINS = _words(
 
 
 def guesses_origin(words: Sequence[str]) -> bool:
-    """Whether a caption gives a person an ethnicity, a nationality or a religion. "french fries" does not."""
+    """Whether a caption gives a person a colour, an ethnicity, a nationality or a religion. "french fries" does not."""
     for at, word in enumerate(words):
         phrase = list(takewhile(lambda other: other not in FUNCTION_WORDS, words[at + 1 : at + 4]))
         if word in ORIGINS and (not phrase or not PEOPLE.isdisjoint(phrase)):
             return True
-        if word in SKIN_COLOURS and is_skin_colour(words[: at + 1], next(iter(without_ages(phrase)), "")):
-            return True
-        if word.rpartition("-")[2] in _SHADES and next(iter(without_ages(phrase)), "") in PEOPLE:
+        if _colours_a_person(words, at):
             return True
     return bool(_COMPLEXION.search(" ".join(words))) and any(word in PEOPLE and word != "skin" for word in words)
+
+
+def _colours_a_person(words: Sequence[str], at: int) -> bool:
+    """Whether the word there is a colour or a shade in a person's noun phrase, or follows "a person is"."""
+    parts = words[at].split("-")
+    if parts[-1] in _OF_CLOTHES or (parts[-1] not in _SHADES and (COLOURS - _HAIR).isdisjoint(parts)):
+        return False
+    # "A black and white dog" is one phrase, but "a man in black and children" holds two.
+    phrase: list[str] = []
+    for word, after in pairwise([*words[at + 1 :], ""]):
+        if word in FUNCTION_WORDS and (phrase or word != "and" or after in PEOPLE):
+            break
+        phrase.append(word)
+    before = [word for word in words[:at] if word not in ("who", "that", "very")][-2:]
+    is_predicate = len(before) == 2 and before[0] in PEOPLE and before[1] in ("is", "are", "looks", "appears")
+    return not PEOPLE.isdisjoint(phrase) or (is_predicate and not phrase)
 
 
 def is_skin_colour(words: Sequence[str], following: str) -> bool:

@@ -8,13 +8,16 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.models.verifier import Verifier
 from diverse_asg.options import Options
 from diverse_asg.photo import Photo
-from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.close_looks import SHARED_LOOKS
 from diverse_asg.vision.scene import Scene
 
 Outcome = TypeVar("Outcome")
 NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
+HARD_PUSH = 30.0  # of a last search: no other word is likelier than a required noun that is late
 MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
 
 
@@ -26,6 +29,7 @@ class Search:
     max_words: int = 28
     min_words: int = 1
     insist: bool = False  # on a caption, even if none comes to an end by itself within `max_words`
+    push: float = 1.0  # in log-probability, toward a required noun for each word that it is late
     spread: float = 0.0  # how far the language model shuns pairs of words that it used for other graphs
 
 
@@ -45,6 +49,7 @@ class Limits:
     banned: frozenset[str] = frozenset()
     banned_pairs: frozenset[tuple[str, str]] = frozenset()
     slots: tuple[Slot, ...] = ()
+    names: tuple[str | None, ...] = ()  # the noun for each of the graph's objects, where it has one
     opening: tuple[str, ...] = ()  # its first words, which are never banned
     quotes: bool = False  # whether to ask for the word `QUOTE`, which is banned otherwise
     # These two are for a decoder that is told its limits in words.
@@ -56,14 +61,17 @@ class CaptionRequest(NamedTuple):
     graph: Graph | None  # without one, any caption of the whole picture will do
     search: Search
     limits: Limits = Limits()
+    look: Box | None = None  # a close look, in fractions, for a decoder that takes one
 
 
 @dataclass(frozen=True)
 class Sentence:
     words: tuple[str, ...]
-    nodes: tuple[int, ...]  # for each word, its node's position in `node_order`
+    nodes: tuple[int, ...]  # for each word, its node's position in `node_order`; empty if the decoder cannot tell
     log_probability: float  # the mean over the decoder's tokens, the end token included
     spans: tuple[tuple[int, int], ...] = ()  # for each slot, the first of its words and the one after its last
+    nouns: tuple[tuple[int, int] | None, ...] = ()  # the same for each object whose noun the search required
+    chances: tuple[float, ...] = ()  # each word's log-probability
     fault: str = ""  # why a server's answer has no words
 
 
@@ -78,34 +86,21 @@ class Tuning:
     spare_captions: int  # sound ones beyond n, so that selection has a choice
     searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
     drawn: Search
-    unguided: tuple[Search, ...] = ()  # without a graph; where the user steers nothing, their captions are candidates
-    expected: Search | None = None  # of samples without a graph, which candidates are only compared with
+    # Without a graph. The things that they name become regions, and where the user steers nothing they are candidates.
+    unguided: tuple[Search, ...] = ()
+    close: tuple[Search, ...] = ()  # the same for each close look
+    offers_unguided: bool = True  # if not, candidates are only compared with them
+    lone_share: float = 0.0  # of sampled graphs that are one object with its attributes
+    requires_names: bool = False  # whether the search makes a caption name every object of its graph
     slips: str = ""  # a regular expression for the mistakes that are this decoder's own
 
     def graph_count(self, n: int) -> int:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
 
     def candidate_count(self, n: int) -> int:
-        unguided = sum(search.keep if search.top_p is None else search.beam for search in self.unguided)
+        searches = self.unguided * self.offers_unguided + self.close * SHARED_LOOKS
+        unguided = sum(search.keep if search.top_p is None else search.beam for search in searches)
         return self.graph_count(n) * self.searches[0].keep + unguided
-
-
-class Answer(NamedTuple):
-    log_odds: float  # of yes
-    state: Array  # the model's hidden state at the question's last token, which tells more than that at the answer
-
-
-class Verifier(Protocol):
-    """A vision-language model that has looked at one picture."""
-
-    revision: str  # of its weights, which decide what its answers mean
-
-    @property
-    def text(self) -> str | None:
-        """The picture's main words, if they are clear."""
-
-    def ask(self, questions: Sequence[str]) -> list[Answer]:
-        """Each is to be answered with yes or no."""
 
 
 class SceneDecoder(Protocol):

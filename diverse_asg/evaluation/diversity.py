@@ -10,11 +10,13 @@ from typing import Any
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.evaluation.caption_sets import score_set
+from diverse_asg.evaluation.grounding import grounded
 from diverse_asg.evaluation.methods import CaptionSet, Experiment, Method, run_experiments
 from diverse_asg.evaluation.saving import save_captions
 from diverse_asg.evaluation.summary import Scores, compare, summarise
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d
+from diverse_asg.metrics.coverage import Descriptions
 
 PEOPLE = Method("people", model="references")
 Row = dict[str, Any]
@@ -37,11 +39,14 @@ def evaluate_diversity(
         if save_to:
             captions = {f"{method.model} {method}": [one.captions for one in sets] for method, sets in found.items()}
             save_captions(save_to, source, records, captions)
-        frequencies = Frequencies.count([caption.words for caption in record.captions] for record in records)
+        references = [[caption.words for caption in record.captions] for record in records]
+        frequencies, descriptions = Frequencies.count(references), Descriptions(references)
         labels = {instance.category for record in records for instance in record.instances}
         classes = names.including(labels) if names and labels else None
         scores = {
-            method: [_score(*pair, frequencies, training, classes) for pair in zip(sets, records, strict=True)]
+            method: [
+                _score(*pair, frequencies, descriptions, training, classes) for pair in zip(sets, records, strict=True)
+            ]
             for method, sets in found.items()
         }
         people = [_score_people(record, frequencies) for record in records]
@@ -54,11 +59,18 @@ def evaluate_diversity(
 
 
 def _score(
-    found: CaptionSet, record: Record, frequencies: Frequencies, training: set[str], classes: ClassNames | None
+    found: CaptionSet,
+    record: Record,
+    frequencies: Frequencies,
+    descriptions: Descriptions,
+    training: set[str],
+    classes: ClassNames | None,
 ) -> Scores:
     references = [caption.words for caption in record.captions]
     scores = {**score_set(found.captions, references, frequencies, training), "with_relation": found.with_relation}
+    scores |= descriptions.score(found.captions, references)
     if classes:
+        scores["grounded"] = grounded(found.aligned, found.size, record.instances, record.size or found.size, classes)
         scores |= chair(found.captions, references, (instance.category for instance in record.instances), classes)
     return scores
 

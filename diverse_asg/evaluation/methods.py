@@ -24,6 +24,7 @@ from diverse_asg.options import Options
 from diverse_asg.pipeline.generation import CandidateGenerator
 from diverse_asg.pipeline.judge import Judge
 from diverse_asg.pipeline.ranking import Ranker
+from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption
@@ -51,12 +52,15 @@ class CaptionSet:
     captions: list[Words]
     with_relation: float | None = None  # the share whose graph has a relation
     confidence: float | None = None  # of the first caption
+    aligned: Sequence[Caption] = ()  # the same captions, where they have graphs
+    size: tuple[float, float] = (1, 1)  # of the photo that their boxes refer to
 
 
-def _selected(method: Method, candidates: list[Caption], pool: Pool, n: int) -> CaptionSet:
+def _selected(method: Method, candidates: list[Caption], pool: Pool, scene: Scene, n: int) -> CaptionSet:
     places = [at for at, _ in pool.select(n, method.diversity or 0)]
     related = fmean(bool(candidates[at].graph.relations) for at in places) if method.uses_graphs else None
-    return CaptionSet(method, [candidates[at].words for at in places], related, pool.evidence["confidence"][places[0]])
+    chosen, confidence = [candidates[at] for at in places], pool.evidence["confidence"][places[0]]
+    return CaptionSet(method, [one.words for one in chosen], related, confidence, chosen, (scene.width, scene.height))
 
 
 class WordSampling:
@@ -66,12 +70,12 @@ class WordSampling:
         self.captioner, self.top_ps = captioner, top_ps
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
-        generator, full = self.captioner.generator(scene, options), self.captioner.full_graph(scene)
         for top_p in self.top_ps:
+            generator = self.captioner.generator(scene, options)
             search = Search(generator.tuning.candidate_count(options.n), top_p=top_p)
-            captions, pool = generator.from_samples(generator.sample(search, options.seed), full)
+            captions, pool = generator.from_samples(generator.sample(search, options.seed))
             for level in levels:
-                yield _selected(Method(f"no graphs, nucleus {top_p:g}", level), captions, pool, options.n)
+                yield _selected(Method(f"no graphs, nucleus {top_p:g}", level), captions, pool, scene, options.n)
 
 
 class BaselineLstm:
@@ -87,16 +91,16 @@ class BaselineLstm:
         self.ranker = Ranker(judge, self.decoder.tuning, captioner.frequencies, captioner.vision)
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
-        generator = CandidateGenerator(self.decoder.look(scene), self.ranker, scene, options)
-        size, full = self.decoder.tuning.candidate_count(options.n), self.captioner.full_graph(scene)
+        view, size = self.decoder.look(scene), self.decoder.tuning.candidate_count(options.n)
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
         for name, search in searches.items():
+            generator = CandidateGenerator(view, self.ranker, Regions(scene), options)
             drawn = generator.sample(search, options.seed)
-            captions, pool = generator.from_samples(drawn, full)
+            captions, pool = generator.from_samples(drawn)
             plain = drawn if search.top_p else generator.sample(Search(options.n, options.n), 0)
             yield CaptionSet(Method(name), _best_first(plain[: options.n]))
             for level in levels:
-                yield _selected(Method(name, level), captions, pool, options.n)
+                yield _selected(Method(name, level), captions, pool, scene, options.n)
         yield CaptionSet(Method("region"), _best_first(self._regions(scene, options.n)))
 
     def _regions(self, scene: Scene, n: int) -> list[Sentence]:
@@ -140,7 +144,10 @@ class Experiment:
         for name, sampler in self.samplers.items():
             candidates, pool = self.captioner.candidates(scene, replace(self.options, sampler=sampler))
             for level in self.levels:
-                yield self.model, _selected(Method(name, level, uses_graphs=True), candidates, pool, self.options.n)
+                yield (
+                    self.model,
+                    _selected(Method(name, level, uses_graphs=True), candidates, pool, scene, self.options.n),
+                )
         for model, baseline in self.baselines:
             yield from ((model, caption_set) for caption_set in baseline(scene, self.options, self.levels))
 

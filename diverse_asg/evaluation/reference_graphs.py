@@ -9,11 +9,12 @@ from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
+from diverse_asg.decoders.protocol import CaptionRequest, Search
 from diverse_asg.graph import Graph, GraphObject, Relation
 from diverse_asg.io.console import progress
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.pipeline.limits import guesses
+from diverse_asg.options import MAX_WORDS, Options
+from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.text import detokenize, tokenize
 from diverse_asg.training.lstm.examples import caption_nodes
 from diverse_asg.vision.regions import RegionTable
@@ -59,9 +60,10 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
                 for at, entry in enumerate(caption.objects)
             )
             relations = tuple(Relation(subject=str(a), object=str(b)) for a, b in caption.links)
-            graphs.append(Graph(objects=objects, relations=relations))
-        search = Search(beam, insist=True)
-        found = captioner.look(scene).say([CaptionRequest(one, search, Limits(guesses(scene, one))) for one in graphs])
+            graphs.append(captioner.box_names(scene).graph(Graph(objects=objects, relations=relations)))
+        search, taught = Search(beam, max_words=MAX_WORDS, insist=True), captioner.judge.taught
+        requests = [CaptionRequest(one, search, limits_for(scene, one, Options(), taught)) for one in graphs]
+        found = captioner.look(scene).say(requests)
         return [tokenize(detokenize(sentences[0].words)) if sentences else () for sentences in found]
 
     said: list[Words] = []

@@ -9,18 +9,25 @@ from dataclasses import dataclass, replace
 from diverse_asg.decoders.order import nodes_of
 from diverse_asg.decoders.people import guesses_origin
 from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Sentence
-from diverse_asg.graph import Graph
+from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.options import Options
+from diverse_asg.pipeline.alignment import aligned, says_its_graph
 from diverse_asg.pipeline.alt_text import suits_alt_text
 from diverse_asg.pipeline.limits import takes_article
+from diverse_asg.pipeline.regions import SCENE, Regions
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, QUOTE, agree_articles, detokenize
+from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.names import Names
 
 
 @dataclass(frozen=True)
 class Candidate:
     spoken: Caption  # with the decoder's stand-in for each label; this one is judged
     shown: Caption
+    look: Box | None = None  # the close look that it was said from
+    sentence: Sentence | None = None  # as our own decoder said it, aligned
 
     @classmethod
     def of(cls, sentence: Sentence, graph: Graph, text: str | None = None) -> Candidate:
@@ -40,11 +47,15 @@ class Candidate:
             replace(word, word=article) if word.word in ("a", "an") else word
             for word, article in zip(words, agree_articles(plain), strict=True)
         ]
-        return cls(spoken, caption_of(_with_quotation(words, text), sentence.log_probability, graph))
+        return cls(spoken, caption_of(_with_quotation(words, text), sentence.log_probability, graph), None, sentence)
 
 
 def caption_of(words: Sequence[Word], score: float, graph: Graph) -> Caption:
     return Caption(detokenize([word.word for word in words]), score, graph, tuple(words))
+
+
+def with_words(caption: Caption, words: Sequence[Word]) -> Caption:
+    return replace(caption, text=detokenize([word.word for word in words]), alignment=tuple(words))
 
 
 def fits(caption: Caption, options: Options) -> bool:
@@ -53,14 +64,31 @@ def fits(caption: Caption, options: Options) -> bool:
     return is_in_range and (not options.alt_text or suits_alt_text(caption.text, options.prefix))
 
 
-def say(view: SceneDecoder, requests: Sequence[CaptionRequest], seed: int = 0) -> list[Candidate]:
-    return of_graphs(requests, view.say(requests, seed), text_in(view))
+def candidates_of(
+    requests: Sequence[CaptionRequest],
+    answers: Sequence[Sequence[Sentence]],
+    text: str | None,
+    names: Names,
+    taught: TaughtWords,
+    regions: Regions | None = None,
+) -> list[Candidate]:
+    """Those that say their graph, and guess nothing. With `regions`, further nouns get a box and join the graph."""
+    candidates = []
+    for (asked, _, _, look), said in zip(requests, answers, strict=True):
 
+        def locate(noun: str, name: int, taken: list[str], look: Box | None = look) -> GraphObject | None:
+            return regions.graph_object(key) if regions and (key := regions.locate(noun, name, look, taken)) else None
 
-def of_graphs(requests: Sequence[CaptionRequest], said: Sequence[list[Sentence]], text: str | None) -> list[Candidate]:
-    """What was said for those requests that have a graph."""
-    pairs = ((one, request.graph) for request, own in zip(requests, said, strict=True) for one in own)
-    return [Candidate.of(one, graph, text) for one, graph in pairs if graph and not makes_guess(one)]
+        for sentence in (one for one in said if not makes_guess(one) and says_its_graph(one, names)):
+            graph = asked
+            if not (asked and sentence.nodes):
+                sentence, graph = aligned(sentence, list(map(taught.translate, sentence.words)), names, asked, locate)
+            if graph is None and regions:
+                graph = Graph(objects=(regions.graph_object(SCENE),))
+            assert graph, "a request without a graph needs regions"
+            candidate = Candidate.of(sentence, graph, text)
+            candidates.append(replace(candidate, shown=replace(candidate.shown, steered=bool(asked)), look=look))
+    return candidates
 
 
 def text_in(view: SceneDecoder) -> str | None:

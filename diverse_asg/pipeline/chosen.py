@@ -19,7 +19,9 @@ def recorded(caption: Caption, source: str) -> Caption:
     places = {node: at for at, node in reversed(list(enumerate(_nodes(graph))))}
     nodes = tuple(places[word.role, word.objects] for word in caption.alignment)
     scores = round(caption.score, 4), round(caption.confidence or 0, 3)
-    chosen = Chosen(text=" ".join(words), of=_seal(graph, source, words, nodes), nodes=nodes, scores=scores)
+    chosen = Chosen(
+        text=" ".join(words), of=_seal(graph, source, words, nodes), nodes=nodes, scores=scores, steered=caption.steered
+    )
     return replace(caption, graph=graph.model_copy(update={"chosen": chosen}))
 
 
@@ -29,7 +31,7 @@ def recalled(graph: Graph, source: str, options: Options) -> Caption | None:
         return None
     nodes = _nodes(graph)
     words = [Word(word, *nodes[at]) for word, at in zip(chosen.text.split(), chosen.nodes, strict=True)]
-    caption = replace(caption_of(words, chosen.scores[0], graph), confidence=chosen.scores[1])
+    caption = replace(caption_of(words, chosen.scores[0], graph), confidence=chosen.scores[1], steered=chosen.steered)
     is_allowed = fits(caption, options) and not breaks(users_limits(options.avoid, options.people), caption.words)
     return caption if is_allowed else None
 

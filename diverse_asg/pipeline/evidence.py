@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.decoders.protocol import SceneDecoder, Verifier
+from diverse_asg.decoders.protocol import SceneDecoder, Sentence
+from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.grammar import REPORTS_TEXT
-from diverse_asg.pipeline.nouns import noun_phrases
-from diverse_asg.text import COLOURS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
-from diverse_asg.vision.boxes import WHOLE
+from diverse_asg.pipeline.nouns import all_noun_phrases, noun_phrases
+from diverse_asg.text import COLOURS, DETERMINERS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
+from diverse_asg.vision.box_namer import Region
+from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, nesting
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
@@ -54,11 +58,45 @@ def decoder_evidence(view: SceneDecoder, said: Sequence[Words]) -> Evidence:
     return {"likelihood": np.array(list(map(np.mean, rated))), "weakest_word": np.array(list(map(np.min, rated)))}
 
 
-def verifier_evidence(verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
-    """`state` has a column for each of the model's channels."""
+def generation_evidence(scene: Scene, sentences: Sequence[Sentence], graphs: Sequence[Graph]) -> Evidence:
+    """From how our own decoder said each aligned sentence, and from the boxes of its graph."""
+    rows = []
+    for sentence, graph in zip(sentences, graphs, strict=True):
+        words, chances = sentence.words, np.maximum(sentence.chances, MIN_LOG_LIKELIHOOD)
+        phrases = list(all_noun_phrases(words, scene.names, list(filter(None, sentence.nouns))))
+        modifiers = [at for phrase in phrases for at in range(phrase.start, phrase.noun)]
+        nouns = [at for phrase in phrases for at in range(phrase.noun, phrase.end)]
+        others = [at for at, word in enumerate(words) if at not in (*modifiers, *nouns) and word not in DETERMINERS]
+        boxes = [scene.fractions(entry.box) for entry in graph.objects]
+        names = [scene.names.find(entry.name.split()) if entry.name else None for entry in graph.objects]
+        support = [scene.named.support(name, box) for name, box in zip(names, boxes, strict=True) if name is not None]
+        overlaps = nesting(as_boxes(boxes), as_boxes(boxes))
+        rows.append(
+            {
+                "modifiers": len(modifiers),
+                "modifier_likelihood": chances[modifiers].sum(),
+                "noun_likelihood": chances[nouns].sum(),
+                "relation_likelihood": chances[others].sum(),
+                "nouns": len(phrases),
+                "nouns_without_box": max(0, len(phrases) - len(graph.objects)),
+                "weakest_box": min(support, default=0.5),
+                "least_overlap": min((overlaps[link] for link in graph.links), default=1.0),
+                "smallest_box": np.log(area(as_boxes(boxes)).min().clip(1e-4)),
+            }
+        )
+    return {kind: np.array([row[kind] for row in rows], float) for kind in rows[0]}
+
+
+def verifier_evidence(
+    verifier: Verifier, names: Names, sentences: Sequence[str], looks: Sequence[Box | None] = ()
+) -> Evidence:
+    """Each sentence may have a close look. `state` has a column for each of the model's channels."""
     said = list(map(spoken_words, sentences))
     echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in said]
-    answers = verifier.ask([IS_CORRECT.format(one[:1].upper() + one[1:].rstrip(".")) for one in sentences])
+    asked = list(zip_longest((IS_CORRECT.format(one[:1].upper() + one[1:].rstrip(".")) for one in sentences), looks))
+    by_look = {look: [question for question, own in asked if own == look] for _, look in asked}
+    given = {look: iter(verifier.ask(questions, look)) for look, questions in by_look.items()}
+    answers = [next(given[look]) for _, look in asked]
     return wording_evidence(said) | {
         "answer": np.array([answer.log_odds for answer in answers]),
         "state": np.array([answer.state for answer in answers], float),
@@ -66,10 +104,8 @@ def verifier_evidence(verifier: Verifier, names: Names, sentences: Sequence[str]
     }
 
 
-def region_evidence(verifier: Verifier, scene: Scene) -> Evidence:
-    """Of the regions after the whole picture."""
-    regions = scene.named.regions[1:]
-    nouns = [str(region.text) if region.name is None else scene.names.words[region.name] for region in regions]
+def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region]) -> Evidence:
+    nouns = [str(region.text) if region.name is None else names.words[region.name] for region in regions]
     return {
         "presence": np.array([answer.log_odds for answer in verifier.ask(list(map(_presence_question, nouns)))]),
         "detection": np.array([region.confidence for region in regions]),

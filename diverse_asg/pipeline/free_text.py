@@ -6,19 +6,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import networkx as nx
-
 from diverse_asg.decoders.order import nodes_of
 from diverse_asg.decoders.protocol import Sentence
-from diverse_asg.graph import MAX_NODES, Graph
+from diverse_asg.graph import MAX_NODES, Graph, GraphObject
 from diverse_asg.pipeline.alignment import aligned
 from diverse_asg.pipeline.candidates import phrase_start
 from diverse_asg.pipeline.limits import takes_article
+from diverse_asg.pipeline.nouns import UNKNOWN
+from diverse_asg.pipeline.regions import SCENE, Regions
 from diverse_asg.result import Word
 from diverse_asg.text import PAUSES, QUOTATION, QUOTE, agree_articles, tokenize, tokenize_with_pauses
 from diverse_asg.vision.scene import Scene
 
-LONGEST_RELATION = 5  # words between two things; more of them say something else
 _WORD = re.compile(r"(\W*)(.*?)((?:['\u2019]s)?\W*)")
 
 
@@ -42,17 +41,12 @@ def replace_word(words: list[str], first: int, end: int, new: str, keeps_capital
 
 
 class TextAligner:
-    """For the answers to one graph. Other regions of `full` join the graph when a text names them."""
+    """For the answers to one graph. With `regions`, other things join the graph when a text names them."""
 
-    def __init__(self, scene: Scene, asked: Graph | None, full: nx.DiGraph | None, keeps_graph: bool) -> None:
-        self.scene, self.asked, self.keeps_graph, self.may_grow = scene, asked, keeps_graph, full is not None
-        self.labels = {entry.id: entry.label for entry in asked.objects if entry.label} if asked else {}
-        self.regions = nx.DiGraph()
-        self.regions.add_nodes_from(full.nodes.items() if full else ())
-        for rank, entry in enumerate(asked.objects if asked else ()):
-            name = scene.named.region(scene.fractions(entry.box)).text
-            # Of two regions that fit a noun, the one that was asked for gets it.
-            self.regions.add_node(entry.id, box=entry.box, start=MAX_NODES + 1 - rank, **{"name": name} if name else {})
+    def __init__(self, scene: Scene, asked: Graph | None, regions: Regions | None, keeps_graph: bool) -> None:
+        self.scene, self.asked, self.regions, self.keeps_graph = scene, asked, regions, keeps_graph
+        self.objects = {entry.id: entry for entry in asked.objects} if asked else {}
+        self.labels = {key: entry.label for key, entry in self.objects.items() if entry.label}
 
     def with_labels(self, text: str, is_english: bool) -> str:
         """Each label as it was typed. One that the text lacks takes the place of the noun for its region."""
@@ -85,22 +79,35 @@ class TextAligner:
                 own = [QUOTE] if at in quoted else tokenize_with_pauses(word)
             owners += [at] * len(own)
             tokens += [QUOTE if token in PAUSES else token for token in own]  # which ends a phrase, and has no node
-        sentence, found = aligned(Sentence(tuple(tokens), (), 0.0), self.scene, self.regions)
-        graph, nodes = self._graph(found if any(sentence.nodes) else None) or found, nodes_of(found)
+        sentence, found = aligned(Sentence(tuple(tokens), (), 0.0), tokens, self.scene.names, None, self._locate)
+        whole = Graph(objects=(GraphObject(id=SCENE, box=self.scene.photo.box),))
+        graph, found = self._graph(found) or whole, found or whole
+        nodes = nodes_of(found)
         said = [Word(word, "picture", ()) for word in words]
         for at, node in reversed(list(zip(owners, sentence.nodes, strict=True))):
-            role, objects, _ = nodes[node]
-            if node and (role != "relation" or sentence.nodes.count(node) <= LONGEST_RELATION):
+            if node:
+                role, objects, _ = nodes[node]
                 said[at] = _within(graph, Word(words[at], role, tuple(found.objects[place].id for place in objects)))
         return [Word(w.word, "object", (labelled[at],)) if at in labelled else w for at, w in enumerate(said)], graph
 
+    def _locate(self, noun: str, name: int, taken: list[str]) -> GraphObject | None:
+        """Of two boxes that fit a noun, the one that was asked for gets it."""
+        names = self.scene.names
+        for key, entry in self.objects.items():
+            seen = names.find(entry.name.split()) if entry.name else None
+            is_akin = seen is not None and name != UNKNOWN and names.could_be_one(seen, name)
+            if key not in taken and (is_akin or noun == entry.name):
+                return entry
+        found = self.regions.locate(noun, name, None, taken) if self.regions else None
+        return self.regions.graph_object(found) if self.regions and found else None
+
     def _noun(self, key: str) -> str:
-        noun = self.regions.nodes[key].get("name", "thing")
+        noun = self.objects[key].name or "thing"
         return noun if takes_article(self.labels[key]) else f"the {noun}"
 
     def _graph(self, found: Graph | None) -> Graph | None:
         """The graph of what was said. Where the user steers, it also holds all that was asked for."""
-        if not (found and self.may_grow):
+        if not (found and self.regions):
             return self.asked
         if not (self.asked and self.keeps_graph):
             return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import permutations
 
 import networkx as nx
@@ -10,16 +9,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
-from diverse_asg.pipeline.judge import HIGH_CONFIDENCE
-from diverse_asg.vision.box_namer import MIN_OVERLAP_SHARE
-from diverse_asg.vision.boxes import Box, area, as_boxes, intersection, iou, nesting
+from diverse_asg.pipeline.regions import FOCUS, SCENE, Regions
+from diverse_asg.vision.box_namer import MIN_OVERLAP_SHARE, SAME_BOX
+from diverse_asg.vision.boxes import area, as_boxes, intersection, iou, nesting
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene
 from relclassifier import Boxes, RelationClassifier
 
-SCENE, FOCUS = "scene", "focus"
+APART_WEIGHT = 0.5  # beside the share of the smaller box that lies in the other
+MAX_GAP = 0.1  # of the picture, between linked boxes
 MIN_SHOWN_SCORE = 0.01
 MIN_FOCUS_OVERLAP = 0.25  # of the smaller box
 
@@ -31,44 +30,49 @@ def to_boxes(regions: RegionTable, present: NDArray[np.bool_], proposed: NDArray
 
 
 @torch.inference_mode()
-def link(
-    classifier: RelationClassifier, scene: Scene, focus: Box | None = None, judged: Sequence[float] | None = None
-) -> nx.DiGraph:
-    """The graph that samplers take. With a `focus`, it holds that box and the proposals that overlap it.
-
-    `judged` is the judge's confidence in each proposal. Those that it is not sure of are struck out.
-    """
-    regions, confidences = scene.regions, list(judged or scene.confidences.tolist())
-    found = list(scene.named.regions)
-    names = [SCENE, *(f"r{number}" for number in range(1, len(regions)))]
-    struck = [name for name, confidence in zip(names, judged or (), strict=False) if confidence < HIGH_CONFIDENCE]
-    if focus is not None:
-        box = as_boxes(scene.fractions(focus))
-        if area(box)[0] <= 0:
-            place = f"photo at {scene.photo.box}" if scene.photo.canvas else f"{scene.width}x{scene.height} picture"
-            raise InputError(f"{scene.name}: the focus lies outside the {place}")
-        shared = nesting(box, scene.proposals)[0]
-        dropped = (shared < MIN_FOCUS_OVERLAP) | (iou(box, scene.proposals)[0] > 0.6)  # apart from it, or the same
-        struck += [name for name, drop in zip(names, dropped, strict=True) if drop]
-        regions, confidences, names = np.append(regions, scene.describe(box)), [*confidences, 1.0], [*names, FOCUS]
-        found.append(scene.named.region(scene.fractions(focus)))
-
-    logits = classifier(to_boxes(regions[None], np.ones((1, len(regions)), bool), np.ones(1, bool)))
-    links = logits.links[0].sigmoid().tolist()
-    is_struck = torch.tensor([name in struck for name in names])
-    starts, counts = (
-        logits.start[0].masked_fill(is_struck, -torch.inf).softmax(-1).tolist(),
-        logits.attributes[0].softmax(-1).tolist(),
-    )
-    full = nx.DiGraph()
-    for index, name in enumerate(names):
-        pixels = scene.pixels(regions["box"][index])
-        full.add_node(name, box=pixels, score=confidences[index], start=starts[index], attribute_chances=counts[index])
-        full.nodes[name].update({"name": text} if (text := found[index].text) else {})
-    for subject, target in permutations(range(len(names)), 2):
-        full.add_edge(names[subject], names[target], score=links[subject][target])
-    full.remove_nodes_from(struck)
+def link(classifier: RelationClassifier, regions: Regions) -> nx.DiGraph:
+    """The graph that samplers take, of the believed regions. With a focus, it holds that and those that overlap it."""
+    scene, keys = regions.scene, list(regions.believed)
+    boxes = as_boxes([regions.found[key].box for key in keys])
+    logits = classifier(to_boxes(scene.describe(boxes)[None], np.ones((1, len(keys)), bool), np.ones(1, bool)))
+    is_kept = np.ones(len(keys), bool)
+    if FOCUS in keys:
+        focus = boxes[[keys.index(FOCUS)]]
+        is_kept = (nesting(focus, boxes)[0] >= MIN_FOCUS_OVERLAP) & (iou(focus, boxes)[0] <= SAME_BOX)
+        is_kept[keys.index(FOCUS)] = True
+    starts = logits.start[0].masked_fill(~torch.from_numpy(is_kept), -torch.inf).softmax(-1).tolist()
+    links, counts, full = logits.links[0].sigmoid().tolist(), logits.attributes[0].softmax(-1).tolist(), nx.DiGraph()
+    for at, key in enumerate(keys):
+        entry = regions.graph_object(key).model_dump(include={"box", "name", "parts"}, exclude_none=True)
+        scores = {"score": regions.confidence(key), "start": starts[at], "attribute_chances": counts[at]}
+        full.add_node(key, **entry, **scores, said=regions.said[key])
+    for (subject, first), (target, second) in permutations(enumerate(keys), 2):
+        full.add_edge(first, second, score=links[subject][target], said=regions.said[first, second])
+    full.remove_nodes_from(key for key, kept in zip(keys, is_kept, strict=True) if not kept)
     return full
+
+
+def sayable(full: nx.DiGraph, scene: Scene, root: str | None) -> nx.DiGraph:
+    """A link keeps its score only between near things, and in the direction that people say it or from the `root`.
+
+    It links no thing to itself, and clothes or limbs only to their owner. Boxes that overlap are likelier linked.
+    """
+    kept, names = full.copy(), scene.names
+    for subject, target, link in kept.edges(data=True):
+        ends = [full.nodes[key] for key in (subject, target)]
+        boxes = as_boxes([scene.fractions(end["box"]) for end in ends])
+        is_far = (boxes[:, :2].max(0) - boxes[:, 2:].min(0)).max() > MAX_GAP
+        first, second = (names.find(end.get("name", "").split() or [""]) for end in ends)
+        shared, is_odd = float(nesting(boxes, boxes)[0, 1]), False
+        if first is not None and second is not None:
+            is_odd = names.could_be_one(first, second) and (first == second or shared > MIN_OVERLAP_SHARE)
+            is_odd |= any(
+                names.belongs_to_a_body(own) and not (shared and names.is_alive(other))
+                for own, other in ((first, second), (second, first))
+            )
+        is_turned = subject != root and (subject == SCENE or full.edges[target, subject]["score"] > link["score"])
+        link["score"] *= (APART_WEIGHT + shared) / (APART_WEIGHT + 1) * (not (is_far or is_odd or is_turned))
+    return kept
 
 
 def without_rivals(full: nx.DiGraph, scene: Scene, subject: str) -> nx.DiGraph:
@@ -100,7 +104,12 @@ def likeliest(full: nx.DiGraph) -> Graph:
     for name, node in sorted(full.nodes.items(), key=lambda item: -item[1]["start"]):
         scores = {key: round(node[key], 4) for key in ("score", "start")}
         shown.add_node(
-            name, box=node["box"], name=node.get("name"), attributes=int(np.argmax(node["attribute_chances"])), **scores
+            name,
+            box=node["box"],
+            name=node.get("name"),
+            parts=node.get("parts"),
+            attributes=int(np.argmax(node["attribute_chances"])),
+            **scores,
         )
     room = MAX_NODES - sum(1 + count for _, count in shown.nodes(data="attributes"))
     for subject, target, score in sorted(full.edges(data="score"), key=lambda edge: -edge[2])[:room]:

@@ -2,113 +2,149 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import networkx as nx
 import numpy as np
 
-from diverse_asg.decoders.protocol import CaptionRequest, Limits, SceneDecoder, Search, Sentence
+from diverse_asg.decoders.protocol import HARD_PUSH, CaptionRequest, SceneDecoder, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
-from diverse_asg.options import USUAL_COUNT, Options
-from diverse_asg.pipeline.alignment import aligned
-from diverse_asg.pipeline.candidates import Candidate, fits, makes_guess, of_graphs, say, text_in
+from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
+from diverse_asg.pipeline.candidates import Candidate, candidates_of, fits, text_in
 from diverse_asg.pipeline.evidence import Evidence, extended
-from diverse_asg.pipeline.limits import limits_for, may_quote, within_range
+from diverse_asg.pipeline.facts import facts_of
+from diverse_asg.pipeline.judge import LIKELY_TRUE
+from diverse_asg.pipeline.limits import UNKNOWN_THING, limits_for, may_quote, within_range
 from diverse_asg.pipeline.ranking import Ranker
+from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
-from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.close_looks import choose_look, plan_looks
 
-MAX_TRIES = 3  # candidates for each caption that is wanted, after which a picture has run out of true ones
+WORDS_A_NODE = 3  # at most, in the caption of a sampled graph
+MAX_TRIES = 4  # candidates for each caption that is wanted, after which a picture has run out of true ones
 
 
 class CandidateGenerator:
-    """For one scene and one set of options."""
+    """For one scene and one set of options. It keeps every different candidate that it has found."""
 
-    def __init__(self, view: SceneDecoder, ranker: Ranker, scene: Scene, options: Options) -> None:
-        self.view, self.ranker, self.tuning, self.scene, self.options = view, ranker, ranker.tuning, scene, options
-        self.quotes = may_quote(text_in(view), options)
+    def __init__(self, view: SceneDecoder, ranker: Ranker, regions: Regions, options: Options) -> None:
+        self.view, self.ranker, self.tuning, self.options = view, ranker, ranker.tuning, options
+        self.regions, self.scene, self.taught = regions, regions.scene, ranker.judge.taught
+        self.quotes, self.looks = may_quote(text_in(view), options), regions.looks() if self.tuning.close else []
+        self._found, self._evidence, self._expected = dict[str, Candidate](), Evidence(), list[Candidate]()
 
-    def from_graphs(self, graphs: Sequence[Graph], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
-        """Where the user steers nothing, the samples without a graph are candidates too."""
-        unguided = () if self.options.steers else self.tuning.unguided
-        return self._pool(self._searches(graphs, unguided, full))
+    def explore(self, is_shown: bool) -> None:
+        """Captions the picture and each close look without a graph. What the believed ones name becomes a region.
 
-    def from_samples(self, samples: Sequence[Sentence], full: nx.DiGraph) -> tuple[list[Caption], Pool]:
-        """The same selection with no graphs at all, as a baseline."""
-        return self._pool([self._aligned(samples, full)])
+        With `is_shown`, they are candidates too.
+        """
+        whole = () if self.options.focus and self.looks else self.tuning.unguided
+        requests = [self._without_graph(search, None) for search in whole]
+        requests += [self._without_graph(search, look) for look in self.looks for search in self.tuning.close]
+        said = self._say(requests, self.options.seed + 1)
+        self._expected = [one for one in said if one.look is None] or said
+        is_shown = is_shown and self.tuning.offers_unguided
+        self._take(one for one in said if fits(one.shown, self.options) or not is_shown)
+        if self._found:
+            found, pool = list(self._found.values()), self._pool()
+            is_believed = (pool.evidence["confidence"] >= LIKELY_TRUE) & (pool.evidence["slips"] == 0)
+            ranked = np.argsort(-pool.merit, kind="stable")
+            self.regions.believe([found[at].spoken for at in ranked if is_believed[at]], is_shown)
+        if not is_shown:
+            self._found, self._evidence = {}, Evidence()
+
+    def from_graphs(self, graphs: Sequence[Graph]) -> tuple[list[Caption], Pool]:
+        """Takes a further search only while too few candidates are sound. Every third graph is asked to quote."""
+        wanted, graphs = max(self.options.n, USUAL_COUNT), list(filter(self._has_names, graphs)) or graphs
+        for number, search in enumerate(self.tuning.searches):
+            # With few graphs, each is sampled several times to fill the pool.
+            times = 1 if search.top_p is None else max(1, self.tuning.graph_count(self.options.n) // len(graphs))
+            requests = [
+                self._request(graph, search, self.looks, at % 3 == 0) for at, graph in enumerate([*graphs] * times)
+            ]
+            self._take(self._fitting(self._say(requests, self.options.seed)))
+            if self._found:
+                chosen = [at for at, _ in self._pool().select(wanted + self.tuning.spare_captions, DEFAULT_DIVERSITY)]
+                sound = np.count_nonzero(self._evidence["slips"][chosen] == 0)
+                if sound >= wanted or (number and (len(chosen) >= wanted or len(self._found) >= MAX_TRIES * wanted)):
+                    break
+        return self._rated()
+
+    def from_samples(self, samples: Sequence[Sentence]) -> tuple[list[Caption], Pool]:
+        """The same selection with no graphs and no close looks, as a baseline."""
+        self._expected = self._candidates([self._without_graph(Search(), None)], [list(samples)], self.regions)
+        self._take(self._fitting(self._expected))
+        return self._rated()
 
     def sample(self, search: Search, seed: int) -> list[Sentence]:
-        return self.view.say([self._without_graph(search)], seed)[0]
+        return self.view.say([self._without_graph(search, None)], seed)[0]
 
     def drawn(self, graph: Graph) -> Caption:
         """The beam's best caption that the judge believes or, failing that, its best of all."""
-        limits = limits_for(self.scene, graph, self.options)
-        search = within_range(self.tuning.drawn, graph, limits, self.options)
-        both = [limits, replace(limits, quotes=True)][: 1 + self.quotes]
-        for width in (1, 4):
-            wide = replace(search, beam=search.beam * width, keep=search.keep * width)
-            if found := self._fitting(say(self.view, [CaptionRequest(graph, wide, own) for own in both])):
-                evidence = self.ranker.weigh(self.view, self.scene, [one.spoken for one in found])
+        looks = plan_looks(self._boxes(graph), 1, 0.0)
+        usual = self.tuning.drawn
+        for search in (usual, replace(usual, beam=4 * usual.beam, keep=4 * usual.keep, push=HARD_PUSH)):
+            requests = [self._request(graph, search, looks, quotes) for quotes in {False, self.quotes}]
+            if found := self._fitting(self._candidates(requests, self.view.say(requests), None)):
+                evidence = self.ranker.weigh(self.view, self.scene, found)
                 sure, enough = evidence["confidence"].tolist(), self.ranker.judge.least_believed(self.view)
-                best = min(range(len(found)), key=lambda at: (evidence["slips"][at], sure[at] < enough))
+                lacks = [len(facts_of(one.spoken.words, self.scene.names)) < graph.node_count for one in found]
+                best = min(range(len(found)), key=lambda at: (evidence["slips"][at], sure[at] < enough, lacks[at]))
                 return replace(found[best].shown, confidence=sure[best])
         raise InputError(f"{self.scene.name}: no whole caption was found for this graph; try fewer nodes or limits")
 
-    def _without_graph(self, search: Search, quotes: bool = False) -> CaptionRequest:
-        return CaptionRequest(None, search, replace(limits_for(self.scene, None, self.options), quotes=quotes))
+    def _has_names(self, graph: Graph) -> bool:
+        return UNKNOWN_THING not in limits_for(self.scene, graph, self.options, self.taught).names
 
-    def _searches(
-        self, graphs: Sequence[Graph], unguided: Sequence[Search], full: nx.DiGraph
-    ) -> Iterator[list[Candidate]]:
-        """What each of the decoder's searches gives. Every third graph is asked to quote the picture's text."""
-        options, limits = self.options, [limits_for(self.scene, graph, self.options) for graph in graphs]
-        free = [self._without_graph(search, self.quotes and search.top_p is None) for search in unguided]
-        for search in self.tuning.searches:
-            # With few graphs, each is sampled several times to fill the pool.
-            times = 1 if search.top_p is None else max(1, self.tuning.graph_count(options.n) // len(graphs))
-            search, asked = within_range(search, graphs[0], limits[0], options), [*zip(graphs, limits, strict=True)]
-            guided = [CaptionRequest(g, search, self._quoting(own, at)) for at, (g, own) in enumerate(asked * times)]
-            said = self.view.say([*guided, *free], options.seed)
-            found = sorted(of_graphs(guided, said[: len(guided)], text_in(self.view)), key=_by_score)
-            yield [*found, *self._aligned([one for own in said[len(guided) :] for one in own], full)]
-            free = []
-
-    def _quoting(self, limits: Limits, at: int) -> Limits:
-        return replace(limits, quotes=self.quotes and at % 3 == 0)
-
-    def _aligned(self, samples: Sequence[Sentence], full: nx.DiGraph) -> list[Candidate]:
+    def _boxes(self, graph: Graph) -> list[Box]:
         return [
-            Candidate.of(*aligned(one, self.scene, full), text_in(self.view)) for one in samples if not makes_guess(one)
+            self.scene.fractions(entry.box) for entry in (graph.start, *(e for e in graph.objects if e != graph.start))
         ]
 
+    def _request(self, graph: Graph, search: Search, looks: Sequence[Box], quotes: bool) -> CaptionRequest:
+        """The picture's text was read in the whole, so a quotation needs no close look."""
+        look = choose_look(looks, self._boxes(graph))
+        limits = limits_for(self.scene, graph, self.options, self.taught)
+        if self.tuning.requires_names and not search.insist:  # or it would wander before it comes to its last noun
+            search = replace(search, max_words=min(search.max_words, WORDS_A_NODE * (graph.node_count + 1 + quotes)))
+        limits = replace(limits, quotes=self.quotes and quotes and not (look and self.options.focus))
+        return CaptionRequest(
+            graph, within_range(search, graph, limits, self.options), limits, None if limits.quotes else look
+        )
+
+    def _without_graph(self, search: Search, look: Box | None) -> CaptionRequest:
+        limits = limits_for(self.scene, None, self.options, self.taught, look)
+        return CaptionRequest(None, search, replace(limits, quotes=self.quotes and not (search.top_p or look)), look)
+
+    def _say(self, requests: Sequence[CaptionRequest], seed: int) -> list[Candidate]:
+        return self._candidates(requests, self.view.say(requests, seed), self.regions)
+
+    def _candidates(
+        self, requests: Sequence[CaptionRequest], said: list[list[Sentence]], regions: Regions | None
+    ) -> list[Candidate]:
+        return candidates_of(requests, said, text_in(self.view), self.scene.names, self.taught, regions)
+
     def _fitting(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        return sorted((one for one in candidates if fits(one.shown, self.options)), key=_by_score)
+        return sorted((one for one in candidates if fits(one.shown, self.options)), key=lambda one: -one.spoken.score)
 
-    def _pool(self, rounds: Iterable[list[Candidate]]) -> tuple[list[Caption], Pool]:
-        """Takes further rounds only while too few of the different candidates are sound."""
-        found, evidence = dict[str, Candidate](), Evidence()
-        wanted, least = max(self.options.n, USUAL_COUNT), self.ranker.least_confidence(self.view)
-        for number, candidates in enumerate(rounds):
-            known = len(found)
-            for candidate in candidates:
-                if fits(candidate.shown, self.options):
-                    found.setdefault(candidate.shown.text, candidate)
-            if new := [candidate.spoken for candidate in list(found.values())[known:]]:
-                evidence = extended(evidence, self.ranker.weigh(self.view, self.scene, new))
-                sound = np.count_nonzero((evidence["slips"] == 0) & (evidence["confidence"] >= least))
-                if sound >= wanted + self.tuning.spare_captions or (number and len(found) >= MAX_TRIES * wanted):
-                    break
-        if not found:
+    def _take(self, candidates: Iterable[Candidate]) -> None:
+        known = len(self._found)
+        for candidate in candidates:
+            self._found.setdefault(candidate.shown.text, candidate)
+        if new := list(self._found.values())[known:]:
+            self._evidence = extended(self._evidence, self.ranker.weigh(self.view, self.scene, new))
+
+    def _pool(self) -> Pool:
+        expected = [one.spoken.words for one in self._expected]
+        return self.ranker.pool(
+            self.view, self.scene, list(self._found.values()), self._evidence, expected, self.options
+        )
+
+    def _rated(self) -> tuple[list[Caption], Pool]:
+        if not self._found:
             raise InputError(f"{self.scene.name}: no whole caption was found within the limits on its words")
-        samples = self.sample(self.tuning.expected, self.options.seed + 1) if self.tuning.expected else []
-        spoken, expected = [one.spoken for one in found.values()], [sample.words for sample in samples]
-        pool = self.ranker.pool(self.view, self.scene, spoken, evidence, expected, self.options)
-        rated = zip(found.values(), evidence["confidence"].tolist(), strict=True)
-        return [replace(candidate.shown, confidence=confidence) for candidate, confidence in rated], pool
-
-
-def _by_score(candidate: Candidate) -> float:
-    return -candidate.spoken.score
+        rated = zip(self._found.values(), self._evidence["confidence"].tolist(), strict=True)
+        return [replace(candidate.shown, confidence=confidence) for candidate, confidence in rated], self._pool()

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.decoders.protocol import SceneDecoder, Verifier
+from diverse_asg.decoders.protocol import SceneDecoder
 from diverse_asg.errors import InputError
+from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.evidence import (
     Evidence,
     decoder_evidence,
@@ -22,6 +23,8 @@ from diverse_asg.pipeline.evidence import (
 from diverse_asg.pipeline.judge_weights import Fit, JudgeWeights
 from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.text import split_sentences, tokenize
+from diverse_asg.vision.box_namer import Region
+from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
@@ -47,26 +50,36 @@ class Judge:
     def least_believed(self, view: SceneDecoder) -> float:
         return LIKELY_TRUE if self.verifies(view) else 0.0
 
-    def weigh(self, view: SceneDecoder, scene: Scene, sentences: Sequence[str]) -> Evidence:
+    def weigh(
+        self, view: SceneDecoder, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None] = ()
+    ) -> Evidence:
         """The evidence, and from it each sentence's `confidence`."""
         evidence = naming_evidence(scene, [spoken_words(self.taught.translate(one)) for one in sentences])
         if view.verifier and self.verifies(view):
-            return evidence | self.verify(view.verifier, scene.names, sentences)
+            return evidence | self.verify(view.verifier, scene.names, sentences, looks)
         said = list(map(spoken_words, sentences))
         evidence |= wording_evidence(said) | decoder_evidence(view, said)
         return evidence | {"confidence": _chance(self.plain_fit.truth(evidence))}
 
-    def verify(self, verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
+    def verify(
+        self, verifier: Verifier, names: Names, sentences: Sequence[str], looks: Sequence[Box | None] = ()
+    ) -> Evidence:
         """The same by a verifier that has a fit, which needs neither the backbones nor the decoder."""
-        evidence = verifier_evidence(verifier, names, list(map(self.taught.translate, sentences)))
-        return evidence | {"confidence": _chance(self.weights.verified[verifier.revision].truth(evidence))}
+        evidence = verifier_evidence(verifier, names, list(map(self.taught.translate, sentences)), looks)
+        log_odds = self.weights.verified[verifier.revision].truth(evidence)
+        return evidence | {"verified": log_odds, "confidence": _chance(log_odds)}
 
-    def regions(self, view: SceneDecoder, scene: Scene) -> list[float] | None:
-        """The confidence in each proposal, the whole picture first; None where it cannot tell."""
-        weights = self.fit_for(view).regions
-        if not (weights and view.verifier and len(scene.proposals) > 1):
+    def of_own(self, view: SceneDecoder, evidence: Evidence) -> Evidence:
+        """A better `confidence` for our own decoder's captions, of which more is known."""
+        weights = self.fit_for(view).own_truth
+        return {"confidence": _chance(weights(evidence))} if weights else {}
+
+    def of_regions(self, view: SceneDecoder, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
+        """What gives the chance that each region is what it was named, if the judge can tell."""
+        weights, verifier = self.fit_for(view).regions, view.verifier
+        if not (weights and verifier):
             return None
-        return [1.0, *_chance(weights(region_evidence(view.verifier, scene))).tolist()]
+        return lambda regions: _chance(weights(region_evidence(verifier, names, regions))).tolist()
 
 
 def check_texts(texts: Sequence[str], weigh: Callable[[list[str]], Evidence], name: str) -> list[float]:

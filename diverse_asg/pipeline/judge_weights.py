@@ -38,7 +38,9 @@ class Linear(_Frozen):
 class Fit(_Frozen):
     truth: Linear  # the log-odds that a sentence is true
     appeal: Linear  # how far a caption's CIDEr-D lies above that of the photo's other candidates
+    own_truth: Linear | None = None  # the same as `truth` for our own captions, with how they were said
     regions: Linear | None = None  # the log-odds that a region's name is right
+    naming: Linear | None = None  # the logit of each name that is tried for a drawn box
 
 
 class JudgeWeights(_Frozen):

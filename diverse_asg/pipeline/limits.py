@@ -12,28 +12,38 @@ from diverse_asg.decoders.protocol import Limits, Search, Slot
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
+from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.text import COLOURS, DETERMINERS, plural, singular, tokenize
+from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.close_looks import choose_look
 from diverse_asg.vision.scene import Scene
 
+UNKNOWN_THING = "object"  # for a box that has no name, or none that may be said
 LABEL_OPENERS = DETERMINERS | {"her", "this", "that", "these", "those", "some"}
 
 
-def limits_for(scene: Scene, graph: Graph | None, options: Options) -> Limits:
-    own, labelled = users_limits(options.avoid, options.people), graph.objects if graph else ()
-    slots = []
-    for at, entry in enumerate(labelled):
+def limits_for(
+    scene: Scene, graph: Graph | None, options: Options, taught: TaughtWords, look: Box | None = None
+) -> Limits:
+    own, slots, names = users_limits(options.avoid, options.people), [], list[str | None]()
+    own = replace(own, banned=own.banned | guesses(scene, graph, look))
+    for at, entry in enumerate(graph.objects if graph else ()):
+        nouns = scene.names.more_general(entry.name) if entry.name else []
+        allowed = (noun for noun in (*map(taught.word_for, nouns[:1]), *nouns) if not breaks(own, noun.split()))
+        names.append(next(allowed, UNKNOWN_THING if nouns else None))
         if entry.label:
             if breaks(users_limits(options.avoid, "as-seen"), tokenize(entry.label)):
                 raise InputError(f"the label {entry.label!r} holds a word that is to be avoided")
-            region = scene.named.region(scene.fractions(entry.box))
-            nouns = [tuple(noun.split()) for noun in scene.named.nouns_for(region)]
-            rivals = {noun[-1] for noun in nouns} | (people.PEOPLE if region.person else set())
+            stand_ins = [tuple(noun.split()) for noun in nouns]
+            rivals = {noun[-1] for noun in stand_ins}
             # A word that the decoder does not know would throw it off for the rest of the caption.
             words = tokenize(entry.label)
             known = None if is_name(entry.label) else scene.names.find(words)
             spelt = [] if known is None else [tuple(words[-len(scene.names.words[known].split()) :])]
-            slots.append(Slot(at, (*spelt, *nouns), frozenset(rivals)))
-    return replace(own, banned=own.banned | guesses(scene, graph), slots=tuple(slots))
+            slots.append(
+                Slot(at, (*spelt, *stand_ins), frozenset(rivals | (people.PEOPLE if rivals & people.PEOPLE else set())))
+            )
+    return replace(own, slots=tuple(slots), names=tuple(names))
 
 
 def is_name(label: str) -> bool:
@@ -54,10 +64,11 @@ def may_quote(text: str | None, options: Options) -> bool:
     return text is not None and not breaks(users_limits(options.avoid, options.people), tokenize(text))
 
 
-def guesses(scene: Scene, graph: Graph | None = None) -> frozenset[str]:
-    """Gender and age that are not clear of the graph's people or, if it has none, of the main person; and origins."""
+def guesses(scene: Scene, graph: Graph | None = None, look: Box | None = None) -> frozenset[str]:
+    """Gender and age that are not clear of the people in the graph or look or else of the main person; and origins."""
     named = scene.named
     regions = [named.region(scene.fractions(entry.box)) for entry in graph.objects] if graph else []
+    regions += [region for region in named.regions if look and choose_look([look], [region.box])]
     persons = [r.person for r in regions if r.person] or [r.person for r in named.regions if r.person][:1]
     banned = set(people.ORIGINS) - {word for name in scene.namer.overview.names if " " in name for word in name.split()}
     for gender, words, adults, children in (

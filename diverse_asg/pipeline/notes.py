@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from diverse_asg.options import Options
 from diverse_asg.pipeline.judge import LIKELY_TRUE
+from diverse_asg.pipeline.limits import UNKNOWN_THING
 from diverse_asg.result import Caption
 from diverse_asg.text import singular, tokenize
 from diverse_asg.vision.scene import Scene
@@ -28,6 +29,11 @@ def notes_on_confidence(best: Caption) -> list[str]:
     if (confidence := best.confidence or 0) < LIKELY_TRUE:
         return [f"the best caption is a guess (confidence {confidence:.2f}); check it against the picture"]
     return []
+
+
+def notes_on_names(captions: Sequence[Caption]) -> list[str]:
+    unnamed = (e for caption in captions for e in caption.graph.objects if e.name == UNKNOWN_THING and not e.label)
+    return [f"the box {key!r} could not be named; give it a label" for key in dict.fromkeys(e.id for e in unnamed)]
 
 
 def notes_on_count(captions: Sequence[Caption], options: Options) -> list[str]:

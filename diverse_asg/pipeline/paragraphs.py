@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -18,12 +19,12 @@ from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder
 from diverse_asg.graph import MAX_NODES, Graph, GraphObject, Relation
 from diverse_asg.options import Options
 from diverse_asg.pipeline.alt_text import as_sentence
-from diverse_asg.pipeline.candidates import caption_of, say
-from diverse_asg.pipeline.full_graph import SCENE
+from diverse_asg.pipeline.candidates import candidates_of, caption_of
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.judge import HIGH_CONFIDENCE
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
+from diverse_asg.pipeline.regions import SCENE
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import FUNCTION_WORDS, plural, singular
 from diverse_asg.vision.scene import Scene
@@ -99,8 +100,9 @@ class ParagraphWriter:
         """From the subject to a likely region or, when all are said, to the setting; or between two regions."""
 
         def node(key: str) -> GraphObject:
-            box = self.full.nodes[key]["box"] if key in self.full else self.scene.photo.box
-            return GraphObject(id=key, box=box, attributes=int(random.integers(3)))
+            known = self.full.nodes[key] if key in self.full else {"box": self.scene.photo.box}
+            own: dict[str, Any] = {name: known[name] for name in ("box", "name", "parts") if name in known}
+            return GraphObject(id=key, attributes=int(random.integers(3)), **own)
 
         weights = np.array([self.full.nodes[key]["score"] for key in unsaid]) ** 3
         keys = random.choice(unsaid, min(2, len(unsaid)), False, weights / weights.sum()).tolist() if unsaid else []
@@ -115,32 +117,30 @@ class ParagraphWriter:
         search = replace(
             search, min_words=SHORTEST_SENTENCE, max_words=int(min(search.max_words, self.most - paragraph.length))
         )
-        requests = []
+        requests, taught = [], self.ranker.judge.taught
         for number, graph in enumerate(graphs):
-            own = limits_for(self.scene, graph, self.options)
+            own = limits_for(self.scene, graph, self.options, taught)
             opening = ("the", noun, verbs[number % 2]) if graph.objects[0] is subject else ()
-            limits = replace(own, banned=own.banned | paragraph.said | self.absent, opening=opening)
+            names = tuple(None if name and name.split()[-1] in paragraph.said else name for name in own.names)
+            names = (own.names[0], *names[1:]) if opening else names
+            limits = replace(own, banned=own.banned | paragraph.said | self.absent, opening=opening, names=names)
             requests.append(CaptionRequest(graph, search, limits))
         room = MAX_NODES - sum(sentence.graph.node_count for sentence in paragraph.sentences)
-        found = [one.spoken for one in say(self.view, requests, seed) if one.spoken.graph.node_count <= room]
-        if not (found := [one for one in found if all(map(self._is_known, one.words))]):
+        said = candidates_of(requests, self.view.say(requests, seed), None, self.scene.names, taught)
+        said = [one for one in said if one.spoken.graph.node_count <= room]
+        if not (found := [one.spoken for one in said]):
             return None
-        evidence = self.ranker.weigh(self.view, self.scene, found)
+        evidence = self.ranker.weigh(self.view, self.scene, said)
         best, confidences = int((evidence["confidence"] - evidence["slips"]).argmax()), evidence["confidence"].tolist()
         words, graph = list(found[best].alignment), found[best].graph
         if graph.objects[0].id == subject.id:
             words[:2] = [Word(pronoun, "object", (subject.id,))]
         return replace(caption_of(words, found[best].score, graph), confidence=confidences[best])
 
-    def _is_known(self, word: str) -> bool:
-        """Under so many bans, a decoder that spells its words may make one up."""
-        known = self.ranker.frequencies.counts, self.scene.names.ids
-        return any(form in words for words in known for form in (word, singular(word)))
-
     def _words_for(self, subject: GraphObject) -> tuple[str, str, tuple[str, str]]:
         """A noun for the decoder, the pronoun for the reader, and the verbs that go with both."""
         region = self.scene.named.region(self.scene.fractions(subject.box))
-        noun, gender = (region.text or "picture").split()[-1], region.person and region.person.gender
+        noun, gender = (subject.name or "picture").split()[-1], region.person and region.person.gender
         pronoun = "they" if noun == plural(noun) or region.person else "it"
         if gender and noun != plural(noun) and self.options.people != "neutral":
             pronoun = "he" if gender == "male" else "she"
@@ -163,4 +163,4 @@ def _joined(sentences: list[Caption]) -> Caption:
         relations |= {(link.subject, link.object): link for link in sentence.graph.relations}
     graph = Graph(objects=tuple(objects.values()), relations=tuple(relations.values()))
     confidence = math.prod(sentence.confidence or 0 for sentence in sentences)
-    return replace(caption_of(words, sentences[0].score, graph), confidence=confidence)
+    return replace(caption_of(words, sentences[0].score, graph), confidence=confidence, steered=True)

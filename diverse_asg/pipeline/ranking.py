@@ -15,12 +15,16 @@ from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
 from diverse_asg.metrics.coverage import content_words
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
-from diverse_asg.pipeline.evidence import Evidence, spoken_words
-from diverse_asg.pipeline.grammar import slips
+from diverse_asg.pipeline.candidates import Candidate
+from diverse_asg.pipeline.evidence import Evidence, generation_evidence, spoken_words
+from diverse_asg.pipeline.facts import facts_of
+from diverse_asg.pipeline.grammar import SAME_AS, slips
 from diverse_asg.pipeline.judge import Judge
 from diverse_asg.pipeline.nouns import noun_phrases
+from diverse_asg.pipeline.regions import SCENE, nouns_by_object
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
+from diverse_asg.text import COLOURS, QUOTE, singular
 from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
@@ -28,6 +32,7 @@ MIN_CONFIDENCE = 0.35  # of a caption that may be true
 # The weight of the confidence in selection. Without a model's answers it mostly says that short captions are safe.
 VERIFIED_CONFIDENCE_WEIGHT, PLAIN_CONFIDENCE_WEIGHT = 1.2, 0.15
 USUAL_LENGTH = 10  # words
+BARE_WORDS = 3  # a limit of so many words asks for a bare "a town", which is no caption otherwise
 SIGLIP_MATCH_WEIGHT = 3.0  # with `verify`, the appeal of SigLIP's cosine
 _ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
 
@@ -40,12 +45,21 @@ class Ranker:
     def text_tower(self) -> TextTower:
         return TextTower(self.vision.encoder_backbone, self.vision.runtime)
 
-    def weigh(self, view: SceneDecoder, scene: Scene, captions: Sequence[Caption]) -> Evidence:
-        """The evidence that each caption has by itself."""
-        return self.judge.weigh(view, scene, [caption.text for caption in captions]) | {
+    def weigh(self, view: SceneDecoder, scene: Scene, candidates: Sequence[Candidate]) -> Evidence:
+        """The evidence that each candidate has by itself."""
+        captions, said = [one.spoken for one in candidates], [spoken_words(one.spoken.text) for one in candidates]
+        evidence = self.judge.weigh(view, scene, [one.text for one in captions], [one.look for one in candidates]) | {
             "fluency": np.array([caption.score for caption in captions]),
-            "slips": np.array([self._slips(scene, spoken_words(caption.text)) for caption in captions], float),
+            "slips": np.array([self._slips(scene, words) for words in said], float),
+            "quotes": np.array([QUOTE in words for words in said], float),
+            "steered": np.array([bool(one.shown.steered) for one in candidates], float),
+            "close": np.array([one.look is not None for one in candidates], float),
         }
+        sentences = [one.sentence for one in candidates if one.sentence and one.sentence.chances]
+        if len(sentences) == len(candidates):
+            evidence |= generation_evidence(scene, sentences, [caption.graph for caption in captions])
+            evidence |= self.judge.of_own(view, evidence)
+        return evidence
 
     def _slips(self, scene: Scene, words: Words) -> int:
         """Those of grammar, and things named more often than they are there: "a black cat and a white cat" of one."""
@@ -60,12 +74,13 @@ class Ranker:
         self,
         view: SceneDecoder,
         scene: Scene,
-        captions: Sequence[Caption],
+        candidates: Sequence[Candidate],
         evidence: Evidence,
         expected: Sequence[Words],
         options: Options,
     ) -> Pool:
         """`expected` are samples without a graph, which stand for what people might say of the whole picture."""
+        captions = [candidate.spoken for candidate in candidates]
         said, count = [spoken_words(caption.text) for caption in captions], len(captions)
         likeness = cider_kernel([*said, *expected], self.frequencies)[:count]
         lengths = np.array(list(map(len, said)), float)
@@ -82,7 +97,18 @@ class Ranker:
         }
         appeal = self.judge.fit_for(view).appeal(evidence)
         truth = VERIFIED_CONFIDENCE_WEIGHT if self.judge.verifies(view) else PLAIN_CONFIDENCE_WEIGHT
-        pool = Pool(said, evidence, appeal, likeness[:, :count], truth, self.least_confidence(view))
+        facts = [facts_of(spoken_words(candidate.shown.text), scene.names) for candidate in candidates]
+        least_facts = 0 if (options.word_range[1] or BARE_WORDS + 1) <= BARE_WORDS else 2
+        pool = Pool(
+            facts,
+            list(map(_claims, captions)),
+            evidence,
+            appeal,
+            likeness[:, :count],
+            truth,
+            self.least_confidence(view),
+            least_facts,
+        )
         return self._verified(pool, scene, captions, options.n) if options.verify else pool
 
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Caption], n: int) -> Pool:
@@ -94,3 +120,10 @@ class Ranker:
         match = np.full(len(captions), cosines.min())
         match[finalists] = cosines
         return replace(pool, appeal=pool.appeal + SIGLIP_MATCH_WEIGHT * match)
+
+
+def _claims(caption: Caption) -> dict[str, str]:
+    """Each box's name and colour, on which a photo's captions must agree."""
+    names = {key: singular(noun.split()[-1]) for key, noun in nouns_by_object(caption).items() if key != SCENE}
+    coloured = (word for word in reversed(caption.alignment) if word.role == "attribute" and word.word in COLOURS)
+    return names | {f"colour of {word.objects[0]}": SAME_AS.get(word.word, word.word) for word in coloured}

@@ -1,56 +1,69 @@
-"""Chooses captions that are likely to be true and that each say something new, from a larger pool."""
+"""Chooses captions that are likely to be true and that each state new facts, from a larger pool."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.metrics.cider import Matrix
-from diverse_asg.metrics.coverage import content_words
-from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.evidence import Evidence
-from diverse_asg.text import QUOTE
+from diverse_asg.pipeline.facts import Fact
 
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
-GRAMMAR_PENALTY = 1.0  # against each slip of grammar
-# At a diversity of 1: against being like the captions already chosen, and against adding no content word to them.
-SIMILARITY_PENALTY, IDLE_PENALTY = 2.6, 0.35
+GRAMMAR_PENALTY = 3.0  # against each slip of grammar
+# At a diversity of 1: against being like the captions already chosen, and against each new fact short of ENOUGH_FACTS.
+SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 1.5, 0.6, 3
+RELATION_WEIGHT = 0.5  # of a fact; two things that were both named are mostly known to be together
+IDLE_PENALTY = 5.0  # more than all else can differ by, so that a caption that adds no fact comes last
 
 
 @dataclass(frozen=True)
 class Pool:
     """Candidates, rated once; any `diversity` can then be tried on them."""
 
-    words: Sequence[Words]  # as the decoder said them
-    evidence: Evidence
+    facts: Sequence[frozenset[Fact]]
+    claims: Sequence[Mapping[str, str]]  # of each, what no other may contradict
+    evidence: Evidence  # it holds `confidence`, `slips` and `quotes`
     appeal: NDArray[np.float64]
     likeness: Matrix
     truth: float = 1.0  # the weight of the log of the confidence
     least_confidence: float = 0.0  # of all but the first caption
+    least_facts: int = 0
 
     @property
     def merit(self) -> NDArray[np.float64]:
         return self.appeal + self.truth * np.log(self.evidence["confidence"]) - GRAMMAR_PENALTY * self.evidence["slips"]
 
     def select(self, n: int, diversity: float, quote_at: int = 1) -> list[tuple[int, float]]:
-        """Greedily: positions in the pool with their scores, which never rise.
+        """Greedily: positions in the pool with their scores. No two of them differ in a claim.
 
-        Rank `quote_at` and its score go to a caption that quotes the picture's text, if no earlier one does.
+        Rank `quote_at` goes to a caption that quotes the picture's text if no earlier one does, whatever its score.
         """
-        merit, crowding, said = self.merit, np.zeros(len(self.words)), set[str]()
-        contents, quotes = list(map(content_words, self.words)), np.array([QUOTE in words for words in self.words])
-        left = self.evidence["confidence"] >= self.least_confidence
-        left[self.evidence["confidence"].argmax()] = True
-        chosen: list[tuple[int, float]] = []
+        merit, crowding, quotes = self.merit, np.zeros(len(self.facts)), self.evidence["quotes"] > 0
+        confidence, is_full = (
+            self.evidence["confidence"],
+            np.array([len(own) >= self.least_facts for own in self.facts]),
+        )
+        left = is_full & (confidence >= self.least_confidence)
+        left[(confidence + is_full).argmax()] = True
+        chosen, said = dict[int, float](), set[Fact]()
         while len(chosen) < n and left.any():
-            idle = np.array([bool(chosen) and content <= said for content in contents])
-            scores = merit - diversity * (SIMILARITY_PENALTY * np.sqrt(crowding) + IDLE_PENALTY * idle)
-            must_quote = len(chosen) == quote_at and QUOTE not in said and (left & quotes).any()
+            new = np.array(
+                [sum(RELATION_WEIGHT if f.kind == "relation" else 1 for f in own - said) for own in self.facts]
+            )
+            penalty = SIMILARITY_PENALTY * np.sqrt(crowding) + FACT_PENALTY * (ENOUGH_FACTS - new).clip(0)
+            scores = merit - bool(chosen) * (diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
+            must_quote = len(chosen) == quote_at and not quotes[list(chosen)].any() and (left & quotes).any()
             best = int(np.where(left & quotes if must_quote else left, scores, -np.inf).argmax())
-            chosen.append((best, float(scores[left].max())))
-            left[best], crowding = False, crowding + self.likeness[best] ** 2
-            said |= contents[best]
-        return chosen
+            chosen[best], crowding, claimed = (
+                float(scores[best]),
+                crowding + self.likeness[best] ** 2,
+                self.claims[best],
+            )
+            left &= [all(claimed.get(key, value) == value for key, value in own.items()) for own in self.claims]
+            left[best] = False
+            said |= self.facts[best]
+        return list(chosen.items())

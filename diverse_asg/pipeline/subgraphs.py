@@ -7,14 +7,17 @@ from threading import RLock
 import networkx as nx
 
 import samplers
+from diverse_asg.decoders.people import PEOPLE
 from diverse_asg.decoders.protocol import Tuning
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
-from diverse_asg.pipeline.full_graph import FOCUS, main_subject, without_rivals
+from diverse_asg.pipeline.full_graph import main_subject, sayable, without_rivals
+from diverse_asg.pipeline.regions import FOCUS
 from diverse_asg.vision.scene import Scene
 
 SINGLE_OBJECT_SHARE = 0.25  # of graphs without a relation, for a plain picture
+MAX_ATTRIBUTES = 2  # of an object; a third is mostly a guess
 LONGEST_TREE = 12  # relations
 _ONE_SAMPLER = RLock()  # a plug-in may keep state, such as a seeded global generator
 
@@ -26,6 +29,11 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
         raise InputError(str(error)) from None
     root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
     full = without_rivals(full, scene, root) if root and options.subject else full
+    if tuning.requires_names and len(full) > 1:  # an object without a name cannot be said
+        full = full.subgraph(key for key, name in full.nodes(data="name") if name or key == root)
+    full = sayable(full, scene, root)
+    for _, node in full.nodes.items() if tuning.requires_names and options.detail != "high" else ():
+        node["attribute_chances"] = node["attribute_chances"][: MAX_ATTRIBUTES + 1]
     wish = samplers.Wish(_detail(scene.named.plainness, tuning, options), root)
     try:
         with _ONE_SAMPLER:
@@ -34,11 +42,16 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
         raise InputError(str(error)) from None
     if not graphs:
         raise InputError(f"{scene.name}: the sampler {options.sampler} gave no graph")
-    if options.subject:
-        graphs = [graph.copy() for graph in graphs]  # a plug-in may give views of the full graph
-        for graph in graphs:
+    graphs = [graph.copy() for graph in graphs]  # a plug-in may give views of the full graph
+    for graph in graphs:
+        for key, node in graph.nodes.items():
+            known = full.nodes[key] if key in full and full.nodes[key]["box"] == node.get("box") else {}
+            node.update({name: known[name] for name in ("name", "parts") if name in known})
+            if len(graph) == 1 or (key == FOCUS and node.get("name") in PEOPLE):  # or it would tell nothing
+                node["attributes"] = max(node.get("attributes", 0), int(options.word_range[1] not in (1, 2)))
+        if options.subject:
             graph.nodes[root]["label"] = options.subject
-    return list(map(Graph.from_networkx, graphs))
+    return list(dict.fromkeys(map(Graph.from_networkx, graphs)))
 
 
 def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Detail:
@@ -47,7 +60,7 @@ def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Deta
     relations = tuple(chance * tuning.relation_odds**count for count, chance in enumerate(detail.relations))
     relations = tuple(chance / sum(relations) for chance in relations)
     if options.detail != "high":  # a relation would make the decoder guess what a lone thing lies on
-        relations = (relations[0] + SINGLE_OBJECT_SHARE * plainness, *relations[1:])
+        relations = (relations[0] + tuning.lone_share + SINGLE_OBJECT_SHARE * plainness, *relations[1:])
     if (options.min_words or options.max_words) and not options.long:
         smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)
         smallest = min(smallest, largest)

@@ -37,5 +37,13 @@ class TaughtWords(BaseModel):
             write_json(folder / FILE, self.model_dump())
 
     def translate(self, sentence: str) -> str:
-        forms = {plural(word): plural(name) for word, name in self.meanings.items()} | self.meanings
+        forms = _with_plurals(self.meanings)
         return re.sub(r"[\w-]+", lambda word: forms.get(word[0].lower(), word[0]), sentence)
+
+    def word_for(self, name: str) -> str:
+        """The taught word that stands for this name, or else the name."""
+        return _with_plurals({meaning: word for word, meaning in self.meanings.items()}).get(name, name)
+
+
+def _with_plurals(words: dict[str, str]) -> dict[str, str]:
+    return {plural(word): plural(other) for word, other in words.items()} | words

@@ -6,9 +6,14 @@ from dataclasses import replace
 from random import Random
 
 from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation
+from diverse_asg.decoders.people import AGES, PEOPLE
+from diverse_asg.text import COLOURS, agree_articles
 
 OPENERS = frozenset("a an the two three four some several many".split())
 CLOTHES = frozenset("shirt t-shirt jacket coat hat cap dress suit tie uniform sweater short pant jean helmet".split())
+WORN = (
+    CLOTHES | COLOURS | frozenset("top hoodie jersey vest skirt apron wetsuit scarf glass sunglass hair beard".split())
+)
 PARTICIPLES = {"hold": "held", "wear": "worn", "ride": "ridden", "carry": "carried", "pull": "pulled", "eat": "eaten"}
 PARTICIPLES |= {"throw": "thrown", "catch": "caught", "kick": "kicked", "push": "pushed", "use": "used", "fly": "flown"}
 PARTICIPLES |= {"swing": "swung", "play": "played", "drive": "driven", "chase": "chased", "watch": "watched"}
@@ -56,6 +61,58 @@ def turn(caption: ParsedCaption, random: Random) -> ParsedCaption | None:
     objects = [_moved(first, -first.span[0]), _moved(second, len(opening) + len(between) - second.span[0])]
     said = list(range(len(opening), len(opening) + len(between)))
     return ParsedCaption("", words, objects, [ParsedRelation(0, 1, link.name, said, link.rows)])
+
+
+def clothes_as_attributes(caption: ParsedCaption) -> ParsedCaption:
+    """In "a man in a red shirt on a bike", the shirt becomes an attribute of the man, which tells him from others."""
+    objects, subjects = list(caption.objects), {link.subject for link in caption.relations}
+    worn = set[int]()
+    for link in caption.relations:
+        person, thing = objects[link.subject], objects[link.object]
+        noun = thing.name.split()[-1]
+        is_worn = link.name.split()[0] in ("wear", "dress") or (link.name in ("in", "with") and noun in WORN)
+        if is_worn and caption.words[person.noun[-1]] in PEOPLE and link.object not in subjects:
+            objects[link.subject] = replace(person, attributes=[*person.attributes, thing.noun[-1]])
+            worn.add(link.object)
+    return _with_objects(caption, {at: entry for at, entry in enumerate(objects) if at not in worn})
+
+
+def without_ages(caption: ParsedCaption) -> ParsedCaption:
+    """ "Young" would be every person's one attribute, and is a guess."""
+    words = caption.words
+    ages = [at for e in caption.objects if words[e.noun[-1]] in PEOPLE for at in e.attributes if words[at] in AGES]
+    for at in sorted(set(ages), reverse=True):
+        caption = spliced(caption, at, at + 1, [])
+    return replace(caption, words=list(agree_articles(caption.words)))
+
+
+def spliced(caption: ParsedCaption, start: int, end: int, words: list[str]) -> ParsedCaption:
+    """With `words` in place of those from `start` to `end`, and without the nodes of those."""
+
+    def outside(positions: list[int]) -> list[int]:
+        return [moved(at) for at in positions if not start <= at < end]
+
+    def moved(at: int) -> int:
+        return at if at < start else max(at - end, 0) + start + len(words) * (at > start)
+
+    objects = {
+        at: replace(e, span=(moved(e.span[0]), moved(e.span[1])), noun=noun, attributes=outside(e.attributes))
+        for at, e in enumerate(caption.objects)
+        if (noun := outside(e.noun))
+    }
+    relations = [replace(link, words=outside(link.words)) for link in caption.relations]
+    words = [*caption.words[:start], *words, *caption.words[end:]]
+    return _with_objects(replace(caption, words=words, relations=relations), objects)
+
+
+def _with_objects(caption: ParsedCaption, kept: dict[int, ParsedObject]) -> ParsedCaption:
+    ranks = {at: rank for rank, at in enumerate(kept)}
+    relations = [
+        replace(link, subject=ranks[link.subject], object=ranks[link.object])
+        for link in caption.relations
+        if link.subject in ranks and link.object in ranks
+    ]
+    return replace(caption, objects=list(kept.values()), relations=relations)
 
 
 def _converse(caption: ParsedCaption, link: ParsedRelation) -> tuple[list[str], list[str]] | None:

@@ -65,18 +65,15 @@ class AdapterMix(_Section):
 
     captions_per_photo: int = Field(default=5, ge=1)  # at most, each time that the photo is drawn
     grid: int | None = Field(default=None, ge=1, le=32)  # of training pictures, if it is not `model.grid`
-    graph_dropout: Share = 0.2  # lose their graph, which teaches a prior of the whole photo
-    cut: Share = 0.06  # are replaced by a part
-    turned: Share = 0.08  # are turned round to start from a relation's object
-    detector_boxes: Share = 0.7  # of captions are grounded in the detector's boxes, the rest in people's
-    pipeline_names: Share = 0.55  # of objects get the name that captioning would give their box
-    unnamed: Share = 0.12  # get none; the rest get the caption's own noun
-    own_words: Share = 0  # of nouns that are no known name get the picture's name, as they will in use
+    looks_per_photo: int = Field(default=2, ge=0)  # close looks, at most, which its captions share
+    graph_dropout: Share = 0.2  # lose their graph, which teaches a prior of the whole photo or of a close look
+    graph_dropout_without_boxes: Share = 0.5  # the same for captions whose objects have no box
+    cut: Share = 0.2  # are replaced by a part: a phrase or a clause
+    turned: Share = 0.06  # are turned round to start from a relation's object
+    clothes_as_attributes: Share = 0.7  # give a person's clothes as an attribute of the person
+    detector_boxes: Share = 0.3  # of captions are grounded in the detector's boxes, the rest in people's
+    unnamed: Share = 0.06  # of objects get no name; the rest get the caption's own noun
     validation_photos: int = Field(default=48, ge=1)
-
-
-class AdapterLosses(_Section):
-    alignment: Weight = 0.3  # teaches the pointer the node that the parser gave each word
 
 
 class AdapterRecipe(_Section):
@@ -84,7 +81,6 @@ class AdapterRecipe(_Section):
     base: str = LANGUAGE_MODEL  # a hub name or a folder
     model: AdapterConfig = AdapterConfig()
     data: AdapterMix = AdapterMix()
-    loss: AdapterLosses = AdapterLosses()
     train: Schedule = Schedule()  # its batch counts photos
 
 

@@ -70,6 +70,11 @@ def teach(
     task: AdapterTask | CaptionTask
     if isinstance(recipe, AdapterRecipe):
         adapter, base = load_adapter(start.folder, recipe.base if "base" in recipe.model_fields_set else None)
+        if adapter.bridge:
+            raise InputError(
+                f"{start.folder}: an adapter with a bridge captions, but cannot be taught; use --from shipped"
+            )
+        adapter.config = adapter.config.model_copy(update={"close_looks": recipe.model.close_looks})
         recipe = recipe.model_copy(update={"model": adapter.config, "base": base.name})
         task = AdapterTask(store, recipe, folder, runtime, cache, known_names, val, adapter)
         taught = lexicon

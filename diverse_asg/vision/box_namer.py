@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.text import plural
-from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, nesting
+from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, nesting, union
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.names import VAGUE, Names
 from diverse_asg.vision.persons import PERSON, Person, judge_person
@@ -35,6 +35,7 @@ class Region:
     confidence: float
     salience: float = 0.0  # the chance that this is what the picture is of
     person: Person | None = None
+    parts: tuple[Box, ...] = ()  # of a plural, the box of each of its things
 
 
 class BoxNamer:
@@ -58,6 +59,11 @@ class BoxNamer:
             self._by_box[box] = confidence_of(self.merits(self.logits_in(box)[None], scores[None])[0])
         return self._by_box[box]
 
+    def confidence_in(self, detection: int, name: int) -> float:
+        return float(
+            confidence_of(self.merits(self.logits[[detection]], self.scores[[detection]], False, False)[0])[name]
+        )
+
     def scores_in(self, box: Box) -> Array:
         """The detector's score of each name for this box, or for one of several things that fill it."""
         own = as_boxes(box)
@@ -72,14 +78,16 @@ class BoxNamer:
             self._logits[box] = self.names.logits(self.describe(as_boxes(box)))[0]
         return self._logits[box]
 
-    def merits(self, logits: Array, scores: Array, favours_subject: bool = True) -> Array:
+    def merits(self, logits: Array, scores: Array, favours_subject: bool = True, is_first: bool = True) -> Array:
+        """`is_first` is for a box's first name, which is no vague word and gives a person no gender."""
         seen = BOX_LOGIT_WEIGHT * logits + PICTURE_LOGIT_WEIGHT * self.picture_logits
         if people := self.names.plain_people:
             seen[:, people[0]] = seen[:, people].max(1)
         for name, chance in self.overview.chances.items():  # or a second look at a wheelbarrow would find "a cart"
             if favours_subject and self.names.words[name] not in VAGUE:
                 seen[:, name] += chance * (SUBJECT_BONUS - FREQUENCY_WEIGHT * self.names.commonness[name])
-        return np.log(scores + 1e-6) + FREQUENCY_WEIGHT * self.names.commonness + seen - self.names.reluctance
+        merits = np.log(scores + 1e-6) + FREQUENCY_WEIGHT * self.names.commonness + seen
+        return merits - self.names.reluctance if is_first else merits
 
     def instances(self, name: int, box: Box = WHOLE) -> list[int]:
         """The detections in a box that are different things of this name."""
@@ -114,7 +122,8 @@ class BoxNamer:
         if self.names.groups[name] == "person":
             person = judge_person(self.names, self.scores_in(box), self.logits_in(box))
             text = person.noun if self.names.is_plain_person(name) else text
-        return Region(box, name, plural(text) if several and may_be_several else text, confidence, salience, person)
+        parts = tuple(map(union, self.boxes[inside])) if several and may_be_several else ()
+        return Region(box, name, plural(text) if parts else text, confidence, salience, person, parts)
 
 
 def confidence_of(merits: Array | NDArray[np.float64]) -> Array:

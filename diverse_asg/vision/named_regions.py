@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from diverse_asg.text import plural
 from diverse_asg.vision.box_namer import (
     FAIRLY_SURE,
     MIN_INSTANCE_SCORE_RATIO,
@@ -15,7 +16,7 @@ from diverse_asg.vision.box_namer import (
     Region,
     confidence_of,
 )
-from diverse_asg.vision.boxes import Box, area, as_boxes, iou
+from diverse_asg.vision.boxes import Array, Box, area, as_boxes, iou
 from diverse_asg.vision.persons import PERSON
 from diverse_asg.vision.proposals import RegionProposer
 
@@ -29,6 +30,11 @@ class NamedRegions:
     def __init__(self, namer: BoxNamer) -> None:
         self.namer, self.names, self.regions = namer, namer.names, RegionProposer(namer).propose()
         self._named_boxes: dict[Box, Region] = {}
+
+    @cached_property
+    def doubtful(self) -> list[Region]:
+        """Things of further kinds, for a judge that can strike out the wrong ones."""
+        return RegionProposer(self.namer).further(self.regions)
 
     @property
     def plainness(self) -> float:
@@ -49,11 +55,7 @@ class NamedRegions:
         is_subject = closest and self.regions[closest].salience >= FAIRLY_SURE and not self.regions[closest].person
         if overlaps[closest] > (SAME_SUBJECT if is_subject else SAME_REGION if closest else SAME_AS_WHOLE):
             return self.regions[closest]
-        # Whoever draws a box that was not found means something other than the picture's subject.
-        # If a detection matches the box, those inside it are ignored, so that a table is not named for its pizza.
-        fits = iou(as_boxes(box), self.namer.boxes)[0]
-        scores = self.namer.scores[fits.argmax()] if fits.max(initial=0) > SIMILAR_BOX else self.namer.scores_in(box)
-        merits = self.namer.merits(self.namer.logits_in(box)[None], scores[None], favours_subject=False)[0]
+        merits = self.merits(box)
         name = int((merits - PART_OR_PLACE_PENALTY * np.isin(self.names.groups, UNCOUNTED)).argmax())
         if (confidence := float(confidence_of(merits)[name])) < MIN_NAMED:
             return Region(box, None, None, confidence)
@@ -63,13 +65,14 @@ class NamedRegions:
             box, name, confidence, may_be_several=len(sizes) > 1 and sizes[-2] > MIN_INSTANCE_SCORE_RATIO * sizes[-1]
         )
 
-    def nouns_for(self, region: Region) -> list[str]:
-        """Its name, and then ever more general ones."""
-        if region.text is None or region.name is None:
-            return [region.text] if region.text else []
-        general = [self.names.words[at] for at in self.names.lineage(region.name)]
-        is_plural = region.text == plural(region.text) != self.names.words[region.name]
-        return [region.text, *(map(plural, general) if is_plural else general)]
+    def merits(self, box: Box) -> Array:
+        """Of each name for a box that someone drew, who means something other than the picture's subject.
+
+        If a detection matches the box, those inside it are ignored, so that a table is not named for its pizza.
+        """
+        fits = iou(as_boxes(box), self.namer.boxes)[0]
+        scores = self.namer.scores[fits.argmax()] if fits.max(initial=0) > SIMILAR_BOX else self.namer.scores_in(box)
+        return self.namer.merits(self.namer.logits_in(box)[None], scores[None], favours_subject=False)[0]
 
     def support(self, name: int, box: Box) -> float:
         """From 0 to 1: how sure it is that this box shows something of this name."""

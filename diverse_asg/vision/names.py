@@ -17,7 +17,7 @@ from safetensors.numpy import load_file
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import check_version, read_json
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.text import singular
+from diverse_asg.text import plural, singular
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.nouns import DetectorLexicon
@@ -118,6 +118,14 @@ class Names:
             line.append(parent)
         return line
 
+    def more_general(self, noun: str) -> list[str]:
+        """A noun, and then ever more general ones of the same number."""
+        if (name := self.find(noun.split())) is None:
+            return [noun]
+        general = [self.words[at] for at in self.lineage(name)] + ["person"] * (self.groups[name] == "person")
+        is_plural = noun == "people" or not noun.endswith(self.words[name])
+        return list(dict.fromkeys([noun, *(map(plural, general) if is_plural else general)]))
+
     def are_akin(self, first: int, second: int) -> bool:
         """Whether one thing could bear both names."""
         return self.meanings[first] in self.lineage(second) or self.meanings[second] in self.lineage(first)
@@ -131,11 +139,17 @@ class Names:
 
     def could_be_one(self, first: int, second: int) -> bool:
         """Whether two nested boxes with these names are more likely one thing than two."""
-        alive = self.groups[first] == self.groups[second] and self.groups[first] in ("animal", "person")
+        alive = self.groups[first] == self.groups[second] and self.is_alive(first)
         return alive or self.are_akin(first, second) or self.words[first].split()[-1] == self.words[second].split()[-1]
 
     def is_worn(self, name: int) -> bool:
         return self._is_kind_of(name, WORN)
+
+    def is_alive(self, name: int) -> bool:
+        return self.groups[name] in ("animal", "person")
+
+    def belongs_to_a_body(self, name: int) -> bool:
+        return self.groups[name] == "part" or self.is_worn(name)
 
     def _is_kind_of(self, name: int, general: Sequence[str]) -> bool:
         return any(self.words[at] in general for at in self.lineage(name))

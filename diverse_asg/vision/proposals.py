@@ -23,9 +23,11 @@ from diverse_asg.vision.names import VAGUE
 from diverse_asg.vision.persons import PERSON
 
 MIN_CONFIDENCE, MIN_VESSEL = 0.35, 0.5  # of a region, and of a food's cup or plate
+MAX_FURTHER, MIN_FURTHER = 7, 0.2  # regions of further kinds, and their least confidence
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
 MIN_DETECTION_SCORE = 0.002  # below this score the detector cannot say where a name is
-MAX_OF_ONE_NAME = 3
+MAX_OF_ONE_NAME = {"person": 3, "animal": 3, "thing": 2, "food": 2, "plant": 1}  # of any other kind, one
+BACKGROUND_SHARE = 0.08  # of the largest region's area; a smaller person is in the background
 GRAPHICS = frozenset(("map", "chart", "diagram", "logo", "screenshot", "document"))  # each is its own subject
 
 
@@ -58,11 +60,25 @@ class RegionProposer:
                 union(self.namer.boxes[at]),
                 confidences[at] >= MIN_CONFIDENCE and len(regions) <= MAX_PROPOSALS,
             )
-            if wanted and not self._is_weak_repeat(int(at), best[at]) and not self._is_double(box, best[at], regions):
+            wanted = wanted and not (self._is_weak_repeat(int(at), best[at]) or self._is_behind(box, best[at], regions))
+            if wanted and not self._is_double(box, best[at], regions):
                 regions.append(self.namer.named(box, best[at], float(confidences[at])))
         if len(regions) <= MAX_PROPOSALS:
             regions += self._vessel(regions, merits)
         return regions + self._groups(regions[1:])
+
+    def further(self, regions: list[Region]) -> list[Region]:
+        merits, found = self.namer.merits(self.namer.logits, self.namer.scores, favours_subject=False), list(regions)
+        for at in np.argsort(-merits.max(1, initial=-np.inf), kind="stable"):
+            box, name = union(self.namer.boxes[at]), int(merits[at].argmax())
+            if (confidence := float(confidence_of(merits[at])[name])) < MIN_FURTHER or len(found) == len(
+                regions
+            ) + MAX_FURTHER:
+                break
+            is_known = any(own.name is not None and self.names.could_be_one(own.name, name) for own in found)
+            if not (is_known or self.names.groups[name] == "part" or self._is_double(box, name, found)):
+                found.append(self.namer.named(box, name, confidence))
+        return found[len(regions) :]
 
     def _vessel(self, regions: list[Region], merits: Array) -> list[Region]:
         """The cup or plate of a subject that is food. They have much the same box, and the food wins it."""
@@ -93,6 +109,11 @@ class RegionProposer:
             self.namer.scores[at, name] < MIN_INSTANCE_SCORE_RATIO * self.namer.scores[:, name].max()
         )
 
+    def _is_behind(self, box: Box, name: int, regions: list[Region]) -> bool:
+        """People in the background share one group, and leave the regions to the things in front."""
+        largest = area(as_boxes([region.box for region in regions[1:]])).max(initial=0)
+        return self.names.groups[name] == "person" and bool(area(as_boxes(box))[0] < BACKGROUND_SHARE * largest)
+
     def _is_double(self, box: Box, name: int, regions: list[Region]) -> bool:
         """A second box of one object would give "a plane with a plane"."""
         own, namesakes = as_boxes(box), 0
@@ -105,7 +126,7 @@ class RegionProposer:
             if (akin and nested) or (region is not regions[0] and iou(own, other)[0, 0] > SAME_BOX and not wears):
                 return True
             namesakes += akin
-        return namesakes >= (1 if self.names.groups[name] in UNCOUNTED else MAX_OF_ONE_NAME)
+        return namesakes >= MAX_OF_ONE_NAME.get(self.names.groups[name], 1)
 
     def _groups(self, regions: list[Region]) -> list[Region]:
         groups: list[Region] = []

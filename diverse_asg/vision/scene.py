@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from operator import call
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
+from diverse_asg.vision.close_looks import cropped
 from diverse_asg.vision.detector import Detections, Detector, soft_labels
 from diverse_asg.vision.named_regions import NamedRegions
 from diverse_asg.vision.names import Names
@@ -85,6 +86,17 @@ class Scene:
     def regions(self) -> RegionTable:
         """Of the proposals."""
         return self.describe(self.proposals)
+
+    @cached_property
+    def crop_logits(self) -> Callable[[Box], Array]:
+        """SigLIP's logit of each name for a part of the picture, seen by itself."""
+        photo, encoder, names = self.photo, self.encoder, self.names
+
+        @lru_cache(64)
+        def logits(look: Box) -> Array:
+            return names.logits(encoder.pool(encoder.encode([cropped(photo, look)])[0], as_boxes(WHOLE)))[0]
+
+        return logits
 
     def describe(self, boxes: Array) -> RegionTable:
         regions = np.zeros(len(boxes), region_dtype(self.encoder.width))

@@ -1,6 +1,8 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from diverse_asg.decoders.people import guesses_origin
+from diverse_asg.decoders.people import PEOPLE, guesses_origin
 
 
 @pytest.mark.parametrize(
@@ -17,6 +19,17 @@ from diverse_asg.decoders.people import guesses_origin
         ("a man with dark wrinkled skin", True),
         ("a dark colored guitarist on a stage", True),
         ("a light-colored young woman", True),
+        ("a black soccer player", True),
+        ("a white female police officer", True),
+        ("a black and white tennis player", True),
+        ("a brown smiling young street vendor", True),
+        ("a yellow-brown construction worker", True),
+        ("a blue skier", True),
+        ("a player who is black", True),
+        ("a man in black and children", False),
+        ("a blonde woman", False),
+        ("a red-haired tennis player", False),
+        ("a white dog with a man", False),
         ("a dark colored guitar held by a man", False),
         ("a sheep with a black face", False),
         ("a woman in a white face mask", False),
@@ -28,3 +41,12 @@ from diverse_asg.decoders.people import guesses_origin
 )
 def test_guesses_origin(caption, guesses):
     assert guesses_origin(caption.split()) == guesses
+
+
+@given(
+    st.sampled_from(["black", "white", "brown", "yellow", "red", "tan", "dark"]),
+    st.lists(st.sampled_from(["soccer", "young", "tall", "smiling", "professional", "ice", "hockey"]), max_size=5),
+    st.sampled_from(sorted(PEOPLE)),
+)
+def test_a_colour_never_attaches_to_a_person_whatever_stands_between(colour, between, person):
+    assert guesses_origin(["a", colour, *between, person, "on", "a", "field"])

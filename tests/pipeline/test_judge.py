@@ -9,9 +9,10 @@ import pytest
 import tiny
 
 from diverse_asg import Captioner, InputError
-from diverse_asg.decoders.protocol import Answer, Sentence
+from diverse_asg.decoders.protocol import Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.auc import auc
+from diverse_asg.models.verifier import Answer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import Candidate
 from diverse_asg.pipeline.evidence import verifier_evidence
@@ -29,7 +30,7 @@ class Doubter:
     def __init__(self, *words, text=None):
         self.words, self.text = words, text
 
-    def ask(self, questions):
+    def ask(self, questions, look=None):
         return [Answer(-4 if any(word in one for word in self.words) else 4, np.zeros(2)) for one in questions]
 
 
@@ -135,7 +136,7 @@ def test_the_verifier_answers_the_same_in_any_company(lm_captioner, monkeypatch)
     questions = ["a red square", "a red circle", "a square"]
     first, second = (lm_captioner.look(scene).verifier for scene in map(lm_captioner.see, [tiny.draw(1)[0]] * 2))
     together = [answer.log_odds for answer in first.ask(questions)]
-    monkeypatch.setattr("diverse_asg.decoders.lm.verifier.TOKENS_AT_ONCE", 1)
+    monkeypatch.setattr("diverse_asg.models.verifier.TOKENS_AT_ONCE", 1)
     assert [answer.log_odds for answer in second.ask(questions)] == pytest.approx(together, abs=0.05)
     assert len(set(together)) == 3
 

@@ -2,15 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scripted_scene import shipped_names
 
+from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.selection import Pool
 
 
-def pool(texts, appeal, confidence=0.9, likeness=None, least=0.0):
-    count = len(texts)
+def pool(texts, appeal, confidence=0.9, likeness=None, least=0.0, nouns=None, least_facts=0):
+    count, facts = len(texts), [facts_of(text.split(), shipped_names()) for text in texts]
     evidence = {"confidence": np.broadcast_to(confidence, count), "slips": np.zeros(count)}
+    evidence["quotes"] = np.array(['"' in text for text in texts])
     likeness = np.eye(count) if likeness is None else np.array(likeness)
-    return Pool([text.split() for text in texts], evidence, np.array(appeal, float), likeness, least_confidence=least)
+    return Pool(facts, nouns or [{}] * count, evidence, np.array(appeal, float), likeness, 1, least, least_facts)
 
 
 def order(pool, diversity=0.5, **options):
@@ -25,6 +28,26 @@ def test_a_near_copy_of_the_best_waits_when_variety_is_wanted(diversity, wanted)
 
 def test_a_new_fact_goes_before_a_new_wording():
     assert order(pool(["a dog runs", "running dogs", "a red collar"], [0.3, 0.29, 0.2])) == [0, 2, 1]
+
+
+def test_a_caption_that_adds_no_fact_comes_last_however_appealing_and_sure():
+    texts = ["a gray sofa on a rug", "a grey couch on a carpet", "a lamp"]
+    assert order(pool(texts, [1, 0.99, -0.5], [0.99, 0.99, 0.5])) == [0, 2, 1]
+
+
+def test_a_bare_noun_is_no_caption_unless_there_is_no_other():
+    assert order(pool(["a town", "a snowy town"], [1, 0], least_facts=2)) == [1]
+    assert order(pool(["a town", "a tree"], [0, 0], [0.9, 0.8], least_facts=2)) == [0]
+
+
+def test_a_box_keeps_one_name():
+    nouns = [{"r1": "dog"}, {"r1": "wolf"}, {"r1": "dog", "r2": "ball"}, {"r3": "wolf"}]
+    assert order(pool(["a dog", "a gray wolf", "a dog with a ball", "a wolf"], [3, 2, 1, 0], nouns=nouns)) == [0, 2, 3]
+
+
+def test_a_quoting_caption_shows_its_own_score():
+    scores = dict(pool(["dog", "cat", 'a sign says "'], [3, 2, 0], 1).select(3, 0))
+    assert scores == {0: 3, 2: 0, 1: 2}
 
 
 def test_a_true_caption_goes_before_an_appealing_one():
@@ -42,7 +65,7 @@ def test_the_pictures_text_is_quoted_early(rank, wanted):
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from(["dog", "a dog", "red dog", 'sign "']), st.floats(-2, 2)), min_size=1),
+    st.lists(st.tuples(st.sampled_from(["dog", "a dog", "red dog", "a sign"]), st.floats(-2, 2)), min_size=1),
     st.floats(0, 1),
 )
 def test_scores_never_rise_and_diversity_leaves_the_first_alone(candidates, diversity):

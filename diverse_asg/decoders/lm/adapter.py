@@ -1,4 +1,4 @@
-"""All that is trained of the language-model decoder: low-rank changes (LoRA), and a pointer to nodes."""
+"""All that is trained of the language-model decoder: low-rank changes (LoRA)."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from diverse_asg.decoders.lm.base import LowRank
 from diverse_asg.decoders.lm.bridge import Bridge
+from diverse_asg.models.llama import LowRank
 
-POINTER_WIDTH = 64
-NODE_KINDS = 32  # a node's role and its place in the speaking order; see `prompt.Prompt`
+POINTER = ("word.weight", "word.bias", "node.weight", "kinds")  # stored by releases that aligned words with a pointer
 
 
 class AdapterConfig(BaseModel):
@@ -22,6 +21,7 @@ class AdapterConfig(BaseModel):
     rank: int = Field(default=16, ge=1, le=256)
     first_layer: int = Field(default=10, ge=0)  # the layers below it stay as they are
     grid: int = Field(default=8, ge=1, le=32)  # the picture becomes so many tokens a side
+    close_looks: bool = False  # whether it learns from them, and so gets them when it captions
 
 
 class Adapter(nn.Module):
@@ -38,9 +38,8 @@ class Adapter(nn.Module):
             for name, (inputs, outputs) in shapes.items():
                 self.down[f"{depth}_{name}"] = nn.Parameter(torch.randn(inputs, config.rank) * inputs**-0.5)
                 self.up[f"{depth}_{name}"] = nn.Parameter(torch.zeros(config.rank, outputs))
-        self.word, self.node = nn.Linear(width, POINTER_WIDTH), nn.Linear(width, POINTER_WIDTH, bias=False)
         self.bridge = None if encoder_width is None else Bridge(config.grid, encoder_width, width)
-        self.kinds = nn.Parameter(0.5 * torch.randn(NODE_KINDS, POINTER_WIDTH))
+        self.register_load_state_dict_pre_hook(_drop_pointer)
 
     def forward(self, loss: Callable[[Adapter], Tensor]) -> Tensor:
         """DistributedDataParallel shares gradients only for what was computed inside this call."""
@@ -53,6 +52,7 @@ class Adapter(nn.Module):
             layers.setdefault(int(depth), {})[name] = down, self.up[key]
         return layers
 
-    def point(self, words: Tensor, nodes: Tensor, kinds: list[int]) -> Tensor:
-        """(words, nodes) logits, from the hidden states of a caption's tokens and of its nodes' tokens."""
-        return self.word(words) @ (self.node(nodes) + self.kinds[kinds]).T * POINTER_WIDTH**-0.5
+
+def _drop_pointer(_: Adapter, stored: dict[str, Tensor], *__: object) -> None:
+    for key in POINTER:
+        stored.pop(key, None)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diverse_asg.decoders.lm.base import Llama
 from diverse_asg.decoders.lm.prompt import Prompter
+from diverse_asg.models.llama import Llama
 from diverse_asg.vision.boxes import Box
 
 AXES = ((" left", " right"), (" top", " bottom"), (" narrow", " wide"), (" short", " tall"))

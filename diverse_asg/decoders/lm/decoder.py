@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from diverse_asg.decoders.lm.adapter import Adapter
-from diverse_asg.decoders.lm.base import Changes, LanguageModel, Llama
-from diverse_asg.decoders.lm.batched import BatchedModel
 from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.bridge import cells_of
-from diverse_asg.decoders.lm.picture_tower import PictureTower
-from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
-from diverse_asg.decoders.lm.search import END, RequiredPhrase, Start, TokenSearch
-from diverse_asg.decoders.lm.tree import TokenTree
+from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompter
+from diverse_asg.decoders.lm.search import END, Draft, RequiredPhrase, Start, TokenSearch
 from diverse_asg.decoders.lm.tuning import TUNING
-from diverse_asg.decoders.lm.verifier import BaseVerifier
-from diverse_asg.decoders.protocol import CaptionRequest, Limits, Outcome, Sentence, Slot
+from diverse_asg.decoders.lm.word_rules import Dictionary
+from diverse_asg.decoders.order import naming_order
+from diverse_asg.decoders.people import PEOPLE
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Outcome, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.models.batched import BatchedModel
+from diverse_asg.models.encoded_picture import EncodedPicture
+from diverse_asg.models.llama import Changes, LanguageModel, Llama
+from diverse_asg.models.picture_tower import PictureTower
+from diverse_asg.models.tree import Token, TokenTree
+from diverse_asg.models.verifier import BaseVerifier
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.text import QUOTE, agree_articles, plural
+from diverse_asg.text import QUOTE, agree_articles
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.boxes import WHOLE, Box, as_boxes
+from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.scene import Scene
 
 ROWS_AT_ONCE = 64  # every token of a tree looks at all the others' keys, if only to mask them
@@ -39,8 +43,12 @@ OUT_OF_VOCABULARY = -20.0  # the log-probability of a token outside the spoken o
 class LmDecoder:
     kind = "lm"
 
-    def __init__(self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
-        self.tuning, self.prompter = TUNING, Prompter(base)
+    def __init__(
+        self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None, words: Iterable[str] = ()
+    ) -> None:
+        """`words` are known to be real ones."""
+        self.tuning = TUNING if adapter.config.close_looks else replace(TUNING, close=())
+        self.prompter, self.dictionary = Prompter(base), Dictionary(words)
         self.revision = base.revision if adapter.bridge is None else None
         self.adapter = adapter.to(runtime.device).requires_grad_(False)
         self.tower = PictureTower(base, runtime, adapter.config.grid, cache) if adapter.bridge is None else None
@@ -51,10 +59,9 @@ class LmDecoder:
         return LmSceneDecoder(self, scene)
 
     def verifier(self, photo: Photo) -> BaseVerifier | None:
-        return self.verifier_of(self.tower.picture_tokens(self.tower.patches(photo))) if self.tower else None
-
-    def verifier_of(self, picture: Tensor) -> BaseVerifier:
-        return BaseVerifier(self.model, picture, self.prompter, str(self.revision))
+        if self.tower is None:
+            return None
+        return BaseVerifier(EncodedPicture(self.model, self.tower, self.prompter, photo), str(self.revision))
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         return self.model.together(jobs)
@@ -65,7 +72,7 @@ def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, changes: Chang
     if runtime.batch > 1:
         return BatchedModel(base, runtime, *tokens, changes)
     if runtime.int8:
-        from diverse_asg.decoders.lm.compiled import CompiledModel  # which nothing else needs to import
+        from diverse_asg.models.compiled import CompiledModel  # which nothing else needs to import
 
         return CompiledModel(base, *tokens, changes, runtime.threads)
     return LanguageModel(base, runtime, *tokens).adapted(changes)
@@ -75,24 +82,22 @@ class LmSceneDecoder:
     @torch.inference_mode()
     def __init__(self, decoder: LmDecoder, scene: Scene) -> None:
         self.decoder, self.prompter, self.scene = decoder, decoder.prompter, scene
-        self.verifier: BaseVerifier | None = None
-        if tower := decoder.tower:
-            patches = tower.patches(scene.photo)
-            picture = tower.picture_tokens(patches)
+        self.verifier = decoder.verifier(scene.photo)
+        if self.verifier:
+            self.picture = picture = self.verifier.picture
 
             @cache
             def embed_box(box: Box) -> Tensor:
-                return decoder.box_embedder(tower.box_tokens(patches, as_boxes(box))[0], box, picture)
+                return decoder.box_embedder(picture.tower.box_token(picture.patches, box), box, picture.tokens)
 
-            self.verifier = decoder.verifier_of(picture)
-            self.tree, end = self.verifier.tree.fork(), self.verifier.shown
+            self.tree = picture.tree()
             self.tree.embed_box = embed_box
         else:
             assert decoder.adapter.bridge
             self.tree, cells = TokenTree(decoder.model), cells_of(scene.encoded.patches, decoder.adapter.config.grid)
-            end = self.tree.add_picture(self.tree.root, decoder.adapter.bridge(cells))
+            self.tree.add_picture(self.tree.last, decoder.adapter.bridge(cells))
         request = self.prompter.request(scene.namer.overview, self.verifier.text if self.verifier else None)
-        self.shown = self.tree.add(end, request)[-1]
+        self.shown = self.tree.add(self.tree.last, request)[-1]
         self.tree.run(adapted=False)
 
     def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
@@ -103,57 +108,69 @@ class LmSceneDecoder:
         batches = (captions[at : at + ROWS_AT_ONCE] for at in range(0, len(captions), ROWS_AT_ONCE))
         return [rating for batch in batches for rating in self._rate(batch)]
 
-    def _prompt(self, graph: Graph | None, limits: Limits) -> Prompt:
+    def _nouns(self, limits: Limits) -> list[tuple[str, ...]]:
+        """For each object, the words that the caption must name it by; none if it has no name."""
+        options = [[tuple(name.split())] if name else [] for name in limits.names]
+        for slot in limits.slots:
+            options[slot.object] = [*slot.stand_ins, (UNNAMED,)]
+        return [next(filter(self.prompter.can_say, own), ()) for own in options]
+
+    def _prompt(self, graph: Graph | None, limits: Limits) -> tuple[Token, ...]:
         if graph is None:
             return self.prompter.without_graph(limits.quotes)
-        named, names, boxes = self.scene.named, [], [self.scene.fractions(entry.box) for entry in graph.objects]
-        regions = list(map(named.region, boxes))
-        for region in regions:
-            nouns = named.nouns_for(region)
-            # "a man on a surfboard", since "a surfer on a surfboard" says one thing twice
-            if region.person and any(not o.person and o.text and o.text[:3] == nouns[0][:3] for o in regions):
-                nouns[0] = plural(region.person.noun) if nouns[0] == plural(nouns[0]) else region.person.noun
-            allowed = (noun for noun in nouns if limits.banned.isdisjoint(noun.split()))
-            names.append(next(allowed, SETTING if region.box == WHOLE else UNNAMED))
-        for slot in limits.slots:
-            names[slot.object] = " ".join(self._stand_in(slot))
+        boxes = [self.scene.fractions(entry.box) for entry in graph.objects]
+        names = [
+            " ".join(words) or (SETTING if box == WHOLE else UNNAMED)
+            for box, words in zip_longest(boxes, self._nouns(limits), fillvalue=())
+        ]
         counts = [entry.attributes for entry in graph.objects]
-        return self.prompter.graph(names, counts, graph.links, boxes if self.decoder.tower else (), limits.quotes)
+        return self.prompter.graph(names, counts, graph.links, boxes if self.verifier else (), limits.quotes)
 
-    def _stand_in(self, slot: Slot) -> tuple[str, ...]:
-        return next(filter(self.prompter.can_say, slot.stand_ins), (UNNAMED,))
+    def _required(self, graph: Graph | None, limits: Limits) -> dict[int, RequiredPhrase]:
+        """By object, in the order in which they must be said. An opening names the first."""
+        spell, ids, nouns, required = self.prompter.spell, self.prompter.spoken_ids, self._nouns(limits), {}
+        labelled = {slot.object: slot.rivals for slot in limits.slots}
+        for at in naming_order(len(nouns), graph.links) if graph and nouns else ():
+            if graph and nouns[at] and not (limits.opening and graph.objects[at] is graph.start):
+                others = labelled.get(at, frozenset()) | (PEOPLE if nouns[at][-1] in PEOPLE else frozenset())
+                rivals = (tokens[0] for tokens in spell(sorted(others)) if len(tokens) == 1)
+                required[at] = RequiredPhrase(
+                    tuple(ids[token] for word in spell(nouns[at]) for token in word),
+                    frozenset(ids[token] for token in rivals if token in ids),
+                    len(nouns[at]),
+                    graph.objects[at].attributes,
+                )
+        return required
 
-    def _required(self, slot: Slot) -> RequiredPhrase:
-        spell, ids = self.prompter.spell, self.prompter.spoken_ids
-        rivals = frozenset(
-            ids[tokens[0]] for tokens in spell(sorted(slot.rivals)) if len(tokens) == 1 and tokens[0] in ids
-        )
-        return RequiredPhrase(tuple(ids[token] for word in spell(self._stand_in(slot)) for token in word), rivals)
+    def _with_looks(self, looks: Iterable[Box | None]) -> tuple[TokenTree, dict[Box | None, int]]:
+        """One tree for all, so that their searches step together, and the place that each one's prompts follow."""
+        tree, shown = self.tree.fork(), dict.fromkeys(looks, self.shown)
+        close = [look for look in shown if look and self.decoder.adapter.config.close_looks]
+        ends = [tree.graft(self.picture.tree(look), len(self.picture.whole.paths)) for look in close]
+        shown |= {look: tree.add(end, self.prompter.close_request())[-1] for look, end in zip(close, ends, strict=True)}
+        tree.run(adapted=False)
+        return tree, shown
 
     @torch.inference_mode()
     def _write(self, requests: Sequence[CaptionRequest], seed: int) -> list[list[Sentence]]:
-        tree, prompts = self.tree.fork(), [self._prompt(request.graph, request.limits) for request in requests]
-        placed, starts = [tree.add(self.shown, prompt.tokens) for prompt in prompts], []
-        for places, (_, search, own) in zip(placed, requests, strict=True):
+        tree, shown = self._with_looks(request.look for request in requests)
+        starts, required = [], [self._required(request.graph, request.limits) for request in requests]
+        for (graph, search, own, look), phrases in zip(requests, required, strict=True):
             limits = replace(own, banned=own.banned | {SETTING, UNNAMED, *[QUOTE] * (not own.quotes)})
-            starts.append(Start(places[-1], search, limits, list(map(self._required, own.slots))))
-        written, said = TokenSearch(tree, self.prompter).write(starts, seed), []
-        for prompt, places, (*_, own), drafts in zip(prompts, placed, requests, written, strict=True):
-            anchors, sentences = tree.middle[[places[at] for at in prompt.anchors]], []
-            for draft in drafts:
-                pointed = self.decoder.adapter.point(tree.middle[list(draft.starts)], anchors, list(prompt.kinds))
-                spans = tuple((first, first + len(self._stand_in(own.slots[at]))) for at, first in sorted(draft.begun))
-                nodes = tuple(pointed.argmax(-1).tolist())
-                sentences.append(Sentence(agree_articles(draft.words), nodes, draft.mean, spans))
-            said.append(sentences)
-        return said
+            place = tree.add(shown[look], self._prompt(graph, own))[-1]
+            starts.append(Start(place, search, limits, list(phrases.values())))
+        written = TokenSearch(tree, self.prompter, self.decoder.dictionary).write(starts, seed)
+        return [
+            [_sentence(draft, request.limits, phrases) for draft in drafts]
+            for request, phrases, drafts in zip(requests, required, written, strict=True)
+        ]
 
     @torch.inference_mode()
     def _rate(self, captions: Sequence[Words]) -> list[list[float]]:
         tree, spoken_ids = self.tree.fork(), self.prompter.spoken_ids
         spelt, before, after = [self.prompter.spell(words) for words in captions], list[int](), list[int]()
         for caption, words in zip(captions, spelt, strict=True):
-            start = tree.add(self.shown, self.prompter.without_graph(QUOTE in caption).tokens)[-1]
+            start = tree.add(self.shown, self.prompter.without_graph(QUOTE in caption))[-1]
             tokens = [token for word in words for token in word]
             before += [start, *tree.add(start, tokens)]
             after += [*(spoken_ids.get(token, -1) for token in tokens), END]
@@ -162,3 +179,9 @@ class LmSceneDecoder:
         found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()
         scores = (OUT_OF_VOCABULARY if token < 0 else score for token, score in zip(after, found, strict=True))
         return [[sum(islice(scores, length)) for length in (*map(len, words), 1)] for words in spelt]
+
+
+def _sentence(draft: Draft, limits: Limits, required: dict[int, RequiredPhrase]) -> Sentence:
+    said = {at: (first, first + own.words) for (at, own), first in zip(required.items(), draft.begun, strict=True)}
+    spans, nouns = tuple(said[slot.object] for slot in limits.slots), tuple(map(said.get, range(len(limits.names))))
+    return Sentence(agree_articles(draft.words), (), draft.mean, spans, nouns, draft.chances)

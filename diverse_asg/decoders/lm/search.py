@@ -11,9 +11,9 @@ from itertools import accumulate, islice
 from random import Random
 
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.tree import TokenTree
-from diverse_asg.decoders.lm.word_rules import can_end, is_finished, may_follow, spell_on
+from diverse_asg.decoders.lm.word_rules import Dictionary, can_end, is_finished, may_follow, spell_on
 from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search
+from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import FUNCTION_WORDS
 
 END = 0  # among the spoken tokens
@@ -21,16 +21,20 @@ TOP_K = 32  # of the likeliest next tokens
 NUCLEUS = 16  # of those that may follow, at most
 TOKENS_PER_WORD = 3  # at most, over a whole caption
 MIN_PHRASE_WORDS = 3  # as in "in a field"
-# In log-probability: the bonus for beginning a required phrase, and what each word of delay adds to it.
-REQUIRED_BONUS, DELAY_BONUS = 1.5, 0.4
+REQUIRED_BONUS = 1.5  # in log-probability: a beam's credit for each required phrase
+USUAL_GAP = 4  # words before a noun, beside its attributes: "standing next to a"
+LINK_WORDS = 2  # the fewest: "on a"
+SURE_PIECE = math.log(0.5)
 
 
 @dataclass(frozen=True)
 class RequiredPhrase:
-    """Tokens that the caption must contain before it may end. They count among the spoken ones."""
+    """Spoken tokens that the caption must contain before it may end, after those of the phrases before it."""
 
     tokens: tuple[int, ...]
     rivals: frozenset[int]  # other names for the same object, which may not come before it
+    words: int
+    attributes: int  # of its object
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,13 @@ class Draft:
 
     place: int  # of its last token
     words: tuple[str, ...] = ()  # the last may still grow
-    starts: tuple[int, ...] = ()  # the place of each word's first token
+    chances: tuple[float, ...] = ()  # the log-probability of each word
     tokens: int = 0
     total: float = 0.0  # the model's own log-probability
-    begun: tuple[tuple[int, int], ...] = ()  # each required phrase so far, and the position of its first word
+    begun: tuple[int, ...] = ()  # for each required phrase so far, the position of its first word
     due: tuple[int, ...] | None = None  # what is left of the last of them, or of the opening; empty just after its end
     must_grow: bool = False  # its last word is banned as it stands, like the "her" of "heron"
+    is_sure: bool = True  # whether the model was sure of every piece of its last word after the first
 
     @property
     def mean(self) -> float:
@@ -84,8 +89,8 @@ class Step:
 
 
 class TokenSearch:
-    def __init__(self, tree: TokenTree, prompter: Prompter) -> None:
-        self.tree, self.prompter = tree, prompter
+    def __init__(self, tree: TokenTree, prompter: Prompter, dictionary: Dictionary) -> None:
+        self.tree, self.prompter, self.dictionary = tree, prompter, dictionary
         self.used = Counter[tuple[str, ...]]()  # pairs of words so far, by the searches that spread
         self.chances: dict[int, dict[int, float]] = {}  # by place: log-probabilities of next tokens, the best first
 
@@ -144,7 +149,7 @@ class TokenSearch:
 
     def _advance(self, beam: Beam, random: Random) -> None:
         steps, search = list[tuple[float, Step]](), beam.search
-        width = (search.beam + 4 if search.top_p is None else NUCLEUS) + len(beam.required)
+        width = (search.beam + 4 if search.top_p is None else NUCLEUS) + 1
         for draft in beam.live:
             total = draft.total + REQUIRED_BONUS * len(draft.begun)
             steps += [(total + step.score, step) for step in islice(self._steps(draft, beam), width)]
@@ -160,9 +165,7 @@ class TokenSearch:
                 beam.ended.append(step.draft)
                 continue
             [place] = self.tree.add(step.draft.place, [self.prompter.spoken[step.token]])
-            beam.live.append(
-                replace(step.draft, place=place, starts=(*step.draft.starts, place)[: len(step.draft.words)])
-            )
+            beam.live.append(replace(step.draft, place=place))
             self.used[step.draft.words[-2:]] += search.spread > 0
 
     def _steps(self, draft: Draft, beam: Beam) -> Iterator[Step]:
@@ -173,25 +176,38 @@ class TokenSearch:
         if draft.must_grow:
             yield from filter(None, [self._growth(draft, beam)])
             return
-        missing = {at: phrase for at, phrase in enumerate(beam.required) if at not in dict(draft.begun)}
-        for at, phrase in missing.items():
-            # The label gets the probability of the object's other names, and a bonus that grows with each word.
-            mass = sum(math.exp(chances[token]) for token in {phrase.tokens[0], *phrase.rivals} if token in chances)
-            score = math.log(mass + 1e-30) + REQUIRED_BONUS + DELAY_BONUS * len(draft.words)
-            yield from self._forced_step(
-                replace(draft, begun=(*draft.begun, (at, len(draft.words)))), phrase.tokens, score, beam
-            )
-        is_whole = (draft.due == () and draft.begun) or can_end(draft.words)
+        missing, may_close = beam.required[len(draft.begun) :], self._is_real(draft, beam)
+        if missing and may_close:
+            yield from self._required_step(draft, missing, beam)
+            if len(draft.words) >= beam.search.max_words - sum(own.words + LINK_WORDS for own in missing) + LINK_WORDS:
+                return
+        is_whole = may_close and ((draft.due == () and draft.begun) or can_end(draft.words))
         if is_whole and not missing and len(draft.words) >= beam.search.min_words:
-            ended, chance = _grown(draft, draft.words, chances[END]), chances[END]
+            chance = chances[END]
+            ended = replace(draft, tokens=draft.tokens + 1, total=draft.total + chance)
             beam.stops.append((chance, ended))
             if chance > NATURAL_END:
                 # Where no further phrase would fit, a caption that can end does.
                 yield Step(ended, END, 0 if beam.search.max_words - len(draft.words) < MIN_PHRASE_WORDS else chance)
-        taken = {END, *(token for phrase in missing.values() for token in (phrase.tokens[0], *phrase.rivals))}
-        for token, chance in chances.items():
-            if token not in taken and (step := self._free_step(draft, token, chance, beam)):
-                yield step
+        taken = {END, *(token for phrase in missing[:1] for token in (phrase.tokens[0], *phrase.rivals))}
+        steps = (self._free_step(draft, token, chance, beam) for token, chance in chances.items() if token not in taken)
+        yield from (step for step in steps if step and (may_close or len(step.draft.words) == len(draft.words)))
+
+    def _required_step(self, draft: Draft, missing: Sequence[RequiredPhrase], beam: Beam) -> Iterator[Step]:
+        """The phrase gets the probability of its object's other names too, and a bonus once it is late."""
+        chances, phrase, said = self.chances[draft.place], missing[0], beam.required[: len(draft.begun)]
+        mass = sum(math.exp(chances[token]) for token in {phrase.tokens[0], *phrase.rivals} if token in chances)
+        # The last object's attributes may follow its noun, as in "a man in a red shirt".
+        due = (draft.begun[-1] + said[-1].words + USUAL_GAP * (1 + bool(said[-1].attributes))) if said else 0
+        score = math.log(mass + 1e-30) + beam.search.push * max(0, len(draft.words) - due - phrase.attributes)
+        yield from self._forced_step(replace(draft, begun=(*draft.begun, len(draft.words))), phrase.tokens, score, beam)
+
+    def _is_real(self, draft: Draft, beam: Beam) -> bool:
+        """Whether its last word may stand as it is: it is known, or the model spelt it surely and would end it here."""
+        if not draft.words or draft.due == () or draft.words[-1] in self.dictionary.words:
+            return True
+        token = next(iter(self.chances[draft.place]))
+        return draft.is_sure and (token == END or self.prompter.texts[token].startswith((" ", "'")))
 
     def _free_step(self, draft: Draft, token: int, chance: float, beam: Beam) -> Step | None:
         words = self._spelt(draft, token, beam)
@@ -200,9 +216,12 @@ class TokenSearch:
         is_allowed = may_follow(words, beam.limits)
         if not is_allowed and is_finished(words[-1]):
             return None
+        grown = _grown(draft, words, chance)
+        if not (grown.is_sure or words[-1] in self.dictionary.prefixes):
+            return None
         is_new = len(words) > len(draft.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
         score = chance - (beam.spread * self._repetition(words) if is_new else 0)
-        return Step(replace(_grown(draft, words, chance), must_grow=not is_allowed), token, score)
+        return Step(replace(grown, must_grow=not is_allowed), token, score)
 
     def _forced_step(self, draft: Draft, due: tuple[int, ...], score: float, beam: Beam) -> Iterator[Step]:
         if words := self._spelt(draft, due[0], beam):
@@ -231,8 +250,12 @@ def _best(beams: list[Beam]) -> list[Draft]:
     return [max(stops, key=lambda stop: stop[0])[1]] if stops else []
 
 
-def _grown(draft: Draft, words: tuple[str, ...], log_probability: float) -> Draft:
-    return Draft(draft.place, words, draft.starts, draft.tokens + 1, draft.total + log_probability, draft.begun)
+def _grown(draft: Draft, words: tuple[str, ...], chance: float) -> Draft:
+    if len(words) > len(draft.words):
+        chances, is_sure = (*draft.chances, chance), True
+    else:
+        chances, is_sure = (*draft.chances[:-1], draft.chances[-1] + chance), draft.is_sure and chance > SURE_PIECE
+    return Draft(draft.place, words, chances, draft.tokens + 1, draft.total + chance, draft.begun, is_sure=is_sure)
 
 
 def _from_nucleus(steps: list[Step], top_p: float, random: Random) -> Step:

@@ -8,8 +8,8 @@ from typing import Any
 from diverse_asg.decoders.checkpoint import load_part, save_part
 from diverse_asg.decoders.choice import ADAPTER
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.prompt import TOKENIZER
-from diverse_asg.decoders.lm.published import text_config
+from diverse_asg.models.published import text_config
+from diverse_asg.models.tokenizer import TOKENIZER
 from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.nouns import BackboneId
 from diverse_asg.vision.scene import matching

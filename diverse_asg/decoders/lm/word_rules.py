@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from diverse_asg.decoders.people import is_skin_colour
 from diverse_asg.decoders.protocol import MIN_REPEAT_DISTANCE, Limits
 from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTE
+
+
+class Dictionary:
+    """Words that are known to be real. The search spells any other only where the model is sure of each piece."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = frozenset(words)
+        self.prefixes = frozenset(word[:length] for word in self.words for length in range(len(word) + 1))
 
 
 def spell_on(words: tuple[str, ...], text: str, may_grow: bool) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ TUNING = Tuning(
     spare_captions=4,
     searches=(Search(beam=2, keep=2, max_words=18), Search(beam=4, keep=4), Search(beam=8, keep=8)),
     drawn=Search(beam=5, keep=3, max_words=60, insist=True),
-    expected=Search(beam=24, top_p=0.9, max_words=16),
+    unguided=(Search(beam=24, top_p=0.9, max_words=16),),
+    offers_unguided=False,
     slips=r"\bit 's|\ba large body$",
 )

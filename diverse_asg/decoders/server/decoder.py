@@ -15,7 +15,6 @@ from diverse_asg.decoders.protocol import (
     Search,
     Sentence,
     Tuning,
-    Verifier,
 )
 from diverse_asg.decoders.server.answers import Reply, sentence_of
 from diverse_asg.decoders.server.choice import ServerChoice
@@ -25,6 +24,7 @@ from diverse_asg.decoders.server.pictures import data_url
 from diverse_asg.decoders.server.prompt import prompt_for
 from diverse_asg.errors import InputError, ServerError
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.models.verifier import Verifier
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.waiting import wait_for
 from diverse_asg.vision.scene import Scene

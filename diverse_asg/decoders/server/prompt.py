@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 
 from diverse_asg.decoders.order import speaking_order
-from diverse_asg.decoders.protocol import CaptionRequest, Limits
+from diverse_asg.decoders.protocol import CaptionRequest
 from diverse_asg.decoders.server.instruction import Instruction
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.options import ALT_TEXT_LENGTH, COLOURS, Options
@@ -28,7 +28,7 @@ PLACES = (
 def prompt_for(instruction: Instruction, scene: Scene, request: CaptionRequest) -> str:
     graph, limits, options = request.graph, request.limits, request.limits.options
     objects = graph.objects if graph else ()
-    things = [_thing(scene, entry, limits) for entry in objects]
+    things = [_thing(scene, entry, noun) for entry, noun in zip(objects, limits.names, strict=True)]
     labels = [
         f"Call {' '.join(thing).strip()} {_quoted(entry.label)}."
         for entry, thing in zip(objects, things, strict=True)
@@ -85,11 +85,9 @@ def _subject_matter(graph: Graph, things: list[tuple[str, str]]) -> str:
     return ", ".join(parts)
 
 
-def _thing(scene: Scene, entry: GraphObject, limits: Limits) -> tuple[str, str]:
-    """Our name for it, or a more general one if that is banned, and where it is."""
+def _thing(scene: Scene, entry: GraphObject, noun: str | None) -> tuple[str, str]:
+    """What to call it, and where it is."""
     box = scene.fractions(entry.box)
-    nouns = scene.named.nouns_for(scene.named.region(box))
-    noun = next((noun for noun in nouns if limits.banned.isdisjoint(noun.split())), None)
     if (size := (box[2] - box[0]) * (box[3] - box[1])) > WHOLE_PICTURE:
         return f"the {noun or 'setting'}", ""
     return f"the {noun or ('small thing' if size < SMALL else 'thing')}", _place(box)

@@ -1,19 +1,20 @@
-"""A parsed caption as the adapter learns it: its graph as a prompt, with the names and boxes of captioning."""
+"""A photo's parsed captions as the adapter learns them: each after its graph, and after a close look at its boxes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from random import Random
 
-from diverse_asg.data.records import ParsedCaption, ParsedObject, Record
-from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompt, Prompter
-from diverse_asg.decoders.people import PEOPLE, guesses_origin
-from diverse_asg.text import QUOTATION, QUOTE, singular, tokenize
-from diverse_asg.training.augment import cut, turn
+from diverse_asg.data.records import ParsedCaption, Record
+from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompter
+from diverse_asg.decoders.order import naming_order
+from diverse_asg.decoders.people import guesses_origin
+from diverse_asg.models.tree import Token
+from diverse_asg.text import QUOTATION, QUOTE, tokenize
+from diverse_asg.training.augment import clothes_as_attributes, cut, spliced, turn, without_ages
 from diverse_asg.training.recipe import AdapterMix
-from diverse_asg.training.targets import word_nodes
-from diverse_asg.vision.boxes import Box
-from diverse_asg.vision.names import Names, Overview
+from diverse_asg.vision.boxes import WHOLE, Box
+from diverse_asg.vision.close_looks import choose_look, plan_looks
 
 MAX_WORDS = 26
 # "a painting of", "a close up of": the picture itself tells the decoder to say these, so they are no nodes.
@@ -21,22 +22,19 @@ FRAMES = frozenset(
     """photo photograph picture image shot view closeup close-up up close portrait painting drawing sketch cartoon
     illustration art artwork graphic watercolor rendering print""".split()
 )
-SETTINGS = frozenset(
-    """background backdrop surface ground floor wall water grass sky air room kitchen bathroom bedroom street road park
-    area court sidewalk pavement track pool store yard distance landscape""".split()
-)
+LOOK_SIDES = (0.15, 0.5)  # the least side of a look is drawn from this range
 
 
 @dataclass(frozen=True)
 class TrainingExample:
-    prompt: Prompt
+    look: Box | None
+    prompt: tuple[Token, ...]
     tokens: list[int]
-    nodes: list[int]  # of each token
 
 
 class ExampleBuilder:
-    def __init__(self, prompter: Prompter, names: Names, settings: AdapterMix) -> None:
-        self.prompter, self.names, self.settings = prompter, names, settings
+    def __init__(self, prompter: Prompter, settings: AdapterMix) -> None:
+        self.prompter, self.settings = prompter, settings
 
     def can_use(self, caption: ParsedCaption) -> bool:
         words = caption.words
@@ -44,55 +42,47 @@ class ExampleBuilder:
         return is_sayable and bool(caption.objects) and not guesses_origin(words)
 
     def build(
-        self, caption: ParsedCaption, record: Record, boxes: list[Box], overview: Overview, random: Random
-    ) -> TrainingExample:
-        """`boxes` are those of the record's rows, or none for an adapter that sees no boxes."""
-        if random.random() < self.settings.graph_dropout:
-            prompt, nodes = self.prompter.without_graph(QUOTE in caption.words), [0] * len(caption.words)
-        else:
-            caption = _without_frame(self._varied(caption, overview, random))
-            is_detected = random.random() < self.settings.detector_boxes
-            rows = [entry.rows[is_detected] for entry in caption.objects]
-            names = [
-                self._name(entry, caption, row, record.names.get(row), overview, random)
-                for entry, row in zip(caption.objects, rows, strict=True)
-            ]
-            own_boxes = [boxes[row] for row in rows] if boxes else []
-            graph = names, caption.attribute_counts, caption.links
-            prompt, nodes = self.prompter.graph(*graph, own_boxes, QUOTE in caption.words), word_nodes(caption)
-        spelt = self.prompter.spell(caption.words)
-        tokens = [token for word in spelt for token in word]
-        return TrainingExample(prompt, tokens, [node for node, word in zip(nodes, spelt, strict=True) for _ in word])
+        self, record: Record, boxes: list[Box], is_photo: bool, close_looks: bool, random: Random
+    ) -> list[TrainingExample]:
+        """`boxes` are those of the record's rows."""
+        wholes = random.sample(record.captions, min(len(record.captions), self.settings.captions_per_photo))
+        varied = [self._varied(_without_frame(without_ages(whole)), is_photo, random) for whole in wholes]
+        is_detected = [random.random() < self.settings.detector_boxes for _ in wholes]
+        placed = [[boxes[e.rows[kind]] for e in one.objects] for one, kind in zip(varied, is_detected, strict=True)]
+        count = self.settings.looks_per_photo * close_looks
+        looks = plan_looks([box for own in placed for box in own], count, random.uniform(*LOOK_SIDES))
+        return [
+            self._example(whole, caption, own, None if QUOTE in whole.words else choose_look(looks, own), random)
+            for whole, caption, own in zip(wholes, varied, placed, strict=True)
+        ]
 
-    def _varied(self, caption: ParsedCaption, overview: Overview, random: Random) -> ParsedCaption:
+    def _varied(self, caption: ParsedCaption, is_photo: bool, random: Random) -> ParsedCaption:
         """A part of a painting's caption would no longer say that it is one."""
-        draw = random.random()
-        if overview.is_photo and draw < self.settings.cut + self.settings.turned:
-            return (cut if draw < self.settings.cut else turn)(caption, random) or caption
-        return caption
+        draw, settings = random.random(), self.settings
+        if is_photo and draw < settings.cut + settings.turned and any(entry.rows[0] for entry in caption.objects):
+            caption = (cut if draw < settings.cut else turn)(caption, random) or caption
+        return clothes_as_attributes(caption) if random.random() < settings.clothes_as_attributes else caption
 
-    def _name(
-        self,
-        entry: ParsedObject,
-        caption: ParsedCaption,
-        row: int,
-        seen: str | None,
-        overview: Overview,
-        random: Random,
-    ) -> str:
-        """`seen` is captioning's name for the box: "" if it has none, and None if the store did not record it."""
-        words, settings = [caption.words[at] for at in entry.noun][-3:], self.settings
-        found, draw = self.names.find(words), random.random()
-        if found is None and words[-1] not in PEOPLE | SETTINGS and overview.names and draw < settings.own_words:
-            return overview.names[0]
-        is_setting = singular(words[-1]) in SETTINGS or (found is not None and self.names.groups[found] == "place")
-        # Row 0 is the whole picture, where objects that were not found are put. Only the first may take its name.
-        if row or is_setting or entry is caption.objects[0]:
-            if seen is not None and draw < settings.pipeline_names:
-                return seen or (UNNAMED if row else SETTING)
-            if draw >= 1 - settings.unnamed:
-                return UNNAMED if row else SETTING
-        return " ".join(words)
+    def _example(
+        self, whole: ParsedCaption, caption: ParsedCaption, boxes: list[Box], look: Box | None, random: Random
+    ) -> TrainingExample:
+        settings, words = self.settings, caption.words
+        # The search takes the nouns in the order of the graph, so a caption in another order teaches no graph.
+        is_in_order = naming_order(len(boxes), caption.links) == list(range(len(boxes)))
+        dropout = settings.graph_dropout_without_boxes if set(boxes) == {WHOLE} else settings.graph_dropout
+        if random.random() < dropout or not is_in_order:
+            look = choose_look([look], boxes[:1]) if look else None
+            words = words if look else without_ages(whole).words
+            prompt = self.prompter.without_graph(QUOTE in words)
+        else:
+            names = [
+                (SETTING if box == WHOLE else UNNAMED)
+                if random.random() < settings.unnamed
+                else " ".join(words[at] for at in entry.noun[-3:])
+                for entry, box in zip(caption.objects, boxes, strict=True)
+            ]
+            prompt = self.prompter.graph(names, caption.attribute_counts, caption.links, boxes, QUOTE in words)
+        return TrainingExample(look, prompt, [token for word in self.prompter.spell(words) for token in word])
 
 
 def quoted_text(record: Record) -> str | None:
@@ -105,26 +95,7 @@ def with_placeholder(caption: ParsedCaption) -> ParsedCaption:
     if not (found := QUOTATION.search(caption.text)):
         return caption
     start = len(tokenize(caption.text[: found.start()]))
-    end = start + len(tokenize(found[1]))
-
-    def outside(positions: list[int]) -> list[int]:
-        return [moved(at) for at in positions if not start <= at < end]
-
-    def moved(at: int) -> int:
-        return at if at <= start else max(at - (end - start - 1), start + 1)
-
-    kept = {at: entry for at, entry in enumerate(caption.objects) if outside(entry.noun)}
-    objects = [
-        replace(e, span=(moved(e.span[0]), moved(e.span[1])), noun=outside(e.noun), attributes=outside(e.attributes))
-        for e in kept.values()
-    ]
-    ranks = {at: rank for rank, at in enumerate(kept)}
-    relations = [
-        replace(link, subject=ranks[link.subject], object=ranks[link.object], words=outside(link.words))
-        for link in caption.relations
-        if link.subject in ranks and link.object in ranks
-    ]
-    return ParsedCaption(caption.text, [*caption.words[:start], QUOTE, *caption.words[end:]], objects, relations)
+    return spliced(caption, start, start + len(tokenize(found[1])), [QUOTE])
 
 
 def _without_frame(caption: ParsedCaption) -> ParsedCaption:

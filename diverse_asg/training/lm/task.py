@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice, zip_longest
@@ -19,22 +19,23 @@ from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.choice import ADAPTER
 from diverse_asg.decoders.lm.adapter import Adapter
-from diverse_asg.decoders.lm.base import LanguageModel
 from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.published import text_config
-from diverse_asg.decoders.lm.tree import TokenTree, run_together
+from diverse_asg.decoders.lm.search import END
 from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.errors import InputError
+from diverse_asg.models.llama import LanguageModel, Llama
+from diverse_asg.models.published import text_config
+from diverse_asg.models.tree import TokenTree, run_together
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.training.lm.examples import ExampleBuilder, TrainingExample, quoted_text, with_placeholder
-from diverse_asg.training.lm.pictures import Pictures
+from diverse_asg.training.lm.pictures import Picture, Pictures
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import AdapterRecipe
 from diverse_asg.training.run_folder import open_run
 from diverse_asg.vision.boxes import Box
-from diverse_asg.vision.names import Names
+from diverse_asg.vision.names import Names, Overview
 
 TYPICAL_TOKENS = 70  # of a photo's captions; dividing by this and not by the step's own count weighs all tokens alike
 VALIDATION_BATCH = 3
@@ -67,12 +68,9 @@ class AdapterTask:
             raise InputError(f"model.first_layer must be below the base model's {config['num_hidden_layers']} layers")
         torch.manual_seed(recipe.train.seed)
         self.model, self.prompter, self.names = start or Adapter(recipe.model, config), Prompter(self.base), names
-        self.builder = ExampleBuilder(self.prompter, self.names, recipe.data)
-        if self.model.bridge is None:
-            grid = min(recipe.data.grid or recipe.model.grid, recipe.model.grid)
-            self.pictures, lowest = Pictures(store, self.base, runtime, grid, cache), recipe.model.first_layer
-        else:
-            self.pictures, lowest = Pictures(store, None, runtime, recipe.model.grid, cache), 0
+        self.builder = ExampleBuilder(self.prompter, recipe.data)
+        grid, lowest = min(recipe.data.grid or recipe.model.grid, recipe.model.grid), recipe.model.first_layer
+        self.pictures = Pictures(store, self.base, runtime, grid, cache)
         self.train, self.val = self._records("train"), self._records(val)[: recipe.data.validation_photos]
         self.language_model = LanguageModel(self.base, runtime, self.prompter.opening, self.prompter.spoken, lowest)
         self.box_embedder = BoxEmbedder(self.language_model, self.prompter)
@@ -82,9 +80,7 @@ class AdapterTask:
         records = []
         for record in (record for turn in zip_longest(*self.store.photos(split).values()) for record in turn if record):
             self.pictures.check(record)
-            reads = self.model.bridge is None  # through a bridge, captioning finds no text to quote
-            captions = list(map(with_placeholder, record.captions)) if reads else record.captions
-            if captions := list(filter(self.builder.can_use, captions)):
+            if captions := list(filter(self.builder.can_use, map(with_placeholder, record.captions))):
                 records.append(replace(record, captions=captions))
         if not records:
             raise InputError(f"the store's {split} split has no photo with a caption that the language model can say")
@@ -102,57 +98,48 @@ class AdapterTask:
 
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
         photos = [(self.train[at], seed) for at, seed in zip(*(column.tolist() for column in batch), strict=True)]
-        words, pointer, _ = model(partial(self._losses, photos))
-        return (words + self.recipe.loss.alignment * pointer) / (len(photos) * TYPICAL_TOKENS)
+        return model(partial(self._losses, photos))[0] / (len(photos) * TYPICAL_TOKENS)
 
     def validate(self, model: Adapter) -> float:
-        photos, total = ((record, seed) for seed, record in enumerate(self.val)), torch.zeros(3)
+        photos, total = ((record, seed) for seed, record in enumerate(self.val)), torch.zeros(2)
         while batch := list(islice(photos, VALIDATION_BATCH)):
             total += self._losses(batch, model).cpu()
-        return float(total[0] / total[2])
+        return float(total[0] / total[1])
 
     def save(self, model: Adapter) -> None:
         save_adapter(model, self.base, self.folder)
 
-    def examples(self, record: Record, seed: int) -> tuple[tuple[int, ...], list[TrainingExample]]:
-        """The request that follows the picture, and what follows that."""
-        regions, random, sees = self.store.regions_of(record), Random(seed), self.model.bridge is None
-        overview, boxes = self.names.overview(regions["feature"][0]), list(map(tuple, regions["box"].tolist())) * sees
-        captions = random.sample(record.captions, min(len(record.captions), self.recipe.data.captions_per_photo))
-        examples = [self.builder.build(caption, record, boxes, overview, random) for caption in captions]
-        return self.prompter.request(overview, quoted_text(record) if sees else None), examples
+    def examples(self, record: Record, seed: int) -> tuple[Picture, Overview, list[TrainingExample]]:
+        regions, picture = self.store.regions_of(record), self.pictures(record)
+        overview, boxes = self.names.overview(regions["feature"][0]), list(map(tuple, regions["box"].tolist()))
+        close_looks = self.recipe.model.close_looks and picture.look_tokens is not None
+        return picture, overview, self.builder.build(record, boxes, overview.is_photo, close_looks, Random(seed))
 
-    def inputs(self, record: Record, adapter: Adapter) -> tuple[Tensor, Callable[[Box], Tensor]]:
-        """The embeddings of a photo, and of any box of its rows."""
-        seen, boxes = self.pictures(record), list(map(tuple, self.store.regions_of(record)["box"].tolist()))
-        picture = seen["tokens"] if adapter.bridge is None else adapter.bridge(seen["tokens"])
-        return picture, lambda box: self.box_embedder(seen["boxes"][boxes.index(box)], box, picture)
+    def _shown(self, record: Record, seed: int, model: Llama) -> tuple[TokenTree, list[tuple[int, TrainingExample]]]:
+        """A tree of the photo and its close looks, and the place that each of its examples follows."""
+        (picture, overview, examples), prompter = self.examples(record, seed), self.prompter
+        tree = TokenTree(model, lambda box: self.box_embedder(picture.box_token(box), box, picture.tokens))
+        whole, places = tree.add_picture(tree.last, picture.tokens), dict[Box | None, int]()
+        for look in dict.fromkeys(example.look for example in examples):
+            if look and picture.look_tokens:
+                end = tree.add_picture(tree.add(whole, prompter.between_pictures)[-1], picture.look_tokens(look))
+                places[look] = tree.add(end, prompter.close_request())[-1]
+            else:
+                places[look] = tree.add(whole, prompter.request(overview, quoted_text(record)))[-1]
+        return tree, [(places[example.look], example) for example in examples]
 
     def _losses(self, photos: list[tuple[Record, int]], adapter: Adapter) -> Tensor:
-        """The sums of the words' and of the pointer's losses, and the number of tokens."""
-        model, trees, waiting = self.language_model.adapted(adapter.changes()), list[TokenTree](), []
-        for record, seed in photos:
-            (request, examples), (picture, embed_box) = self.examples(record, seed), self.inputs(record, adapter)
-            tree = TokenTree(model, embed_box)
-            shown = tree.add(tree.add_picture(tree.root, picture), request)[-1]
-            waiting += [(tree, shown, example) for example in examples]
-            trees.append(tree)
+        """The sum of the tokens' losses, and their number."""
+        model, ids = self.language_model.adapted(adapter.changes()), self.prompter.spoken_ids
+        shown = [self._shown(record, seed, model) for record, seed in photos]
+        trees, places, after = [tree for tree, _ in shown], list[list[int]](), list[int]()
         run_together(trees, adapted=False)
-        placed = []
-        for tree, shown, example in waiting:
-            prompt = tree.add(shown, example.prompt.tokens)
-            placed.append((tree, example, prompt, tree.add(prompt[-1], example.tokens)))
+        for tree, examples in shown:
+            places.append([])
+            for place, example in examples:
+                places[-1] += tree.add(place, [*example.prompt, *example.tokens])[len(example.prompt) - 1 :]
+                after += [*(ids[token] for token in example.tokens), END]
         run_together(trees, adapted=True)
-
-        before = torch.cat([tree.final[[prompt[-1], *caption]] for tree, _, prompt, caption in placed])
-        ids = self.prompter.spoken_ids
-        after = [at for _, example, _, _ in placed for at in (*map(ids.__getitem__, example.tokens), 0)]
-        words = F.cross_entropy(model.head(before), torch.tensor(after, device=model.device), reduction="sum")
-        pointer = words.new_zeros(())
-        for tree, example, prompt, caption in placed:
-            anchors = [prompt[at] for at in example.prompt.anchors]
-            logits = adapter.point(tree.middle[caption], tree.middle[anchors], list(example.prompt.kinds)).float()
-            pointer = pointer + F.cross_entropy(
-                logits, torch.tensor(example.nodes, device=model.device), reduction="sum"
-            )
-        return torch.stack([words, pointer, words.new_tensor(len(after))])
+        before = torch.cat([tree.final[own] for tree, own in zip(trees, places, strict=True)])
+        loss = F.cross_entropy(model.head(before), torch.tensor(after, device=model.device), reduction="sum")
+        return torch.stack([loss, loss.new_tensor(len(after))])

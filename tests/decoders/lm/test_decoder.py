@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 from statistics import fmean
 
 import pytest
@@ -7,15 +8,16 @@ import torch
 
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.decoders.lm.decoder import LmDecoder
-from diverse_asg.decoders.lm.published import text_config
 from diverse_asg.decoders.lm.weights import find_base, load_adapter
 from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import ngrams
+from diverse_asg.models.published import text_config
 from diverse_asg.text import DANGLING, tokenize
 
 SEARCHES = [Search(1, max_words=8), Search(4, keep=3, max_words=8), Search(6, top_p=0.9, max_words=8)]
 LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 160, 120], "attributes": 1}
+LOOKS = (0, 0, 0.5, 1), (0.8, 0.1, 0.9, 0.2)  # the second is small enough for a pass of the tower
 GRAPHS = [
     Graph.from_dict({"objects": [LEFT]}),
     Graph.from_dict({"objects": [LEFT, RIGHT], "relations": [{"subject": "l", "object": "r"}]}),
@@ -29,7 +31,7 @@ def scene(lm_captioner):
 
 @pytest.fixture(scope="module")
 def view(lm_model, scene, cpu):
-    return LmDecoder(*load_adapter(lm_model, None), cpu).look(scene)
+    return LmDecoder(*load_adapter(lm_model, None), cpu, words=tiny.WORDS).look(scene)
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -38,20 +40,21 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
     torch.manual_seed(0)
     adapter = Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base))
     requests = [CaptionRequest(graph, replace(search, insist=True)) for graph in GRAPHS]
-    for sentences in LmDecoder(adapter, base, cpu).look(scene).say(requests):
+    for sentences in LmDecoder(adapter, base, cpu, words=tiny.WORDS).look(scene).say(requests):
         assert sentences
         for sentence in sentences:
-            assert 0 < len(sentence.words) == len(sentence.nodes) <= search.max_words
+            assert 0 < len(sentence.words) == len(sentence.chances) <= search.max_words
             assert list(sentence.words) == tokenize(" ".join(sentence.words))
             assert sentence.words[-1] not in DANGLING
             assert set(ngrams(sentence.words, 3).values()) <= {1}
 
 
 def test_requests_in_one_tree_are_said_as_each_is_alone(view):
-    requests = [CaptionRequest(graph, search) for graph in (*GRAPHS, None) for search in SEARCHES[:2]]
+    cases = product((*GRAPHS, None), SEARCHES[:2], (None, *LOOKS))
+    requests = [CaptionRequest(graph, search, look=look) for graph, search, look in cases]
     together, alone = view.say(requests), [view.say([request])[0] for request in requests]
-    assert [[(s.words, s.nodes) for s in found] for found in together] == [
-        [(s.words, s.nodes) for s in found] for found in alone
+    assert [[(s.words, s.nouns) for s in found] for found in together] == [
+        [(s.words, s.nouns) for s in found] for found in alone
     ]
 
 
@@ -72,7 +75,28 @@ def test_spread_makes_one_graph_give_several_captions(view):
 
 def test_two_boxes_with_one_name_are_told_apart(view):
     graphs = [Graph.from_dict({"objects": [LEFT | {"box": box}]}) for box in ([0, 0, 9, 9], [150, 110, 160, 120])]
-    limits = Limits(frozenset(view.scene.names.words))  # so that neither box gets a name
-    first, second = (view._prompt(graph, limits).tokens for graph in graphs)
+    first, second = (view._prompt(graph, Limits(names=("square",))) for graph in graphs)
     assert first[1:] == second[1:]
     assert not torch.allclose(view.tree.embed_box(first[0]), view.tree.embed_box(second[0]), atol=0.01)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("names", [("square", "circle"), ("circle", "square"), ("zebra", "circle")])
+@pytest.mark.parametrize("link", [("l", "r"), ("r", "l")])
+def test_every_object_is_named_and_the_subject_first(view, search, names, link):
+    graph = Graph.from_dict({"objects": [LEFT, RIGHT], "relations": [{"subject": link[0], "object": link[1]}]})
+    [sentences] = view.say([CaptionRequest(graph, replace(search, max_words=14, insist=True), Limits(names=names))])
+    assert sentences
+    for sentence in sentences:
+        assert tuple(" ".join(sentence.words[slice(*span)]) for span in sentence.nouns) == names
+        assert (sentence.nouns[0] < sentence.nouns[1]) == (link[0] == "l")
+
+
+def test_a_close_look_changes_what_the_model_sees_but_not_for_an_adapter_without_them(view, monkeypatch):
+    def scores():
+        requests = [CaptionRequest(GRAPHS[0], Search(1), look=look) for look in (None, *LOOKS)]
+        return {round(found[0].log_probability, 4) for found in view.say(requests)}
+
+    assert len(scores()) == 3
+    monkeypatch.setattr(view.decoder.adapter, "config", AdapterConfig(first_layer=0, grid=2))
+    assert len(scores()) == 1

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
-from diverse_asg.decoders.order import node_order
+from diverse_asg.decoders.order import naming_order
 
 NAMES = ["red", "green", "blue", "yellow"]
 
@@ -28,27 +28,23 @@ def prompter(language_model):
     ],
 )
 def test_a_graph_as_text(prompter, counts, links, text):
-    assert prompter.tokenizer.decode(prompter.graph(NAMES[: len(counts)], counts, links).tokens) == f" {text}"
+    assert prompter.tokenizer.decode(prompter.graph(NAMES[: len(counts)], counts, links)) == f" {text}"
 
 
 @given(
     st.lists(st.integers(0, 3), min_size=4, max_size=4),
     st.lists(st.permutations(range(4)).map(lambda order: tuple(order[:2])), unique=True, max_size=8),
 )
-def test_every_node_is_anchored_at_its_own_token(prompter, counts, links):
-    prompt = prompter.graph(NAMES, counts, links)
-    texts = [prompter.tokenizer.decode([token]).strip() for token in prompt.tokens]
-    for node, anchor in zip(node_order(counts, links), prompt.anchors, strict=True):
-        if node.role == "relation":
-            assert (texts[anchor] in ">&", texts[anchor + 1]) == (True, NAMES[node.objects[1]])
-        else:
-            assert texts[anchor] == (NAMES[node.objects[0]] if node.objects else "=")
+def test_the_names_first_stand_in_the_order_that_the_search_requires(prompter, counts, links):
+    texts = [prompter.tokenizer.decode([token]).strip() for token in prompter.graph(NAMES, counts, links)]
+    assert list(dict.fromkeys(text for text in texts if text in NAMES)) == [NAMES[at] for at in naming_order(4, links)]
+    assert "".join(texts).count("+") == sum(counts)
 
 
 def test_each_name_follows_its_box(prompter):
     left, right = (0, 0, 0.5, 1), (0.5, 0, 1, 1)
     prompt = prompter.graph(NAMES[:2], [0, 0], [(1, 0)], [left, right], quotes=True)
-    parts = [prompter.tokenizer.decode([token]) if isinstance(token, int) else token for token in prompt.tokens]
+    parts = [prompter.tokenizer.decode([token]) if isinstance(token, int) else token for token in prompt]
     assert parts == [right, " green", " >", left, " red", ' "', " ="]
 
 

@@ -1,11 +1,13 @@
 """The search, on a model that says what each test scripts."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from diverse_asg.decoders.lm.search import Start, TokenSearch
+from diverse_asg.decoders.lm.search import RequiredPhrase, Start, TokenSearch
+from diverse_asg.decoders.lm.word_rules import Dictionary
 from diverse_asg.decoders.protocol import Limits, Search
 
 
@@ -34,10 +36,12 @@ class ScriptedTree:
         return (masses / masses.sum(1, keepdim=True)).log()
 
 
-def said(script, search, banned=""):
+def said(script, search, banned="", known="", required=""):
     tree = ScriptedTree(script)
     prompter = SimpleNamespace(texts=tree.texts, spoken=range(len(tree.texts)), spoken_ids={}, spell=lambda words: [])
-    [drafts] = TokenSearch(tree, prompter).write([Start(0, search, Limits(frozenset(banned.split())))], 0)
+    phrases = [RequiredPhrase((tree.texts.index(f" {noun}"),), frozenset(), 1, 0) for noun in required.split()]
+    start = Start(0, search, Limits(frozenset(banned.split())), phrases)
+    [drafts] = TokenSearch(tree, prompter, Dictionary(known.split())).write([start], 0)
     return [" ".join(draft.words) for draft in drafts]
 
 
@@ -79,3 +83,27 @@ def test_a_word_that_begins_with_the_one_before_is_no_loop():
 def test_a_limit_on_words_never_cuts_a_phrase(most, wanted, insist):
     script = {"a man riding a large brown horse": 0.85, "a man riding": 0.15}
     assert said(script, Search(1, max_words=most, insist=insist)) == [wanted]
+
+
+@pytest.mark.parametrize("search", [Search(1), Search(3)])
+def test_words_are_not_glued_to_get_round_a_ban(search):
+    script = {"a teddy bear": 0.85, "a teddy|bear": 0.1, "a teddy toy": 0.05}
+    assert said(script, search, "bear") == ["a teddy toy"]
+
+
+@pytest.mark.parametrize("search", [Search(1), Search(3)])
+def test_words_are_not_glued_to_get_round_a_limit(search):
+    script = {"a man standing in front of a chair": 0.8, "a man standing in|-|front": 0.1, "a man standing": 0.1}
+    assert said(script, replace(search, max_words=4, insist=True)) == ["a man standing"]
+
+
+def test_an_unsure_spelling_is_sampled_only_if_it_is_a_known_word():
+    script, search = {"a sid|ewalk": 0.6, "a sid|walk": 0.2, "a sid|ing": 0.2}, Search(40, top_p=1)
+    assert set(said(script, search)) == {"a sidewalk"}
+    assert set(said(script, search, known="siding")) == {"a sidewalk", "a siding"}
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_required_nouns_come_in_their_order_however_unlikely(search):
+    script = {"a cup": 0.6, "a table with a cup": 0.3, "a cup on a table": 0.1}
+    assert said(script, search, required="cup table")[:1] == ["a cup on a table"]

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 from random import Random
 
@@ -13,12 +14,14 @@ from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.tensor_files import save_checked
 from diverse_asg.training.lm.examples import ExampleBuilder, quoted_text, with_placeholder
+from diverse_asg.training.lm.pictures import Pictures
 from diverse_asg.training.lm.task import train_adapter
 from diverse_asg.training.recipe import AdapterMix, load_decoder_recipe
-from diverse_asg.vision.names import Names, Overview
+from diverse_asg.vision.boxes import WHOLE
 
-UNSPOILT = AdapterMix(graph_dropout=0, cut=0, turned=0, unnamed=0, pipeline_names=1)
+UNSPOILT = AdapterMix(graph_dropout=0, cut=0, turned=0, unnamed=0)
 
 
 @pytest.fixture
@@ -71,23 +74,56 @@ def test_an_adapter_never_hides_another_decoder(store, recipe, model, cpu):
         train_adapter(store, recipe, model, cpu)
 
 
-def test_an_example_is_the_graph_without_its_frame_and_then_the_caption(store, language_model):
+def examples(prompter, caption, boxes, settings=UNSPOILT):
+    built = ExampleBuilder(prompter, settings).build(Record("a", "own", None, [caption]), boxes, True, True, Random(0))
+    return [
+        (one.look, prompter.tokenizer.decode([t for t in (*one.prompt, *one.tokens) if isinstance(t, int)]))
+        for one in built
+    ]
+
+
+def test_an_example_is_the_graph_without_its_frame_and_then_the_caption(language_model):
     prompter = Prompter(find_base(language_model))
-    builder = ExampleBuilder(prompter, Names.load(store.folder, store.lexicon), UNSPOILT)
     objects = [("photo", (0, 2), [], 0), ("square", (3, 6), [4], 1), ("circle", (7, 9), [], 2)]
     objects = [ParsedObject(name, False, span, [span[1] - 1], more, (row, row)) for name, span, more, row in objects]
     relations = [ParsedRelation(0, 1, "of", [2]), ParsedRelation(0, 2, "near", [6])]
     caption = ParsedCaption("", "a photo of a red square near a circle".split(), objects, relations)
-
-    def built(names):
-        record = Record("a", "own", None, [caption], names=names)
-        example = builder.build(caption, record, [], Overview("photo", 1, (), {}), Random(0))
-        return prompter.tokenizer.decode([*example.prompt.tokens, *example.tokens]), example.nodes
-
-    assert built({}) == (" square+ > circle = a photo of a red square near a circle", [0, 0, 0, 0, 3, 1, 4, 0, 2])
-    assert built({1: "circle", 2: ""})[0].startswith(" circle+ > thing =")
-    [guess] = tiny.ToyParser().parse(["a black man near the circle"])
+    large, small = [WHOLE, (0, 0, 0.9, 1), (0.1, 0, 1, 1)], [WHOLE, (0.1, 0.1, 0.2, 0.2), (0.2, 0.2, 0.3, 0.3)]
+    assert examples(prompter, caption, large) == [(None, " square+ > circle = a photo of a red square near a circle")]
+    [(look, _)] = examples(prompter, caption, small)
+    assert look[0] <= 0.1 and 0.3 <= look[2] <= 0.6
+    [guess], builder = tiny.ToyParser().parse(["a black man near the circle"]), ExampleBuilder(prompter, UNSPOILT)
     assert (builder.can_use(caption), builder.can_use(guess)) == (True, False)
+
+
+def test_a_persons_attribute_is_their_clothes_and_not_their_age(language_model):
+    objects = [("man", (0, 3), [1]), ("shirt", (4, 7), [5]), ("bike", (8, 10), [])]
+    objects = [ParsedObject(name, False, span, [span[1] - 1], more, (1, 1)) for name, span, more in objects]
+    relations = [ParsedRelation(0, 1, "in", [3]), ParsedRelation(0, 2, "on", [7])]
+    caption = ParsedCaption("", "an old man in a red shirt on a bike".split(), objects, relations)
+    settings = UNSPOILT.model_copy(update={"clothes_as_attributes": 1})
+    [(_, text)] = examples(Prompter(find_base(language_model)), caption, [WHOLE, (0, 0, 0.9, 1)], settings)
+    assert text == " man+ > bike = a man in a red shirt on a bike"
+
+
+def test_a_store_whose_photos_are_gone_trains_on_the_tokens_that_an_earlier_release_kept(
+    store, lm_model, recipe, cpu, tmp_path
+):
+    copy, pictures = (
+        Store(shutil.copytree(store.folder, tmp_path / "store")),
+        Pictures(store, find_base(recipe.base), cpu, 2, None),
+    )
+    for record in (record for split in ("train", "val") for record in store.records(split) if record.image):
+        picture, boxes = pictures(record), map(tuple, store.regions_of(record)["box"].tolist())
+        kept = {"tokens": picture.tokens.half(), "boxes": torch.stack(list(map(picture.box_token, boxes))).half()}
+        save_checked(kept, copy.folder / pictures.folder.name / f"{record.first_row}.safetensors")
+    for path in copy.folder.glob("*.jsonl"):
+        records = [json.loads(line) for line in path.read_text().splitlines()]
+        path.write_text("".join(json.dumps(r | {"image": r["image"] and "gone.png"}) + "\n" for r in records))
+    whole_only = recipe.model_copy(update={"model": recipe.model.model_copy(update={"close_looks": False})})
+    wanted = train_adapter(store, whole_only, tmp_path / "here", cpu)
+    assert train_adapter(copy, whole_only, tmp_path / "moved", cpu) == pytest.approx(wanted, abs=0.01)
+    assert math.isfinite(train_adapter(copy, recipe, tmp_path / "looks", cpu))
 
 
 def test_a_quotation_becomes_one_word_and_loses_its_nodes():
@@ -99,10 +135,3 @@ def test_a_quotation_becomes_one_word_and_loses_its_nodes():
         ((5, 8), [7], [6]),
     ]
     assert (caption.relations, quoted_text(Record("a", "own", None, [caption]))) == ([], "A Red Circle")
-
-
-def test_a_store_records_what_captioning_calls_each_box(store, lm_captioner):
-    record = next(store.records("train"))
-    named, boxes = lm_captioner.see(record.image).named, store.regions_of(record)["box"].tolist()
-    assert any(record.names.values())
-    assert record.names == {row: named.region(tuple(boxes[row])).text or "" for row in record.names}

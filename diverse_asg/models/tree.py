@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.base import Llama, Memory, Output, Request
+from diverse_asg.models.llama import Llama, Memory, Output, Request
 from diverse_asg.vision.boxes import Box
 
 Token = int | Box  # a box is given in fractions of the picture
@@ -20,12 +20,16 @@ class TokenTree:
     def __init__(self, model: Llama, embed_box: Callable[[Box], Tensor] | None = None) -> None:
         self.model, self.embed_box = model, embed_box
         self.places: dict[tuple[int, Token], int] = {}  # by parent's place and token
-        self.root = model.opening[0][0].shape[1] - 1  # the last place of the model's opening
-        self.paths = [list(range(place + 1)) for place in range(self.root + 1)]  # of each place, ending with itself
+        opening = range(model.opening[0][0].shape[1])
+        self.paths = [list(range(place + 1)) for place in opening]  # of each place, ending with itself
         self.waiting: list[int] = []
         self.pictures: dict[int, Tensor] = {}  # by first place: embeddings that stand in for the waiting tokens
         self.memory: Memory = model.opening
         self.final = self.middle = torch.zeros(len(self.paths), model.width, device=model.device)
+
+    @property
+    def last(self) -> int:
+        return len(self.paths) - 1
 
     def fork(self) -> TokenTree:
         """A tree that begins as this one, and leaves it as it is."""
@@ -33,6 +37,20 @@ class TokenTree:
         tree.places, tree.paths = dict(self.places), list(self.paths)
         tree.memory, tree.final, tree.middle = self.memory, self.final, self.middle
         return tree
+
+    def graft(self, branch: TokenTree, shared: int) -> int:
+        """Takes what another tree computed after the `shared` places that both begin with. Returns its last place."""
+        shift = len(self.paths) - shared
+        self.paths += [[place + shift * (place >= shared) for place in path] for path in branch.paths[shared:]]
+        self.final, self.middle = (
+            torch.cat([self.final, branch.final[shared:]]),
+            torch.cat([self.middle, branch.middle[shared:]]),
+        )
+        self.memory = [
+            (torch.cat([keys, more_keys[:, shared:]], 1), torch.cat([values, more_values[:, shared:]], 1))
+            for (keys, values), (more_keys, more_values) in zip(self.memory, branch.memory, strict=True)
+        ]
+        return self.last
 
     def add(self, parent: int, tokens: Iterable[Token]) -> list[int]:
         """The places of `tokens`, which follow the place `parent`."""

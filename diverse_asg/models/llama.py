@@ -6,20 +6,20 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diverse_asg.decoders.lm import published
-from diverse_asg.decoders.lm.published import READERS, QuantisedWeights, text_config
-from diverse_asg.decoders.protocol import Outcome
+from diverse_asg.models import published
+from diverse_asg.models.published import READERS, QuantisedWeights, text_config
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.vision.backbone import Backbone
 
+Outcome = TypeVar("Outcome")
 Linear = Callable[[Tensor], Tensor]
 LowRank = Mapping[str, tuple[Tensor, Tensor]]  # for each of a layer's products, (inputs, rank) and (rank, outputs)
 Changes = Mapping[int, LowRank]  # by depth

@@ -8,8 +8,7 @@ from functools import partial
 
 import torch
 
-from diverse_asg.decoders.lm.base import Changes, LanguageModel, Output, Request
-from diverse_asg.decoders.protocol import Outcome
+from diverse_asg.models.llama import Changes, LanguageModel, Outcome, Output, Request
 from diverse_asg.runtime.batcher import Batcher
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.backbone import Backbone

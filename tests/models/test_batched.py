@@ -4,7 +4,7 @@ import pytest
 import tiny
 
 from diverse_asg import Captioner, InputError
-from diverse_asg.decoders.lm.base import LanguageModel
+from diverse_asg.models.llama import LanguageModel
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.lanes import Lanes
 

@@ -11,8 +11,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.base import Changes, Linear, Llama, LowRank, Output, Request, quantised, turned
-from diverse_asg.decoders.lm.published import READERS
+from diverse_asg.models.llama import Changes, Linear, Llama, LowRank, Output, Request, quantised, turned
+from diverse_asg.models.published import READERS
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.onnx_graph import GraphBuilder
 from diverse_asg.vision.backbone import Backbone

@@ -9,13 +9,13 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.base import LanguageModel
-from diverse_asg.decoders.lm.compiled import CompiledModel
-from diverse_asg.decoders.lm.picture_tower import PictureTower
 from diverse_asg.decoders.lm.prompt import AFTER_PICTURE, BEFORE_PICTURE, Prompter
-from diverse_asg.decoders.lm.published import text_config
-from diverse_asg.decoders.lm.tree import TokenTree
 from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.models.compiled import CompiledModel
+from diverse_asg.models.llama import LanguageModel
+from diverse_asg.models.picture_tower import PictureTower
+from diverse_asg.models.published import text_config
+from diverse_asg.models.tree import TokenTree
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.lanes import MAX_EXACT_POOL

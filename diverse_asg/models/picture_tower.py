@@ -1,4 +1,4 @@
-"""The language model's own picture tower: tokens for the whole picture, and one for any box of it."""
+"""The language model's own picture tower: tokens for the whole picture or a close look at it, and one for any box."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import FrozenLinear
 from diverse_asg.vision.backbone import Backbone
-from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.boxes import Box, as_boxes
 from diverse_asg.vision.region_encoder import STYLE
 from diverse_asg.vision.tower import Tower
 from diverse_asg.vision.tower_weights import load_weights
@@ -44,12 +44,22 @@ class PictureTower:
         return self.connector(blocks.reshape(self.grid**2, -1)).float()
 
     @torch.inference_mode()
-    def box_tokens(self, patches: Tensor, boxes: Array) -> Tensor:
-        """(boxes, the language model's width) unit vectors. Each box is pooled to one block of patches."""
-        corners = torch.from_numpy(boxes).to(patches.device) * len(patches)
+    def look_tokens(self, patches: Tensor, look: Box) -> Tensor:
+        """The same for a close look, with no second pass of the tower: its patches are repeated to fill the grid."""
+        corners = torch.tensor(look, device=patches.device) * len(patches)
+        steps = (torch.arange(len(patches), device=patches.device) + 0.5) / len(patches)
+        columns, rows = (
+            corners[axis].lerp(corners[axis + 2], steps).long().clamp_max(len(patches) - 1) for axis in (0, 1)
+        )
+        return self.picture_tokens(patches[rows][:, columns].contiguous())
+
+    @torch.inference_mode()
+    def box_token(self, patches: Tensor, box: Box) -> Tensor:
+        """A unit vector of the language model's width. The box is pooled to one block of patches."""
+        corners = torch.from_numpy(as_boxes(box)).to(patches.device) * len(patches)
         columns, rows = (_pooling(corners[:, axis], corners[:, axis + 2], self.block, len(patches)) for axis in (0, 1))
         blocks = torch.einsum("bix,bjxw->bjiw", columns, torch.einsum("bjy,yxw->bjxw", rows, patches.float()))
-        return F.normalize(self.connector(blocks.flatten(1).to(self.dtype)).float(), dim=-1)
+        return F.normalize(self.connector(blocks.flatten(1).to(self.dtype)).float(), dim=-1)[0]
 
 
 def _pooling(starts: Tensor, ends: Tensor, bins: int, side: int) -> Tensor:

@@ -1,0 +1,46 @@
+"""A photo in the base model's KV cache: the whole picture, and after it any close look."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from diverse_asg.models.llama import Llama
+from diverse_asg.models.picture_tower import PictureTower
+from diverse_asg.models.tokenizer import ChatTokenizer
+from diverse_asg.models.tree import TokenTree
+from diverse_asg.photo import Photo
+from diverse_asg.vision.boxes import Box
+from diverse_asg.vision.close_looks import cropped
+
+MAX_CROPPED_SIDE = 0.39  # of the picture; the looks that sampled graphs share are larger
+KEPT_LOOKS = 6  # each holds about 12 MB
+
+
+class EncodedPicture:
+    @torch.inference_mode()
+    def __init__(self, model: Llama, tower: PictureTower, tokenizer: ChatTokenizer, photo: Photo) -> None:
+        self.tower, self.tokenizer, self.photo = tower, tokenizer, photo
+        self.patches = tower.patches(photo)
+        self.tokens, self.whole = tower.picture_tokens(self.patches), TokenTree(model)
+        self.whole.add_picture(self.whole.last, self.tokens)
+        self.whole.run(adapted=False)
+        self._looks: dict[Box, TokenTree] = {}
+
+    @torch.inference_mode()
+    def tree(self, look: Box | None = None) -> TokenTree:
+        """A new tree that ends with the picture, or with this close look at it."""
+        if look is None:
+            return self.whole.fork()
+        if (tree := self._looks.pop(look, None)) is None:
+            tree = self.whole.fork()
+            tree.add_picture(tree.add(tree.last, self.tokenizer.between_pictures)[-1], self._look_tokens(look))
+            tree.run(adapted=False)
+        self._looks = dict([*self._looks.items(), (look, tree)][-KEPT_LOOKS:])
+        return tree.fork()
+
+    def _look_tokens(self, look: Box) -> Tensor:
+        """Repeated patches add no detail, so a small look is worth a pass of the tower."""
+        if max(look[2] - look[0], look[3] - look[1]) < MAX_CROPPED_SIDE:
+            return self.tower.picture_tokens(self.tower.patches(cropped(self.photo, look)))
+        return self.tower.look_tokens(self.patches, look)

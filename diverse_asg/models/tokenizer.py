@@ -1,0 +1,45 @@
+"""The base model's tokens and its chat format."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from tokenizers import Tokenizer
+
+from diverse_asg.errors import InputError
+from diverse_asg.text import QUOTE
+from diverse_asg.vision.backbone import Backbone
+
+TOKENIZER = "tokenizer.json"
+AROUND_PICTURE, END = "<fake_token_around_image>", "<end_of_utterance>"
+BEFORE_PICTURE = f"{AROUND_PICTURE}<global-img>"
+OPENING, BEFORE_ANSWER = f"<|im_start|>User:{BEFORE_PICTURE}", f"{END}\nAssistant:"
+SPOKEN = re.compile(f" ?[a-z]+| |[0-9]|-|'s| {QUOTE}")
+
+
+class ChatTokenizer:
+    def __init__(self, backbone: Backbone) -> None:
+        try:
+            self.tokenizer = Tokenizer.from_file(str(backbone.folder / TOKENIZER))
+        except Exception as error:  # the library raises nothing narrower
+            raise InputError(f"{backbone.folder / TOKENIZER}: missing or damaged ({error})") from None
+        vocabulary = {token: text.replace("\u0120", " ") for text, token in self.tokenizer.get_vocab().items()}
+        self.opening, self.after_picture, self.between_pictures, self.before_answer, (self.end,) = map(
+            self._encode, (OPENING, AROUND_PICTURE, AROUND_PICTURE + BEFORE_PICTURE, BEFORE_ANSWER, END)
+        )
+        # From here on, a caption or a sign that spells a control token stays text.
+        self.tokenizer.encode_special_tokens = True
+        # Captions are lower-case words, so the output layer needs to score only their tokens. The end comes first.
+        self.spoken = [self.end, *sorted(t for t in vocabulary if SPOKEN.fullmatch(vocabulary[t]))]
+        self.texts = ["", *(vocabulary[token] for token in self.spoken[1:])]
+        self.spoken_ids = {token: at for at, token in enumerate(self.spoken)}
+        self.encode = lru_cache(50_000)(self._encode)
+        self.yes, self.no = ([self.encode(f" {form}")[-1] for form in (word, word.lower())] for word in ("Yes", "No"))
+
+    def _encode(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def question(self, text: str) -> tuple[int, ...]:
+        """What follows the picture."""
+        return (*self.after_picture, *self._encode(text), *self.before_answer)

@@ -1,0 +1,109 @@
+"""The base model without the adapter, asked about a picture: what it says, and whether a sentence is true of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import torch
+
+from diverse_asg.models.encoded_picture import EncodedPicture
+from diverse_asg.models.tree import TokenTree
+from diverse_asg.text import clean_quotation
+from diverse_asg.vision.boxes import Array, Box
+
+READ = "What does the largest text say?"
+MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
+MAX_QUOTED_TOKENS, TOP_K = 16, 8
+TOKENS_AT_ONCE = 256  # every token of a tree looks at all the others' keys, if only to mask them
+
+
+class Answer(NamedTuple):
+    log_odds: float  # of yes
+    state: Array  # the model's hidden state at the question's last token, which tells more than that at the answer
+
+
+class Verifier(Protocol):
+    """A vision-language model that has looked at one picture."""
+
+    revision: str  # of its weights, which decide what its answers mean
+
+    @property
+    def text(self) -> str | None:
+        """The picture's main words, if they are clear."""
+
+    def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
+        """Each is to be answered with yes or no, after the whole picture and then the close `look`."""
+
+    def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:
+        """The log-probability that the answer begins with each."""
+
+
+class BaseVerifier:
+    @torch.inference_mode()
+    def __init__(self, picture: EncodedPicture, revision: str) -> None:
+        self.picture, self.tokenizer, self.revision = picture, picture.tokenizer, revision
+        self._answers: dict[tuple[str, Box | None], Answer] = {}
+        self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
+        self.text = self._read_text()
+
+    @torch.inference_mode()
+    def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
+        # In order, so that those that begin alike share their tokens.
+        new = sorted({question for question in questions if (question, look) not in self._answers}, reverse=True)
+        while new:
+            tree, ends = self.picture.tree(look), dict[tuple[str, Box | None], int]()
+            shown = tree.last
+            while new and len(tree.waiting) <= TOKENS_AT_ONCE:
+                question = new.pop()
+                ends[question, look] = tree.add(shown, self.tokenizer.question(question))[-1]
+            tree.run(adapted=False)
+            self._answers |= zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
+        return [self._answers[question, look] for question in questions]
+
+    @torch.inference_mode()
+    def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:
+        if (key := (question, tuple(answers), look)) not in self._ratings:
+            self._ratings[key] = self._rate(*key)
+        return self._ratings[key]
+
+    def _rate(self, question: str, answers: Sequence[str], look: Box) -> list[float]:
+        tree, spelt = self.picture.tree(look), [self.tokenizer.encode(f" {answer}") for answer in answers]
+        asked = tree.add(tree.last, self.tokenizer.question(question))[-1]
+        before = [[asked, *tree.add(asked, tokens[:-1])] for tokens in spelt]
+        tree.run(adapted=False)
+        rows = {place: row for row, place in enumerate(dict.fromkeys(place for own in before for place in own))}
+        chances = tree.model.whole_head(tree.final[list(rows)]).log_softmax(-1)
+        return [
+            float(chances[[rows[place] for place in own], list(tokens)].sum())
+            for own, tokens in zip(before, spelt, strict=True)
+        ]
+
+    def _read_answers(self, tree: TokenTree, places: list[int]) -> list[Answer]:
+        logits = tree.model.whole_head(tree.final[places])
+        yes, no = (logits[:, tokens].logsumexp(-1) for tokens in (self.tokenizer.yes, self.tokenizer.no))
+        questions_ends = [tree.paths[place][-1 - len(self.tokenizer.before_answer)] for place in places]
+        states = tree.middle[questions_ends].float().cpu().numpy()
+        return [Answer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
+
+    def _read_text(self) -> str | None:
+        tree, tokens, chance = self.picture.tree(), list[int](), 1.0
+        place = tree.add(tree.last, self.tokenizer.question(READ))[-1]
+        while len(tokens) < MAX_QUOTED_TOKENS:
+            tree.run(adapted=False)
+            chances, best = tree.model.whole_head(tree.final[[place]])[0].softmax(-1).topk(TOP_K)
+            texts = [self.tokenizer.tokenizer.decode([token]) for token in best.tolist()]
+            chance *= sum(own for own, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))
+            if chance < MIN_READING_CHANCE:
+                break
+            if best[0] == self.tokenizer.end:
+                return clean_quotation(self.tokenizer.tokenizer.decode(tokens))
+            tokens.append(int(best[0]))
+            [place] = tree.add(place, tokens[-1:])
+        return None
+
+
+def _agree(first: str, second: str) -> bool:
+    """Whether two tokens begin the same reading, but for capitals and a full stop. The end token's text is empty."""
+    shorter, longer = sorted((text.lower().strip(" .") for text in (first, second)), key=len)
+    return shorter == longer or (len(shorter) > 1 and longer.startswith(shorter))
