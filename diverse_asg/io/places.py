@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def likely_paths(folder: Path, image: str, path: str | None) -> tuple[str, str]:
-    """Where the photo of a result in `folder` may be, the likelier first."""
-    beside = os.path.join(folder, path or image)
-    return (beside, image) if path else (image, beside)
+def stamp_of(path: str | Path) -> tuple[int, int, int] | None:
+    """Its inode, size and time, one of which changes with its content. None if it is out of reach."""
+    with suppress(OSError, ValueError):
+        return (status := os.stat(path)).st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def sha256_of(image: str) -> str | None:

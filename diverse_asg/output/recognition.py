@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path, PureWindowsPath
@@ -32,8 +32,8 @@ class Location(NamedTuple):
 class Locator:
     """For the results in `folder`. It reads each photo at most once."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._sha256, self._real_folder = folder, cache(sha256_of), cache(os.path.realpath)
+    def __init__(self, folder: Path, sha256: Callable[[str], str | None] = sha256_of) -> None:
+        self.folder, self._sha256, self._real_folder = folder, cache(sha256), cache(os.path.realpath)
         self._path_to, self._copies_of = cache(partial(path_from, folder)), cache(self._find_copies)
 
     def place(self, image: str) -> str:
@@ -65,18 +65,26 @@ class Locator:
 
     def locate(self, records: Mapping[int, Record], named: Mapping[str, str] | None = None) -> dict[int, Location]:
         """`named` has a command's photos by place. Then any other that stands in its place is taken on trust."""
-        found, base = dict[int, Location](), self._base(records.values())
+        base, found = self._base(records.values()), dict[int, Location]()
         for number, record in tracked("checking", records.items(), "photos"):
-            place = self.place(os.path.join(self.folder if record.path else base, record.path or record.image))
-            if not os.path.exists(place):
-                found[number] = Location(place, "missing", record.image)
-            else:
-                is_same = (named is not None and place not in named) or self.fits(record, place)
-                found[number] = Location(place, "same" if is_same else "changed", record.image)
-        if lost := {number: at for number, at in found.items() if at.state != "same"}:
-            taken = {at.place for at in found.values() if at.state == "same"}
-            found |= self._search(lost, records, named or {}, taken)
-        return found
+            found[number] = self._in_place(record, base, named)
+        return found | self._search(found, records, named or {})
+
+    def locate_one(self, record: Record, among: Collection[Record]) -> Location:
+        """As `locate` would for all of them, but if the photo is in its place, no other is read."""
+        if (at := self._in_place(record, base := self._base(among))).state == "same":
+            return at
+        digests = {record.sha256, self._sha256(at.place)} - {None}
+        rivals = dict(enumerate([record, *(r for r in among if r.sha256 in digests and r is not record)]))
+        found = {number: self._in_place(rival, base) for number, rival in rivals.items()}
+        return self._search(found, rivals, {}).get(0, at)
+
+    def _in_place(self, record: Record, base: str, named: Mapping[str, str] | None = None) -> Location:
+        place = self.place(os.path.join(self.folder if record.path else base, record.path or record.image))
+        if not os.path.exists(place):
+            return Location(place, "missing", record.image)
+        is_same = (named is not None and place not in named) or self.fits(record, place)
+        return Location(place, "same" if is_same else "changed", record.image)
 
     def fits(self, record: Record, image: str) -> bool:
         """By content or, for a record without a digest, by size. A photo that cannot be read is taken on trust."""
@@ -91,9 +99,12 @@ class Locator:
         return str(self.folder) if is_here or not any(map(os.path.exists, names)) else ""
 
     def _search(
-        self, lost: dict[int, Location], records: Mapping[int, Record], named: Mapping[str, str], taken: set[str]
+        self, found: dict[int, Location], records: Mapping[int, Record], named: Mapping[str, str]
     ) -> dict[int, Location]:
         """Each photo that no record fits answers for one lost record."""
+        if not (lost := {number: at for number, at in found.items() if at.state != "same"}):
+            return {}
+        taken = {at.place for at in found.values() if at.state == "same"}
         by_digest, by_name, moved = defaultdict[str | None, list[str]](list), defaultdict[str, list[str]](list), {}
         nearby = self._nearby([at for number, at in lost.items() if records[number].sha256])
         for place in dict.fromkeys(place for place in chain(named, nearby) if place not in taken):

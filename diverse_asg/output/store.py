@@ -21,6 +21,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io import permissions
 from diverse_asg.io.console import note
 from diverse_asg.io.files import replacing
+from diverse_asg.io.places import stamp_of
 from diverse_asg.output.entries import Entry, Settings, read_entry
 
 BUFFER = 2**20
@@ -67,7 +68,11 @@ class Store:
         self.is_exported = False  # whether no photo has been added since the output's last mark
         self.unfinished = b""  # a last line that a kill or a full disk cut short
         self._offsets = {0: 0}  # of each line
-        self._stamp = _stamp(self.real)  # editors take no lock, so this is how we notice them
+        self._stamp = stamp_of(self.real)
+
+    def has_changed(self) -> bool:
+        """Other than through this object. Editors take no lock, so this is how we notice them."""
+        return stamp_of(self.real) != self._stamp
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Those that hold a photo."""
@@ -127,7 +132,7 @@ class Store:
 
     def append(self, content: dict[str, Any]) -> None:
         """Adds an entry or a mark, in the place of a half-written line."""
-        line, was_unchanged = encode(content), self._stamp == _stamp(self.real)
+        line, was_unchanged = encode(content), not self.has_changed()
         with self.real.open("a+b") as file:
             start = file.seek(max(file.seek(0, os.SEEK_END) - (len(self.unfinished) or 1), 0))
             if (last := file.read()) and last == self.unfinished:
@@ -142,7 +147,7 @@ class Store:
             if is_mark:  # on the disk before the export is, or a power cut would read as an edit
                 _sync(file)
                 self.marks[content["exported"]] = content
-        self._stamp = _stamp(self.real) if was_unchanged else self._stamp
+        self._stamp = stamp_of(self.real) if was_unchanged else self._stamp
 
     def rewrite(self, changes: Mapping[int, bytes], keep: Callable[[dict[int, bytes]], None]) -> None:
         """Puts new lines in the place of old ones, which `keep` is given first."""
@@ -165,11 +170,11 @@ class Store:
                     yield BOM_UTF8 * line.startswith(BOM_UTF8) + new + line[len(line.rstrip()) :]
 
         with staged(self.real, lines()):
-            if _stamp(self.real) == self._stamp:
+            if not self.has_changed():
                 keep()
-            if _stamp(self.real) != self._stamp:  # also while they were being kept
+            if self.has_changed():  # also while they were being kept
                 raise OSError(errno.EBUSY, CHANGED, str(self.path))
-        self._stamp = _stamp(self.real)
+        self._stamp = stamp_of(self.real)
 
     @contextmanager
     def restarting(self, copy_of: Path | None, marks: Sequence[dict[str, Any]] = ()) -> Iterator[BinaryIO]:
@@ -179,7 +184,7 @@ class Store:
             yield file
             _sync(file)
         self.marks, self.is_exported, self.unfinished = {mark["exported"]: mark for mark in marks}, False, b""
-        self._stamp = _stamp(self.real)
+        self._stamp = stamp_of(self.real)
 
 
 def encode(content: dict[str, Any]) -> bytes:
@@ -273,7 +278,3 @@ def file_checksum(path: Path) -> int:
         while piece := file.read(io.DEFAULT_BUFFER_SIZE):
             checksum = zlib.crc32(piece, checksum)
     return checksum
-
-
-def _stamp(path: Path) -> tuple[int, int, int] | None:
-    return ((status := path.stat()).st_ino, status.st_size, status.st_mtime_ns) if path.exists() else None

@@ -8,16 +8,20 @@ import json
 import threading
 import unicodedata
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
 from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.locks import locked
+from diverse_asg.io.places import sha256_of, stamp_of
 from diverse_asg.output.entries import Entry, read_entry, texts_of
-from diverse_asg.output.store import CHANGED, Store, bare, decode, encode
+from diverse_asg.output.recognition import Location, Locator
+from diverse_asg.output.store import CHANGED, Record, Store, bare, decode, encode
 from diverse_asg.web.history import Direction, History, Replaced, Step, Tab
+
+_OF_THE_PHOTO = ("version", "image", "width", "height", "sha256", "path")
 
 
 class Conflict(Exception):
@@ -30,7 +34,7 @@ class Line:
 
     number: int
     raw: bytes  # without its line ending
-    image: str
+    record: Record  # of no more than tells which photo it is about
     texts: tuple[str, ...]
     confidence: float | None  # which gives the photo its place in the list
     reviewed: bool
@@ -40,7 +44,12 @@ class Line:
         confidence = entry.get("model_confidence", (entry["captions"] or [{}])[0].get("confidence"))
         texts = tuple(unicodedata.normalize("NFC", text) for text in texts_of(entry))
         rating = None if confidence is None else float(confidence)
-        return cls(number, bare(raw), entry["image"], texts, rating, entry.get("reviewed", False))
+        record = Record(**{key: entry[key] for key in _OF_THE_PHOTO if key in entry})
+        return cls(number, bare(raw), record, texts, rating, entry.get("reviewed", False))
+
+    @property
+    def image(self) -> str:
+        return self.record.image
 
     @property
     def entry(self) -> Entry:
@@ -64,11 +73,12 @@ class Review:
         self.id = _digest(bytes(self.store.real))
         self._turn = threading.Lock()
         self._refused = set[Step]()  # of which nothing could be reversed
+        self._sha256 = cache(lambda photo, stamp: sha256_of(photo))  # a search for a lost photo reads its whole folder
         self.read()
         self.history = History(path)
 
     def refresh(self) -> None:
-        if self._modified() != self._known_as:
+        if self.store.has_changed():
             self.read()
 
     def read(self) -> None:
@@ -78,7 +88,6 @@ class Review:
                 raise InputError(f"{self.path}: no such file; write results with `caption --output NAME.jsonl`")
             known = {line.raw: key for key, line in self.lines.items()}
             kept, new = dict[str, Line](), list[Line]()
-            modified = self._modified()
             store = Store(self.path)  # so that after a failure, the old one still refuses to write
             try:
                 for number, raw in store.lines():
@@ -97,7 +106,11 @@ class Review:
             if not kept:
                 raise InputError(f"{self.path}: holds no results")
             self.store, self.lines = store, dict(sorted(kept.items(), key=lambda item: item[1].number))
-            self._known_as = modified
+
+    def locate(self, line: Line) -> Location:
+        """Asked anew each time, since photos may be renamed during a review."""
+        locator = Locator(self.store.real.parent, lambda photo: self._sha256(photo, stamp_of(photo)))
+        return locator.locate_one(line.record, [other.record for other in self.lines.values()])
 
     def change(self, edit: Callable[[dict[str, Line]], Iterable[tuple[str, Entry]]], tab: Tab) -> dict[str, Line]:
         """`edit` yields new entries, one at a time to spare memory. Returns the lines that changed."""
@@ -144,11 +157,6 @@ class Review:
                     conflicts.append(now.image)
         return lines, conflicts
 
-    def _modified(self) -> tuple[int, int] | None:
-        with suppress(OSError):
-            return (status := self.path.stat()).st_mtime_ns, status.st_size
-        return None
-
     def _write(self, lines: dict[str, Line], tab: Tab, reverses: Step | None = None) -> None:
         old = {
             key: Replaced(self.lines[key].raw.decode(), _digest(line.raw), line.texts, line.reviewed)
@@ -167,7 +175,7 @@ class Review:
             raise Conflict(str(busy)) from None
         except OSError as error:
             raise Conflict(f"{self.path}: {error.strerror}") from None
-        self.lines, self._known_as = self.lines | lines, self._modified()
+        self.lines = self.lines | lines
 
 
 def _refusal(names: list[str]) -> Conflict:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
@@ -15,8 +13,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_GRAPHS
 from diverse_asg.io.console import printable
-from diverse_asg.io.places import likely_paths, sha256_of
 from diverse_asg.output.entries import Entry
+from diverse_asg.output.recognition import Location
 from diverse_asg.photo import Photo, load_photo
 from diverse_asg.result import Caption
 from diverse_asg.web.bodies import Body, json_body
@@ -42,12 +40,19 @@ class Change(Body):
 
 
 def review_routes(review: Review, service: CaptionService) -> APIRouter:
-    routes, folder = APIRouter(prefix="/api/review"), review.store.real.parent
+    routes = APIRouter(prefix="/api/review")
 
     def line_of(key: str) -> Line:
         if key not in review.lines:
             raise HTTPException(404, f"this photo is no longer in {printable(str(review.path))}")
         return review.lines[key]
+
+    def sized(line: Line) -> Entry:
+        """A line that was written by hand may lack the photo's size. It stays so if the photo cannot be read."""
+        if not (line.record.width and line.record.height):
+            with suppress(InputError):
+                return line.entry | {"width": (photo := _load(review.locate(line))).width, "height": photo.height}
+        return line.entry
 
     def answer(tab: Tab, **content: Any) -> Response:
         """In ASCII, since a file's name may hold bytes that are no UTF-8."""
@@ -76,7 +81,7 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
     def photo(key: str, tab: FromTab) -> Response:
         review.refresh()
         line = line_of(key)
-        entry, doubt = _sized(line.entry, folder), _whereabouts(line.entry, folder)[1]
+        entry, doubt = sized(line), _doubt(review.locate(line))
         return answer(
             tab,
             **_listed(key, line),
@@ -90,13 +95,13 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
 
     @routes.get("/photos/{key}/preview")
     def preview(key: str) -> Response:
-        return Response(_load(line_of(key).entry, folder).preview(PREVIEW_SIDE), media_type="image/jpeg")
+        return Response(_load(review.locate(line_of(key))).preview(PREVIEW_SIDE), media_type="image/jpeg")
 
     @routes.post("/photos/{key}/see")
     async def see(key: str, request: Request, _: Json) -> dict[str, Any]:
         """Answers as an upload of this photo would."""
-        entry = line_of(key).entry
-        return await service.see(request, lambda: _load(entry, folder))
+        line = line_of(key)
+        return await service.see(request, lambda: _load(review.locate(line)))
 
     @routes.post("/photos/{key}")
     def change(key: str, content: Json, tab: FromTab) -> Response:
@@ -107,7 +112,7 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
                 raise Conflict(f"this photo is no longer in {review.path}")
             if lines[key].revision != asked.revision:
                 raise Conflict(f"the captions of {lines[key].image} have been changed elsewhere")
-            entry = _sized(lines[key].entry, folder)
+            entry = sized(lines[key])
             yield key, rearranged(entry, lines[key].confidence, asked.captions) | {"reviewed": asked.reviewed}
 
         refresh_to_write()
@@ -145,14 +150,6 @@ def _listed(key: str, line: Line) -> dict[str, Any]:
     return {"id": key, "name": printable(line.image), "confidence": line.confidence, "reviewed": line.reviewed}
 
 
-def _sized(entry: Entry, folder: Path) -> Entry:
-    """A line that was written by hand may lack the photo's size. It stays so if the photo cannot be read."""
-    if not (entry.get("width") and entry.get("height")):
-        with suppress(InputError):
-            return entry | {"width": (photo := _load(entry, folder)).width, "height": photo.height}
-    return entry
-
-
 def _shown(caption: dict[str, Any], entry: Entry) -> dict[str, Any]:
     """A caption that was written by hand lacks a graph."""
     try:
@@ -161,19 +158,16 @@ def _shown(caption: dict[str, Any], entry: Entry) -> dict[str, Any]:
         return typed(caption["text"], entry).to_dict()
 
 
-def _whereabouts(entry: Entry, folder: Path) -> tuple[str | None, str | None]:
-    """The photo's file, and what a person should know about it."""
-    paths = likely_paths(folder, entry["image"], entry.get("path"))
-    if not (found := [path for path in paths if os.path.isfile(path)]):
-        return None, f"the photo is not at {printable(os.path.normpath(paths[0]))}"
-    for path in found:
-        if not entry.get("sha256") or sha256_of(path) == entry["sha256"]:
-            return path, None
-    return found[0], "the photo's file has changed since it was captioned"
+def _doubt(at: Location) -> str | None:
+    return {
+        "moved": f"the photo is now {printable(at.image)}",
+        "changed": "the photo's file has changed since it was captioned",
+        "replaced": "the photo is gone, and the photo of another entry now has its name",
+        "missing": f"the photo is not at {printable(at.place)}",
+    }.get(at.state)
 
 
-def _load(entry: Entry, folder: Path) -> Photo:
-    path, doubt = _whereabouts(entry, folder)
-    if path is None:
-        raise InputError(str(doubt))
-    return load_photo(path)
+def _load(at: Location) -> Photo:
+    if at.state in ("replaced", "missing"):
+        raise InputError(str(_doubt(at)))
+    return load_photo(at.place)

@@ -10,6 +10,8 @@ import pytest
 from diverse_asg.output.convert import convert
 from diverse_asg.output.entries import texts_of
 from diverse_asg.output.imports import read_source
+from diverse_asg.web.edits import reverted
+from diverse_asg.web.history import Tab
 from diverse_asg.web.review import Review
 
 OLD = ["old one", "old two"]
@@ -119,7 +121,7 @@ def test_the_stores_of_txt_files_open_whole(release):
 
 def test_a_review_is_undone(release):
     release("0.3")
-    Review(Path("reviewed.jsonl")).travel("undo", "")
+    Review(Path("reviewed.jsonl")).travel("undo", Tab("", frozenset()), reverted)
     assert Path("reviewed.jsonl").read_bytes() == Path("finished.jsonl").read_bytes()
 
 

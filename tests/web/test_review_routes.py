@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import printable
 from diverse_asg.io.locks import locked
+from diverse_asg.io.places import sha256_of
 from diverse_asg.output.imports import read_source
 from diverse_asg.result import Result
 from diverse_asg.web.app import create_review_app
@@ -238,6 +239,30 @@ def test_only_the_pictures_that_the_results_name_are_served(results):
         [],
         ["the photo's file has changed since it was captioned"],
     ]
+
+
+def test_photos_that_were_renamed_into_each_others_names_stay_with_their_captions(review, results):
+    def shown():
+        return [review.photo(number, "/preview").content for number in (1, 2, 3)]
+
+    before, (one, two, three) = shown(), sorted((results.parent / "photos").iterdir())
+    for old, new in ((one, "spare"), (two, one), (three, two), ("spare", three)):
+        os.rename(results.parent / old, results.parent / new)
+    assert (shown(), len(set(before))) == (before, 3)
+    assert review.photo(1).json()["notes"] == [f"the photo is now {Path('photos/3.png')}"]
+    three.unlink()
+    assert (review.photo(1, "/preview").status_code, shown()[1:]) == (422, before[1:])
+    assert "the photo of another entry now has its name" in review.photo(1).json()["notes"][0]
+
+
+def test_photos_are_read_only_as_they_are_shown_or_searched_and_only_once(results, monkeypatch):
+    read = []
+    monkeypatch.setattr("diverse_asg.web.review.sha256_of", lambda photo: read.append(photo) or sha256_of(photo))
+    (review := Review(results)).photo(2)
+    assert [Path(photo).name for photo in read] == ["2.png"]
+    os.rename(results.parent / "photos/1.png", results.parent / "photos/4.png")
+    assert [review.photo(1, "/preview").status_code for _ in range(2)] == [200, 200]
+    assert sorted(Path(photo).name for photo in read if os.path.exists(photo)) == ["2.png", "3.png", "4.png"]
 
 
 def test_a_file_of_release_0_1(results):
