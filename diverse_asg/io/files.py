@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import secrets
 import shutil
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
@@ -59,22 +59,23 @@ def replacing(path: Path, copy_of: Path | None = None, locked: bool = False) -> 
     A file that is replaced keeps its permissions, and a new one gets the umask's. Either is as private as `copy_of`.
     A `locked` file has no rival, so its scratch file has a fixed name, and the one that a kill left is cleared away.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name if locked else uuid.uuid4().hex}.part")
+    if not (folder := path.parent).is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+    scratch = folder / f".{path.name if locked else secrets.token_hex(16)}.part"
     try:
-        scratch.unlink(missing_ok=True)
+        if locked:
+            scratch.unlink(missing_ok=True)
         mode = permissions.create(scratch, copy_of, in_place_of=path)
         yield scratch
         permissions.set_mode(scratch, mode)  # safetensors puts a file of its own there, which only we could read
         os.replace(scratch, path)
-    except OSError as error:
-        if error.filename in (scratch, str(scratch)):  # a name that the user has never seen
+    except BaseException as error:
+        if isinstance(error, OSError) and error.filename in (scratch, str(scratch)):  # a name that the user never saw
             if isinstance(error, PermissionError) and error.filename2:  # Windows renames nothing over an open file
                 error.strerror = f"{error.strerror}; if another program has it open, close it there"
             error.filename, error.filename2 = str(path), None
-        raise
-    finally:
         scratch.unlink(missing_ok=True)
+        raise
 
 
 def write_bytes(path: Path, content: bytes, copy_of: Path | None = None) -> None:

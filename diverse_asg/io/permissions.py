@@ -15,7 +15,7 @@ def create(path: Path, copy_of: Path | None = None, in_place_of: Path | None = N
 
     Returns the mode that it should end with. Until then its owner may write it, even in place of a read-only file.
     """
-    original, replaced = (other.stat() if other and other.exists() else None for other in (copy_of, in_place_of))
+    original, replaced = _status(copy_of), _status(in_place_of)
     mode = stat.S_IMODE(replaced.st_mode) if replaced else 0o666
     if original:
         mode &= original.st_mode | OWNER
@@ -28,15 +28,24 @@ def create(path: Path, copy_of: Path | None = None, in_place_of: Path | None = N
             os.chown(path, -1, model.st_gid)
         except OSError:  # we are not in that group, so ours gets no more than anyone
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
-    set_mode(path, mode | OWNER)
+    if mode | OWNER != stat.S_IMODE(made.st_mode):
+        set_mode(path, mode | OWNER)
     return mode
 
 
-def narrow(path: Path, copy_of: Path) -> None:
-    """Make a file that is there already as private as its original."""
-    set_mode(path, stat.S_IMODE(path.stat().st_mode) & (copy_of.stat().st_mode | OWNER))
+def narrow(path: Path, copy_of: Path | None) -> None:
+    """Make a file that is there already as private as its original, if that exists."""
+    if (original := _status(copy_of)) and (mode := stat.S_IMODE(path.stat().st_mode)) & ~(original.st_mode | OWNER):
+        set_mode(path, mode & (original.st_mode | OWNER))
 
 
 def set_mode(path: Path, mode: int) -> None:
     with suppress(OSError):  # some network and FAT drives have no permissions
         path.chmod(mode)
+
+
+def _status(path: Path | None) -> os.stat_result | None:
+    try:
+        return path.stat() if path else None
+    except (FileNotFoundError, NotADirectoryError):
+        return None

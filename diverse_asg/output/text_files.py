@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from diverse_asg.errors import InputError
@@ -16,14 +17,7 @@ from diverse_asg.io.console import note, tracked
 from diverse_asg.io.files import write_bytes
 from diverse_asg.io.folders import CaptionFiles, holds_text
 from diverse_asg.io.places import place_of, sha256_of
-from diverse_asg.output.entries import (
-    Entry,
-    Placed,
-    Settings,
-    is_from_model,
-    redone,
-    without_removed_words,
-)
+from diverse_asg.output.entries import Entry, Placed, Settings, is_from_model, redone, without_removed_words
 from diverse_asg.output.exports import text_file
 from diverse_asg.output.recognition import is_outside
 from diverse_asg.output.settings import RunSettings
@@ -78,10 +72,10 @@ class TextFiles(Output):
 
     def _claim(self, image: str) -> bool:
         """False for a photo that was named before."""
-        file = self.file(image)
-        if (owner := self._folder(file).owners.get(file.name)) and os.path.realpath(owner) != os.path.realpath(image):
+        owners = self._folder(file := self.file(image)).owners
+        if (owner := owners.get(file.name)) and os.path.realpath(owner) != os.path.realpath(image):
             raise InputError(f"{image}: refused, because it would share {file} with {owner}")
-        self._folder(file).owners[file.name] = image
+        owners[file.name] = image
         return not owner
 
     def _kept(self, image: str) -> Path | None:
@@ -135,8 +129,9 @@ class TextFiles(Output):
             moved = [file for file in files if sha256 and records[file].sha256 == sha256]
             deeper = [file for file in files if len(file.parts) > len(usual.parts) and file.parent.is_dir()]
             usual = [*own, *moved, *deeper, usual][0]
-        present = (file for file in self._caption_files.of(usual) if file.suffix.lower() == ".txt")
-        return self._caption_files.with_text(usual) or next(present, None) or usual.with_suffix(".txt")
+        present = self._caption_files.of(usual)
+        placeholders = (file for file in present if file.suffix.lower() == ".txt")
+        return next(chain(filter(holds_text, present), placeholders), None) or usual.with_suffix(".txt")
 
     def add(self, results: Iterable[Placed]) -> None:
         for entry, place in results:
@@ -172,10 +167,9 @@ class TextFiles(Output):
                 raise InputError(f"{entry['image']}: is not at {place}; pass --output with a folder for its file")
             if not self._claim(place):
                 raise InputError(f"{entry['image']}: stands twice, and its .txt file holds its first entry")
-            if holds_text(self.file(place)) and caption_lines(self.file(place).read_bytes()) == caption_lines(
-                text_file(entry)
-            ):
-                self._folder(self.file(place)).follow(self.file(place), place, entry.get("sha256"))
+            file = self.file(place)
+            if holds_text(file) and caption_lines(file.read_bytes()) == caption_lines(text_file(entry)):
+                self._folder(file).follow(file, place, entry.get("sha256"))
                 self.tally.written += 1  # it keeps its bytes
             else:
                 self._write(entry, place, "holds other captions; pass --overwrite to replace them")

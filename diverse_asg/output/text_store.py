@@ -13,13 +13,7 @@ from diverse_asg.io.folders import PICTURE_SUFFIXES, holds_text
 from diverse_asg.io.locks import locked
 from diverse_asg.io.places import place_of, sha256_of
 from diverse_asg.output import migration
-from diverse_asg.output.entries import (
-    WRITTEN_BACK,
-    Entry,
-    merged,
-    updated,
-    without_removed_words,
-)
+from diverse_asg.output.entries import WRITTEN_BACK, Entry, merged, updated, without_removed_words
 from diverse_asg.output.recognition import Locator
 from diverse_asg.output.store import RECORD, Record, Store, encode, file_checksum
 
@@ -91,8 +85,7 @@ class TextStore:
             with self.store.restarting(copy_of) as file:
                 file.writelines(map(encode, self._migrated))
             self.store.path.with_name(migration.PHOTO_LIST).unlink(missing_ok=True)
-        if copy_of and copy_of.exists():
-            permissions.narrow(self.store.real, copy_of)
+        permissions.narrow(self.store.real, copy_of)
         self.store.append(entry)
         self._has_grown = True
 
