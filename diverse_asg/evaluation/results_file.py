@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from diverse_asg.errors import InputError
+from diverse_asg.errors import InputError, explain
 from diverse_asg.io.console import note
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.output.entries import Entry, texts_of
@@ -33,7 +33,7 @@ def read_results(path: Path) -> dict[str, Captions]:
     for entry in source.entries:
         if entry["image"] in said:
             raise InputError(f"{path}: {entry['image']} stands twice")
-        said[entry["image"]] = _captions_of(entry)
+        said[entry["image"]] = _captions_of(entry, path)
     for refusal in source.refused:
         note(f"error: {refusal}")
     if source.refused:
@@ -45,9 +45,18 @@ def read_results(path: Path) -> dict[str, Captions]:
     return {name: captions for name, captions in said.items() if captions.words}
 
 
-def _captions_of(entry: Entry) -> Captions:
+def _captions_of(entry: Entry, path: Path) -> Captions:
     size = (entry["width"], entry["height"]) if entry.get("width") and entry.get("height") else None
-    aligned = [one for one in entry["captions"] if size and one.get("alignment") and one.get("graph")]
-    return Captions(
-        list(map(tokenize, texts_of(entry))), [_CAPTION.validate_python({"score": 0} | one) for one in aligned], size
-    )
+    aligned = [
+        _aligned(caption, f"{path}: {entry['image']}: caption {rank}")
+        for rank, caption in enumerate(entry["captions"], 1)
+        if size and caption.get("alignment") and "graph" in caption
+    ]
+    return Captions(list(map(tokenize, texts_of(entry))), aligned, size)
+
+
+def _aligned(content: Entry, source: str) -> Caption:
+    try:
+        return _CAPTION.validate_python({"score": 0} | content)
+    except ValidationError as error:
+        raise InputError(f"{source}: {explain(error)}") from None

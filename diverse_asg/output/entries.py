@@ -54,6 +54,8 @@ class _Outline(BaseModel):
     model_confidence: FiniteFloat = 0
     columns: dict[str, Any] | None = None  # the further ones of a sheet or a metadata file
     read_from: dict[str, int] | None = None
+    written_back: tuple[int, int] | None = None
+    txt_file: tuple[str, int | None] | None = None
 
 
 _ENTRY_KEYS = {*_Outline.model_fields, *FILE_KEYS, "version", "diversity"}
@@ -215,7 +217,7 @@ def content_checksum(entry: Entry) -> int:
 
 
 def checksum(content: Any) -> int:
-    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+    return zlib.crc32(json.dumps(content, sort_keys=True, check_circular=False).encode())
 
 
 def texts_of(entry: Entry) -> list[str]:

@@ -44,6 +44,7 @@ from diverse_asg.output.tally import Tally
 from diverse_asg.output.text_store import STORE
 
 READABLE = "we read jsonl, json, coco, csv, imagefolder, and a folder with .txt files beside its photos"
+HALF_WRITTEN = "ends in a half-written result, which is left out"
 NAME_KEYS, TEXT_KEYS = ("file_name", "image", "filename"), ("text", "caption", "prompt")  # the first found is read
 
 
@@ -159,7 +160,7 @@ def _from_our_lines(path: Path) -> Source | None:
             return None
         raise
     if store.unfinished:
-        note(f"note: {path}: ends in a half-written result, which is left out")
+        note(f"note: {path}: {HALF_WRITTEN}")
     numbers = list(records)
     return Source(path, list(records.values()), lambda at: store.read(numbers[at]), is_export=False)
 
@@ -173,7 +174,7 @@ def _json_values(text: str, path: Path) -> list[Any]:
         return content if isinstance(content, list) else [content]
     lines = [line.removeprefix("\ufeff") for line in text.split("\n")]
     if lines[-1].strip() and is_cut_short(lines[-1].encode()):
-        note(f"note: {path}: ends in a half-written result, which is left out")
+        note(f"note: {path}: {HALF_WRITTEN}")
         lines.pop()
     return [parse_json(line, f"{path}: line {at}") for at, line in enumerate(lines, 1) if line.strip()]
 

@@ -35,11 +35,16 @@ def groundings(entry: Entry) -> Iterator[dict[str, Any]]:
             {"bbox": box, "phrase": text[start:end], "tokens_positive": [[start, end]]}
             for key, start, end in _phrases(text, caption["alignment"])
             if key in objects and key != WHOLE_PICTURE
-            for box in objects[key].get("parts") or [objects[key]["box"]]
+            for box in _boxes(objects[key])
             if min(box[2] - box[0], box[3] - box[1]) >= 1
         ]
         if regions:
             yield {"caption": text, "regions": regions}
+
+
+def _boxes(found: dict[str, Any]) -> list[list[float]]:
+    """A valid graph may spell its numbers as text."""
+    return [list(map(float, box)) for box in found.get("parts") or [found["box"]]]
 
 
 def _phrases(text: str, alignment: list[dict[str, Any]]) -> list[tuple[str, int, int]]:

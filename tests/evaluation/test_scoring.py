@@ -191,3 +191,21 @@ def test_one_id_for_two_photos_is_refused(systems, references):
     content["images"].append({"id": "1", "file_name": "other.jpg"})
     with pytest.raises(InputError, match="the id 1 is given to two photos"):
         score_files(systems, write(references, [content]))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ({"graph": {}}, "caption 1: graph.objects: Field required"),
+        ({"graph": {"objects": [{"id": "r1", "box": [9, 9, 1, 1]}]}}, "caption 1: graph.objects[0]: the box of 'r1'"),
+        ({"alignment": [{"word": "dog", "role": "noun", "objects": []}]}, "caption 1: alignment[0].role"),
+        ({"alignment": ["dog"]}, "an `alignment` lists objects with a `word`"),
+    ],
+)
+def test_a_damaged_graph_or_alignment_is_named(tmp_path, folder, damage, cause):
+    graph, word = {"objects": [{"id": "r1", "box": [0, 0, 9, 9]}]}, {"word": "dog", "role": "object", "objects": ["r1"]}
+    caption = {"text": "dog", "graph": graph, "alignment": [word]} | damage
+    results = write(tmp_path / "results", [{"image": "a.jpg", "width": 9, "height": 9, "captions": [caption]}])
+    with pytest.raises(InputError) as refusal:
+        score_files([results], folder)
+    assert cause in str(refusal.value)

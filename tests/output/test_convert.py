@@ -188,6 +188,7 @@ def test_no_file_is_lost(cli, results):
         ("[\n{}", "if its run was stopped"),
         ("[3]", "entry 1 is not one of our results"),
         ('{"image": "a", "captions": []}\nmine', "line 2 is not one of our results"),
+        ('{"image": "a", "captions": [], "written_back": 1}', "line 1 is not one of our results .written_back"),
         ('{"version": 2, "image": "a", "captions": []}', "format version 2"),
         ('[{"image_id": 1, "caption": "a"}]', "do not name their photos"),
         ('{"annotations": []}', "needs `images` with"),

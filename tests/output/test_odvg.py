@@ -55,6 +55,10 @@ def test_each_member_of_a_plural_has_its_own_box():
     ]
 
 
+def test_a_box_that_is_spelt_as_text_is_written_as_numbers():
+    assert regions(caption("cats/o2", box=["4", "2", "8", "12"]))[0][0]["bbox"] == [4, 2, 8, 12]
+
+
 def test_a_caption_without_a_phrase_is_left_out():
     assert regions(caption("a beach/oscene at night"), caption("a dog/o1") | {"alignment": []}) == []
 
