@@ -16,7 +16,7 @@ from diverse_asg.pipeline.grammar import REPORTS_TEXT
 from diverse_asg.pipeline.nouns import all_noun_phrases, noun_phrases
 from diverse_asg.text import COLOURS, DETERMINERS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
 from diverse_asg.vision.box_namer import Region
-from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, nesting
+from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
@@ -70,17 +70,13 @@ def generation_evidence(scene: Scene, sentences: Sequence[Sentence], graphs: Seq
         boxes = [scene.fractions(entry.box) for entry in graph.objects]
         names = [scene.names.find(entry.name.split()) if entry.name else None for entry in graph.objects]
         support = [scene.named.support(name, box) for name, box in zip(names, boxes, strict=True) if name is not None]
-        overlaps = nesting(as_boxes(boxes), as_boxes(boxes))
         rows.append(
             {
-                "modifiers": len(modifiers),
                 "modifier_likelihood": chances[modifiers].sum(),
                 "noun_likelihood": chances[nouns].sum(),
                 "relation_likelihood": chances[others].sum(),
-                "nouns": len(phrases),
                 "nouns_without_box": max(0, len(phrases) - len(graph.objects)),
                 "weakest_box": min(support, default=0.5),
-                "least_overlap": min((overlaps[link] for link in graph.links), default=1.0),
                 "smallest_box": np.log(area(as_boxes(boxes)).min().clip(1e-4)),
             }
         )

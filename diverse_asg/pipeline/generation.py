@@ -44,8 +44,14 @@ class CandidateGenerator:
         whole = () if self.options.focus and self.looks else self.tuning.unguided
         requests = [self._without_graph(search, None) for search in whole]
         requests += [self._without_graph(search, look) for look in self.looks for search in self.tuning.close]
-        said = self._say(requests, self.options.seed + 1)
+        known = self.regions.nouns()
+        further = [
+            self._without_graph(search, look, known) for look in (None, *self.looks) for search in self.tuning.further
+        ]
+        answers = self.view.say([*requests, *further * (not self.options.focus)], self.options.seed + 1)
+        said = self._candidates(requests, answers[: len(requests)], self.regions)
         self._expected = [one for one in said if one.look is None] or said
+        said += self._candidates(further[: len(answers) - len(requests)], answers[len(requests) :], self.regions)
         is_shown = is_shown and self.tuning.offers_unguided
         self._take(one for one in said if fits(one.shown, self.options) or not is_shown)
         if self._found:
@@ -115,8 +121,9 @@ class CandidateGenerator:
             graph, within_range(search, graph, limits, self.options), limits, None if limits.quotes else look
         )
 
-    def _without_graph(self, search: Search, look: Box | None) -> CaptionRequest:
+    def _without_graph(self, search: Search, look: Box | None, banned: frozenset[str] = frozenset()) -> CaptionRequest:
         limits = limits_for(self.scene, None, self.options, self.taught, look)
+        limits = replace(limits, banned=limits.banned | banned)
         return CaptionRequest(None, search, replace(limits, quotes=self.quotes and not (search.top_p or look)), look)
 
     def _say(self, requests: Sequence[CaptionRequest], seed: int) -> list[Candidate]:

@@ -13,7 +13,7 @@ from diverse_asg.graph import GraphObject
 from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE
 from diverse_asg.pipeline.nouns import SETTINGS, UNKNOWN
 from diverse_asg.result import Caption
-from diverse_asg.text import singular, tokenize
+from diverse_asg.text import plural, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX, Region
 from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, intersection, iou, union
 from diverse_asg.vision.close_looks import MIN_SHARED_SIDE, SHARED_LOOKS, choose_look, plan_looks
@@ -55,6 +55,16 @@ class Regions:
         )
         apart = [box for box in further if not choose_look(looks, [box]) and plan_looks([box], 1, 0.0)]
         return looks + plan_looks(apart[:FURTHER_BOXES], SHARED_LOOKS - len(looks), MIN_SHARED_SIDE)
+
+    def nouns(self) -> frozenset[str]:
+        """The last word of every name that a believed region could go by."""
+        names, known = self.names, [name for key in self.believed if (name := self.found[key].name) is not None]
+        meanings = {meaning for name in known for meaning in names.lineage(name)}
+        words = {
+            word.split()[-1] for word, meaning in zip(names.words, names.meanings, strict=True) if meaning in meanings
+        }
+        has_people = any(names.groups[name] == "person" for name in known)
+        return frozenset({*words, *map(plural, words), *(people.PEOPLE if has_people else ())})
 
     def graph_object(self, key: str, attributes: int = 0) -> GraphObject:
         region, pixels = self.found[key], self.scene.pixels

@@ -47,7 +47,7 @@ class LmDecoder:
         self, adapter: Adapter, base: Backbone, runtime: Runtime, cache: Path | None = None, words: Iterable[str] = ()
     ) -> None:
         """`words` are known to be real ones."""
-        self.tuning = TUNING if adapter.config.close_looks else replace(TUNING, close=())
+        self.tuning = TUNING if adapter.config.close_looks else replace(TUNING, close=(), further=())
         self.prompter, self.dictionary = Prompter(base), Dictionary(words)
         self.revision = base.revision if adapter.bridge is None else None
         self.adapter = adapter.to(runtime.device).requires_grad_(False)
