@@ -48,7 +48,7 @@ WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
 PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
 VERIFIED = ["length", "numbers", "answer", "echo", "state"]
 REGIONS = ["presence", "detection", "echo"]
-OWN = """verified length quotes steered modifier_likelihood noun_likelihood relation_likelihood nouns_without_box
+OWN = """verified length steered modifier_likelihood noun_likelihood relation_likelihood nouns_without_box
     weakest_box smallest_box state""".split()
 NAMING = ["detector", "crop", "picture", "commonness", "person", "part"]
 SHARED_APPEAL = ["agreement", "consensus", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]

@@ -63,13 +63,11 @@ def sayable(full: nx.DiGraph, scene: Scene, root: str | None) -> nx.DiGraph:
         boxes = as_boxes([scene.fractions(end["box"]) for end in ends])
         is_far = (boxes[:, :2].max(0) - boxes[:, 2:].min(0)).max() > MAX_GAP
         first, second = (names.find(end.get("name", "").split() or [""]) for end in ends)
-        shared, is_odd = float(nesting(boxes, boxes)[0, 1]), False
-        if first is not None and second is not None:
-            is_odd = names.could_be_one(first, second) and (first == second or shared > MIN_OVERLAP_SHARE)
-            is_odd |= any(
-                names.belongs_to_a_body(own) and not (shared and names.is_alive(other))
-                for own, other in ((first, second), (second, first))
-            )
+        shared, known = float(nesting(boxes, boxes)[0, 1]), [name for name in (first, second) if name is not None]
+        is_one = len(known) == 2 and names.could_be_one(*known) and (first == second or shared > MIN_OVERLAP_SHARE)
+        is_odd = is_one or (
+            any(map(names.belongs_to_a_body, known)) and not (shared and any(map(names.is_alive, known)))
+        )
         is_turned = subject != root and (subject == SCENE or full.edges[target, subject]["score"] > link["score"])
         link["score"] *= (APART_WEIGHT + shared) / (APART_WEIGHT + 1) * (not (is_far or is_odd or is_turned))
     return kept

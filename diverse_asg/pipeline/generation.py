@@ -63,13 +63,17 @@ class CandidateGenerator:
             self._found, self._evidence = {}, Evidence()
 
     def from_graphs(self, graphs: Sequence[Graph]) -> tuple[list[Caption], Pool]:
-        """Takes a further search only while too few candidates are sound. Every third graph is asked to quote."""
+        """Takes a further search only while too few candidates are sound.
+
+        The text is seldom on a graph's own objects, so graphs are asked to quote only where nothing else is a candidate.
+        """
         wanted, graphs = max(self.options.n, USUAL_COUNT), list(filter(self._has_names, graphs)) or graphs
         for number, search in enumerate(self.tuning.searches):
             # With few graphs, each is sampled several times to fill the pool.
             times = 1 if search.top_p is None else max(1, self.tuning.graph_count(self.options.n) // len(graphs))
             requests = [
-                self._request(graph, search, self.looks, at % 3 == 0) for at, graph in enumerate([*graphs] * times)
+                self._request(graph, search, self.looks, self.options.steers and at % 3 == 0)
+                for at, graph in enumerate([*graphs] * times)
             ]
             self._take(self._fitting(self._say(requests, self.options.seed)))
             if self._found:

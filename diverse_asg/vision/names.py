@@ -149,7 +149,7 @@ class Names:
         return self.groups[name] in ("animal", "person")
 
     def belongs_to_a_body(self, name: int) -> bool:
-        return self.groups[name] == "part" or self.is_worn(name)
+        return self.groups[name] == "part" or self._is_kind_of(name, (*WORN, "footwear"))
 
     def _is_kind_of(self, name: int, general: Sequence[str]) -> bool:
         return any(self.words[at] in general for at in self.lineage(name))

@@ -6,7 +6,7 @@ TUNING = Tuning(
     least_graphs=16,
     graphs_per_caption=1.6,
     attribute_odds=0.9,
-    relation_odds=0.12,
+    relation_odds=0.06,
     spare_captions=0,
     searches=(
         Search(beam=1),
@@ -14,7 +14,7 @@ TUNING = Tuning(
         Search(beam=3, top_p=0.95, insist=True, push=HARD_PUSH),
     ),
     drawn=Search(beam=3, keep=3, max_words=60, insist=True),
-    unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=4, top_p=0.8, max_words=18)),
+    unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=5, top_p=0.8, max_words=18)),
     close=(Search(beam=3, top_p=0.7, max_words=14),),
     further=(Search(beam=3, top_p=0.8, max_words=10),),
     lone_share=0.4,
