@@ -206,8 +206,8 @@ class Captioner:
         """Every different caption that was found, and their rating."""
         return self._candidates(self.generator(scene, options), options)[1:]
 
-    def generator(self, scene: Scene, options: Options) -> Generator:
-        view, regions = self.look(scene), self.regions(scene, options.focus)
+    def generator(self, scene: Scene, options: Options, regions: Regions | None = None) -> Generator:
+        view, regions = self.look(scene), regions or self.regions(scene, options.focus)
         if self.server:
             return AskingGenerator(view, self.ranker, regions, options, self.server.instruction.is_shipped)
         return CandidateGenerator(view, self.ranker, regions, _for_sentences(options))
@@ -248,7 +248,7 @@ class Captioner:
         graph = graph.clipped(scene.width, scene.height, scene.name).with_subject(options.subject)
         if not (caption := recalled(graph, self._source(scene), _for_tags(options))):
             graph = self.box_names(scene).graph(graph.model_copy(update={"chosen": None}))
-            drawn = self.generator(scene, replace(_for_tags(options), focus=None)).drawn(graph)
+            drawn = self.generator(scene, _for_tags(options), Regions(scene)).drawn(graph)
             [caption] = self._paragraphs(scene, None, [drawn], options)
         return self._tags(scene, [caption], options) if options.tags else caption
 

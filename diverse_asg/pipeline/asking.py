@@ -28,6 +28,7 @@ from diverse_asg.text import split_sentences, tokenize
 
 # Requests for each caption that is wanted: at first, so that selection has a choice, and in all.
 FIRST_REQUESTS, MAX_REQUESTS = 1.2, 1.5
+MIN_CONFIDENCE = 0.35  # lower than for our own captions, since each answer costs a request
 LONE_TRIES = 2  # for a single caption, which could otherwise never be asked for again
 
 
@@ -40,7 +41,7 @@ class AskingGenerator:
         self.view, self.ranker, self.tuning, self.options = view, ranker, ranker.tuning, options
         self.regions, self.scene = regions, regions.scene
         self.is_plain_style, self.is_plain_sentence = is_plain_style, is_plain_style and not options.long
-        self.least_confidence = ranker.least_confidence(view) * self.is_plain_sentence
+        self.least_confidence = MIN_CONFIDENCE * ranker.judge.verifies(view) * self.is_plain_sentence
         self._found: dict[tuple[str, ...], Candidate] = {}  # by its words
         self._evidence, self._faults = Evidence(), Counter[str]()
         self._again, self._spent = deque[CaptionRequest](), 0

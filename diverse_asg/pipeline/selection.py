@@ -15,9 +15,11 @@ from diverse_asg.pipeline.facts import Fact
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
 GRAMMAR_PENALTY = 3.0  # against each slip of grammar
 # At a diversity of 1: against being like the captions already chosen, and against each new fact short of ENOUGH_FACTS.
-SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 1.5, 0.6, 3
+SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 2.4, 0.4, 3
+# A new fact is worth nothing if it is false. So after the first caption, a confidence below SAFE costs so much more.
+RISK_PENALTY, SAFE = 2.0, 0.85
 RELATION_WEIGHT = 0.5  # of a fact; two things that were both named are mostly known to be together
-IDLE_PENALTY = 5.0  # more than all else can differ by, so that a caption that adds no fact comes last
+IDLE_PENALTY = 10.0  # more than all else can differ by, so that a caption that adds no fact comes last
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,14 @@ class Pool:
         )
         left = is_full & (confidence >= self.least_confidence)
         left[(confidence + is_full).argmax()] = True
+        risk = -RISK_PENALTY * self.truth * np.log(confidence / SAFE).clip(None, 0)
         chosen, said = dict[int, float](), set[Fact]()
         while len(chosen) < n and left.any():
             new = np.array(
                 [sum(RELATION_WEIGHT if f.kind == "relation" else 1 for f in own - said) for own in self.facts]
             )
             penalty = SIMILARITY_PENALTY * np.sqrt(crowding) + FACT_PENALTY * (ENOUGH_FACTS - new).clip(0)
-            scores = merit - bool(chosen) * (diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
+            scores = merit - bool(chosen) * (risk + diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
             must_quote = len(chosen) == quote_at and not quotes[list(chosen)].any() and (left & quotes).any()
             best = int(np.where(left & quotes if must_quote else left, scores, -np.inf).argmax())
             chosen[best], crowding, claimed = (

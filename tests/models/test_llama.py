@@ -9,12 +9,13 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.prompt import AFTER_PICTURE, BEFORE_PICTURE, Prompter
+from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.models.compiled import CompiledModel
 from diverse_asg.models.llama import LanguageModel
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.published import text_config
+from diverse_asg.models.tokenizer import AROUND_PICTURE, OPENING
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
@@ -35,7 +36,7 @@ def ours(base, runtime, changes=None, grid=2, compiled=False, **options):
     else:
         tree = TokenTree(LanguageModel(base, runtime, *tokens, **options).adapted(changes or {}))
     tower = PictureTower(base, runtime, grid)
-    picture = tree.add_picture(tree.root, tower.picture_tokens(tower.patches(PHOTO)))
+    picture = tree.add_picture(tree.last, tower.picture_tokens(tower.patches(PHOTO)))
     shown = tree.add(picture, prompter.request(Overview("photo", 1, ("square",), {}), None))[-1]
     tree.run(adapted=False)
     places = [place for text in CAPTIONS for place in tree.add(shown, prompter.encode(text))]
@@ -50,7 +51,7 @@ def theirs(base, side):
     prompter, levels = Prompter(base), np.asarray(PHOTO.image.resize((side, side), Image.Resampling.BICUBIC))
     pixels = torch.tensor(levels / 127.5 - 1).permute(2, 0, 1)[None, None].float()
     picture = "<image>" * (side // 16 // model.config.scale_factor) ** 2
-    prefix = f"{BEFORE_PICTURE}{picture}{AFTER_PICTURE}Photo: square. Caption it.<end_of_utterance>\nAssistant:"
+    prefix = f"{OPENING}{picture}{AROUND_PICTURE}Photo: square. Caption it.<end_of_utterance>\nAssistant:"
     prefix, found = (
         Tokenizer.from_file(str(base.folder / "tokenizer.json")).encode(prefix, add_special_tokens=False).ids,
         [],
@@ -86,7 +87,7 @@ def test_the_real_model_rounds_the_same_in_the_pool_of_one_photo():
     for threads in (1, MAX_EXACT_POOL):
         tower = PictureTower(base, replace(Runtime.choose("cpu", "int8"), threads=threads), 2)
         tree = TokenTree(CompiledModel(base, prompter.opening, prompter.spoken, changes, threads))
-        place = tree.add_picture(tree.root, tower.picture_tokens(tower.patches(PHOTO)))
+        place = tree.add_picture(tree.last, tower.picture_tokens(tower.patches(PHOTO)))
         for tokens in (range(300, 570), [600], [601, 602, 603]):  # past the 256 keys that a kernel sums in one go
             place = tree.add(place, tokens)[-1]
             tree.run(adapted=True)
@@ -119,7 +120,7 @@ def test_the_whole_output_layer_has_each_token_in_its_place(language_model, cpu,
     prompter, published = Prompter(base), transformers.Idefics3ForConditionalGeneration.from_pretrained(base.folder)
     tokens, wanted = (prompter.opening, prompter.spoken), published.float()(torch.tensor([prompter.opening * 2])).logits
     tree = TokenTree(CompiledModel(base, *tokens, {}, 1) if compiled else LanguageModel(base, cpu, *tokens))
-    places = tree.add(tree.root, prompter.opening)
+    places = tree.add(tree.last, prompter.opening)
     tree.run(adapted=False)
     found = tree.model.whole_head(tree.final[places]).log_softmax(-1)
     assert divergence(found, wanted.detach()[0, -len(places) :].log_softmax(-1)) < 0.02
