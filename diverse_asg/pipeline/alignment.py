@@ -47,7 +47,7 @@ def aligned(
 
 
 def says_its_graph(sentence: Sentence, names: Names) -> bool:
-    """Whether the subject comes first, as it does in "a slice of pizza", and each noun stands in a phrase of its own."""
+    """Whether the subject comes first, as in "a slice of pizza", and each noun stands in a phrase of its own."""
     words, spans = sentence.words, sorted(filter(None, sentence.nouns))
     if not spans:
         return True

@@ -24,6 +24,7 @@ from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import choose_look, plan_looks
 
 WORDS_A_NODE = 3  # at most, in the caption of a sampled graph
+QUOTING = (Search(beam=2, keep=2, max_words=8), Search(beam=2, keep=2, max_words=18))  # the text alone, and with more
 MAX_TRIES = 4  # candidates for each caption that is wanted, after which a picture has run out of true ones
 
 
@@ -41,17 +42,16 @@ class CandidateGenerator:
 
         With `is_shown`, they are candidates too.
         """
-        whole = () if self.options.focus and self.looks else self.tuning.unguided
-        requests = [self._without_graph(search, None) for search in whole]
-        requests += [self._without_graph(search, look) for look in self.looks for search in self.tuning.close]
-        known = self.regions.nouns()
-        further = [
-            self._without_graph(search, look, known) for look in (None, *self.looks) for search in self.tuning.further
-        ]
-        answers = self.view.say([*requests, *further * (not self.options.focus)], self.options.seed + 1)
-        said = self._candidates(requests, answers[: len(requests)], self.regions)
+        tuning, looks, has_focus = self.tuning, self.looks, bool(self.options.focus and self.looks)
+        usual = [self._without_graph(search, None) for search in tuning.unguided if not has_focus]
+        usual += [self._without_graph(search, look) for look in looks for search in tuning.close]
+        usual += [self._without_graph(search, None, quotes=True) for search in QUOTING if self.quotes and is_shown]
+        known, places = self.regions.nouns(), () if self.options.focus else (None, *looks)
+        further = [self._without_graph(search, look, known) for look in places for search in tuning.further]
+        answers = self.view.say([*usual, *further], self.options.seed + 1)
+        said = self._candidates(usual, answers[: len(usual)], self.regions)
         self._expected = [one for one in said if one.look is None] or said
-        said += self._candidates(further[: len(answers) - len(requests)], answers[len(requests) :], self.regions)
+        said += self._candidates(further, answers[len(usual) :], self.regions)
         is_shown = is_shown and self.tuning.offers_unguided
         self._take(one for one in said if fits(one.shown, self.options) or not is_shown)
         if self._found:
@@ -65,7 +65,7 @@ class CandidateGenerator:
     def from_graphs(self, graphs: Sequence[Graph]) -> tuple[list[Caption], Pool]:
         """Takes a further search only while too few candidates are sound.
 
-        The text is seldom on a graph's own objects, so graphs are asked to quote only where nothing else is a candidate.
+        The text is seldom on a graph's own objects, so graphs quote it only where nothing else is a candidate.
         """
         wanted, graphs = max(self.options.n, USUAL_COUNT), list(filter(self._has_names, graphs)) or graphs
         for number, search in enumerate(self.tuning.searches):
@@ -125,10 +125,11 @@ class CandidateGenerator:
             graph, within_range(search, graph, limits, self.options), limits, None if limits.quotes else look
         )
 
-    def _without_graph(self, search: Search, look: Box | None, banned: frozenset[str] = frozenset()) -> CaptionRequest:
+    def _without_graph(
+        self, search: Search, look: Box | None, banned: frozenset[str] = frozenset(), quotes: bool = False
+    ) -> CaptionRequest:
         limits = limits_for(self.scene, None, self.options, self.taught, look)
-        limits = replace(limits, banned=limits.banned | banned)
-        return CaptionRequest(None, search, replace(limits, quotes=self.quotes and not (search.top_p or look)), look)
+        return CaptionRequest(None, search, replace(limits, banned=limits.banned | banned, quotes=quotes), look)
 
     def _say(self, requests: Sequence[CaptionRequest], seed: int) -> list[Candidate]:
         return self._candidates(requests, self.view.say(requests, seed), self.regions)

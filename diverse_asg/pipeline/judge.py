@@ -70,9 +70,13 @@ class Judge:
         return evidence | {"verified": log_odds, "confidence": _chance(log_odds)}
 
     def of_own(self, view: SceneDecoder, evidence: Evidence) -> Evidence:
-        """A better `confidence` for our own decoder's captions, of which more is known."""
-        weights = self.fit_for(view).own_truth
-        return {"confidence": _chance(weights(evidence))} if weights else {}
+        """A better `confidence` for our own decoder's captions, of which more is known.
+
+        Too few of those that it was fitted on quote any text, so such captions keep their confidence.
+        """
+        if (weights := self.fit_for(view).own_truth) is None:
+            return {}
+        return {"confidence": np.where(evidence["quotes"], evidence["confidence"], _chance(weights(evidence)))}
 
     def of_regions(self, view: SceneDecoder, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
         """What gives the chance that each region is what it was named, if the judge can tell."""

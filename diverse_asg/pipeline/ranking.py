@@ -30,7 +30,7 @@ from diverse_asg.vision.text_towers import TextTower
 
 MIN_CONFIDENCE = 0.6  # of a caption that is shown
 # The weight of the confidence in selection. Without a model's answers it mostly says that short captions are safe.
-VERIFIED_CONFIDENCE_WEIGHT, PLAIN_CONFIDENCE_WEIGHT = 1.6, 0.15
+VERIFIED_CONFIDENCE_WEIGHT, PLAIN_CONFIDENCE_WEIGHT = 1.4, 0.15
 USUAL_LENGTH = 10  # words
 BARE_WORDS = 3  # a limit of so many words asks for a bare "a town", which is no caption otherwise
 SIGLIP_MATCH_WEIGHT = 3.0  # with `verify`, the appeal of SigLIP's cosine

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from diverse_asg.metrics.cider import Matrix
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.facts import Fact
+from diverse_asg.pipeline.judge import LIKELY_TRUE
 
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
 GRAMMAR_PENALTY = 3.0  # against each slip of grammar
 # At a diversity of 1: against being like the captions already chosen, and against each new fact short of ENOUGH_FACTS.
 SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 2.4, 0.4, 3
 # A new fact is worth nothing if it is false. So after the first caption, a confidence below SAFE costs so much more.
-RISK_PENALTY, SAFE = 2.0, 0.85
+RISK_PENALTY, SAFE = 2.5, 0.85
 RELATION_WEIGHT = 0.5  # of a fact; two things that were both named are mostly known to be together
 IDLE_PENALTY = 10.0  # more than all else can differ by, so that a caption that adds no fact comes last
 
@@ -49,7 +50,7 @@ class Pool:
             self.evidence["confidence"],
             np.array([len(own) >= self.least_facts for own in self.facts]),
         )
-        left = is_full & (confidence >= self.least_confidence)
+        left = is_full & ((confidence >= self.least_confidence) | (quotes & (confidence >= LIKELY_TRUE)))
         left[(confidence + is_full).argmax()] = True
         risk = -RISK_PENALTY * self.truth * np.log(confidence / SAFE).clip(None, 0)
         chosen, said = dict[int, float](), set[Fact]()

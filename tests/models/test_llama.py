@@ -157,6 +157,14 @@ def test_gradients_in_int8_point_the_same_way(language_model, cpu):
 def test_a_box_that_is_one_block_of_patches_looks_like_that_token_of_the_picture(language_model, cpu):
     tower = PictureTower(find_base(language_model), cpu, 2)
     patches = tower.patches(PHOTO)
-    boxes = tower.box_tokens(patches, np.array([[0.5, 0, 1, 0.5], [0, 0.5, 0.5, 1], [1, 1, 1, 1]], np.float32))
+    boxes = torch.stack([tower.box_token(patches, box) for box in ((0.5, 0, 1, 0.5), (0, 0.5, 0.5, 1), (1, 1, 1, 1))])
     assert torch.allclose(boxes[:2], torch.nn.functional.normalize(tower.picture_tokens(patches)[1:3]), atol=1e-5)
     assert float(boxes[2].norm()) == pytest.approx(1)
+
+
+def test_a_close_look_repeats_the_patches_that_it_covers(language_model, cpu):
+    tower = PictureTower(find_base(language_model), cpu, 2)
+    patches = tower.patches(PHOTO)
+    enlarged = patches[:2, 2:].repeat_interleave(2, 0).repeat_interleave(2, 1)
+    assert torch.equal(tower.look_tokens(patches, (0.5, 0, 1, 0.5)), tower.picture_tokens(enlarged))
+    assert torch.equal(tower.look_tokens(patches, (0, 0, 1, 1)), tower.picture_tokens(patches))

@@ -1,5 +1,7 @@
 """From a decoder's sentence to an aligned caption, its regions, its facts and its tags."""
 
+from itertools import pairwise
+
 import networkx as nx
 import pytest
 from scripted_scene import see, shipped_names
@@ -19,7 +21,7 @@ LEFT, RIGHT, CAKE, TABLE = (0, 0, 0.4, 1), (0.6, 0, 1, 1), (0.5, 0.5, 0.7, 0.7),
 def said(regions, text, *keys, nouns=(), taught=None):
     """The caption, or None if it is not shown. `keys` are the chain of objects that was asked for."""
     words, objects = tuple(text.split()), tuple(regions.graph_object(key, 1) for key in keys)
-    links = tuple(Relation(subject=a, object=b) for a, b in zip(keys, keys[1:], strict=False))
+    links = tuple(Relation(subject=a, object=b) for a, b in pairwise(keys))
     spans = tuple((words.index(noun), words.index(noun) + 1) for noun in nouns)
     request = CaptionRequest(Graph(objects=objects, relations=links) if keys else None, Search())
     answers, names = [[Sentence(words, (), 0, nouns=spans)]], regions.scene.names
@@ -129,7 +131,7 @@ def test_a_new_wording_is_no_new_fact(first, second, new):
 
 
 def test_tags_say_each_thing_once_with_its_attributes(party):
-    regions, keys = party
+    regions, _ = party
     texts = ["a woman sitting at a table", "a woman holding a pink cake", "a cake on a wooden table"]
     captions = [said(regions, text) for text in texts]
     tags = as_tags(captions, regions.scene.names, None)
