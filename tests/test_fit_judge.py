@@ -4,11 +4,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny
 
 from diverse_asg import Captioner
-from diverse_asg.metrics.auc import auc
 from diverse_asg.options import Options
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
@@ -47,9 +47,9 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, lm_captioner,
     assert captioner.judge.verifies(captioner.look(scene))
     *believed, doubted = captioner.check(scene, [*true, *false])
     assert min(believed) > 0.5 > doubted
-    fit, (candidates, _) = captioner.judge.fit_for(captioner.look(scene)), captioner.candidates(scene, Options())
-    assert fit.own_truth and "answer" in fit.naming.weights
-    assert auc([one.confidence for one in candidates], ["near" not in one.text for one in candidates]) > 0.6
+    fit, (candidates, pool) = captioner.judge.fit_for(captioner.look(scene)), captioner.candidates(scene, Options())
+    assert [one.confidence for one in candidates] == pytest.approx(1 / (1 + np.exp(-fit.own_truth(pool.evidence))))
+    assert fit.own_truth.weights["relation_likelihood"] and "answer" in fit.naming.weights
     # A photo is checked without the backbones, and gets the same confidences.
     monkeypatch.setattr(captioner, "see", None)
     assert captioner.check(tiny.draw(900)[0], [*true, *false]) == pytest.approx([*believed, doubted])

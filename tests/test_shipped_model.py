@@ -11,7 +11,7 @@ from skimage import data
 from diverse_asg import Captioner
 from diverse_asg.decoders.protocol import CaptionRequest, Search
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.text import DANGLING, tokenize
+from diverse_asg.text import DANGLING, singular, tokenize
 
 pytestmark = pytest.mark.real
 
@@ -153,3 +153,22 @@ def test_the_unedited_full_graph_gives_a_caption_of_the_picture(shipped, scenes)
 
 def test_the_weights_stay_small_enough_for_a_wheel():
     assert sum(path.stat().st_size for path in SHIPPED_MODEL.iterdir()) < 40e6
+
+
+def test_every_steered_caption_names_its_boxes_and_each_box_has_one_name(default, scenes):
+    captions, nouns = default.caption(scenes["coffee"]).captions, {}
+    assert {caption.steered for caption in captions} == {True, False}
+    for caption in captions:
+        said = {word.objects[0]: word.word for word in caption.alignment if word.role == "object"}
+        assert not caption.steered or next(iter(said)) == caption.graph.start.id
+        assert not caption.steered or set(said) == {entry.id for entry in caption.graph.objects}
+        assert all(
+            nouns.setdefault(key, singular(noun)) == singular(noun) for key, noun in said.items() if key != "scene"
+        )
+
+
+def test_a_small_drawn_box_is_about_that_box(default, scenes):
+    helmet = {"objects": [{"id": "a", "box": [275, 342, 511, 511], "attributes": 1}]}
+    assert "helmet" in default.caption(scenes["astronaut"], graph=helmet).captions[0].words
+    focused = default.caption(scenes["coffee"], n=3, focus=(320, 65, 425, 330)).captions
+    assert {next(word.word for word in one.alignment if word.role == "object") for one in focused} == {"spoon"}

@@ -17,7 +17,6 @@ from diverse_asg.vision.scene import Scene
 
 Outcome = TypeVar("Outcome")
 NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
-HARD_PUSH = 30.0  # of a last search: no other word is likelier than a required noun that is late
 MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
 
 
@@ -29,7 +28,7 @@ class Search:
     max_words: int = 28
     min_words: int = 1
     insist: bool = False  # on a caption, even if none comes to an end by itself within `max_words`
-    push: float = 1.0  # in log-probability, toward a required noun for each word that it is late
+    strict: bool = False  # whether a required noun that is late must come next, and is not only likelier
     spread: float = 0.0  # how far the language model shuns pairs of words that it used for other graphs
 
 

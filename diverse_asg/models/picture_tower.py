@@ -46,7 +46,7 @@ class PictureTower:
     @torch.inference_mode()
     def look_tokens(self, patches: Tensor, look: Box) -> Tensor:
         """The same for a close look, with no second pass of the tower: its patches are repeated to fill the grid."""
-        corners = torch.tensor(look, device=patches.device) * len(patches)
+        corners = torch.tensor(look, dtype=torch.float32, device=patches.device) * len(patches)
         steps = (torch.arange(len(patches), device=patches.device) + 0.5) / len(patches)
         columns, rows = (
             corners[axis].lerp(corners[axis + 2], steps).long().clamp_max(len(patches) - 1) for axis in (0, 1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from diverse_asg.decoders.protocol import HARD_PUSH, CaptionRequest, SceneDecoder, Search, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
@@ -96,7 +96,7 @@ class CandidateGenerator:
         """The beam's best caption that the judge believes or, failing that, its best of all."""
         looks = plan_looks(self._boxes(graph), 1, 0.0)
         usual = self.tuning.drawn
-        for search in (usual, replace(usual, beam=4 * usual.beam, keep=4 * usual.keep, push=HARD_PUSH)):
+        for search in (usual, replace(usual, beam=4 * usual.beam, keep=4 * usual.keep, strict=True)):
             requests = [self._request(graph, search, looks, quotes) for quotes in {False, self.quotes}]
             if found := self._fitting(self._candidates(requests, self.view.say(requests), None)):
                 evidence = self.ranker.weigh(self.view, self.scene, found)

@@ -127,7 +127,9 @@ class ParagraphWriter:
             requests.append(CaptionRequest(graph, search, limits))
         room = MAX_NODES - sum(sentence.graph.node_count for sentence in paragraph.sentences)
         said = candidates_of(requests, self.view.say(requests, seed), None, self.scene.names, taught)
-        said = [one for one in said if one.spoken.graph.node_count <= room]
+        said = [
+            one for one in said if one.spoken.graph.node_count <= room and all(map(self._is_known, one.spoken.words))
+        ]
         if not (found := [one.spoken for one in said]):
             return None
         evidence = self.ranker.weigh(self.view, self.scene, said)
@@ -136,6 +138,11 @@ class ParagraphWriter:
         if graph.objects[0].id == subject.id:
             words[:2] = [Word(pronoun, "object", (subject.id,))]
         return replace(caption_of(words, found[best].score, graph), confidence=confidences[best])
+
+    def _is_known(self, word: str) -> bool:
+        """Under so many bans, a decoder can be sure of a word that it made up."""
+        known = self.ranker.frequencies.counts, self.scene.names.ids, self.ranker.judge.taught.meanings
+        return any(form in words for words in known for form in (word, singular(word)))
 
     def _words_for(self, subject: GraphObject) -> tuple[str, str, tuple[str, str]]:
         """A noun for the decoder, the pronoun for the reader, and the verbs that go with both."""

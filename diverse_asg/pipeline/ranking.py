@@ -25,6 +25,7 @@ from diverse_asg.pipeline.regions import SCENE, nouns_by_object
 from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.text import COLOURS, QUOTE, singular
+from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene, Vision
 from diverse_asg.vision.text_towers import TextTower
 
@@ -101,7 +102,7 @@ class Ranker:
         least_facts = 0 if (options.word_range[1] or BARE_WORDS + 1) <= BARE_WORDS else 2
         pool = Pool(
             facts,
-            list(map(_claims, captions)),
+            [_claims(caption, scene.names) for caption in captions],
             evidence,
             appeal,
             likeness[:, :count],
@@ -122,8 +123,12 @@ class Ranker:
         return replace(pool, appeal=pool.appeal + SIGLIP_MATCH_WEIGHT * match)
 
 
-def _claims(caption: Caption) -> dict[str, str]:
+def _claims(caption: Caption, known: Names) -> dict[str, str]:
     """Each box's name and colour, on which a photo's captions must agree."""
-    names = {key: singular(noun.split()[-1]) for key, noun in nouns_by_object(caption).items() if key != SCENE}
+    # The LSTM's attention also gives an object the words beside its noun.
+    said = {key: words.split() for key, words in nouns_by_object(caption).items() if key != SCENE}
+    names = {
+        key: singular(words[phrase.end - 1]) for key, words in said.items() for phrase in noun_phrases(words, known)
+    }
     coloured = (word for word in reversed(caption.alignment) if word.role == "attribute" and word.word in COLOURS)
     return names | {f"colour of {word.objects[0]}": SAME_AS.get(word.word, word.word) for word in coloured}

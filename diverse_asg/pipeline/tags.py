@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 from statistics import fmean
 
 from diverse_asg.graph import MAX_NODES, Graph
@@ -53,12 +53,11 @@ def _tags(caption: Caption, names: Names) -> Iterator[tuple[str, list[Word]]]:
         word if word.word in quoted else replace(word, word=word.word.strip(",.;:!?")) for word in caption.alignment
     ]
     words = [QUOTE if word.word in quoted else "".join(tokenize(word.word)[:1]) for word in said]
-    runs = (
-        list(run)
-        for key, run in groupby(range(len(said)), lambda at: said[at].role == "object" and said[at].objects)
-        if key
-    )
-    spans = [(run[0], run[-1] + 1) for run in runs if FUNCTION_WORDS.isdisjoint(words[run[0] + 1 : run[-1] + 1])]
+    # A label or a taught word is no name that we know.
+    nouns, typed = [(e.label or e.name or "").split() for e in caption.graph.objects], [word.word for word in said]
+    spans = [
+        (at, at + len(own)) for own in nouns for at in range(len(said)) if own and typed[at : at + len(own)] == own
+    ]
     end = 0
     for phrase in all_noun_phrases(words, names, spans):
         yield from _actions(words[end : phrase.start + 1])

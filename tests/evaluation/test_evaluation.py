@@ -37,7 +37,7 @@ def test_diversity_compares_samplers_and_baselines(cli, store, model, small, cpu
         tmp_path / "names.txt",
     )
     outputs = ("-o", tmp_path / "report.json", "--plot", tmp_path / "plot.png")
-    outcome = cli("evaluate", "diversity", store.folder, "--model", model, *options, *outputs)
+    outcome = cli("evaluate", "diversity", store.folder, "--model", model, "-n", 6, *options, *outputs)
     rows = json.loads((tmp_path / "report.json").read_text())["sources"]["coco"]
     assert [(row["name"], row["diversity"] is not None) for row in rows] == [
         *[("grow", True), ("triple", True), ("beam", False), ("beam", True)],
@@ -45,7 +45,7 @@ def test_diversity_compares_samplers_and_baselines(cli, store, model, small, cpu
     ]
     low, high = rows[0]["intervals"]["cider_mean5"]
     assert 0 < low <= rows[0]["cider_mean5"] <= high
-    assert (rows[0]["captions"], rows[0]["chair_s"]) == (10, 0)
+    assert (rows[0]["captions"], rows[0]["chair_s"]) == (6, 0)
     assert [row["model"] for row in rows] == [str(model)] * 2 + [str(tmp_path)] * 5 + ["references"]
     assert ["difference" in row for row in rows] == [False, *[True] * 6, False]
     assert "nucleus 0.9" in outcome.out

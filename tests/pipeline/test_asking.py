@@ -10,7 +10,6 @@ from PIL import Image
 
 from diverse_asg import Captioner, InputError, Result
 from diverse_asg.errors import ServerError
-from diverse_asg.pipeline import ranking
 from diverse_asg.vision.named_regions import NamedRegions
 
 PICTURE = tiny.draw(900)[0]
@@ -255,7 +254,8 @@ def test_words_are_avoided_in_a_script_without_spaces(load, server):
 
 
 def test_the_judge_rules_out_captions_only_in_the_plain_style(load, server, monkeypatch):
-    monkeypatch.setattr(ranking.Ranker, "least_confidence", lambda *_: 1.0)
+    monkeypatch.setattr("diverse_asg.pipeline.judge.Judge.verifies", lambda *_: True)
+    monkeypatch.setattr("diverse_asg.pipeline.asking.MIN_CONFIDENCE", 1.0)
     assert [len(load(text).caption(PICTURE, n=4).captions) for text in (None, "Write a poem.")] == [1, 4]
 
 

@@ -65,7 +65,7 @@ def test_what_the_judge_doubts_is_left_out_with_a_note(judged, see):
 def test_a_region_that_is_not_there_is_struck(judged, see):
     names = [entry.name for entry in judged.graph(see()).objects if entry.id != "scene"]
     assert names
-    left = judged.graph(see(f"contain a {names[0].removesuffix('s')}")).objects
+    left = judged.graph(see(names[0].removesuffix("s"))).objects
     assert names[0] not in [entry.name for entry in left]
     assert sum(entry.start for entry in left) == pytest.approx(1, abs=0.01)
 

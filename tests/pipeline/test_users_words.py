@@ -196,3 +196,26 @@ def test_a_paragraph_stops_where_the_judge_does_unless_a_length_is_asked_for(eit
     assert result.captions[0].text.count(".") == 1
     assert not any("paragraphs have under" in note for note in result.notes)
     assert any("under 70 words" in note for note in either.caption(scene, n=1, long=True, min_words=70).notes)
+
+
+def test_tags_are_one_line_that_keeps_to_the_limits_on_words(either, scene):
+    result = either.caption(scene, tags=True, avoid="@colours", prefix="ohwx,")
+    [caption] = result.captions
+    prefix, *tags = caption.text.split(", ")
+    assert (prefix, sorted(tag.split()[-1] for tag in tags)) == ("ohwx", sorted(tiny.SHAPES))
+    assert set(tiny.COLOURS).isdisjoint(caption.words)
+    assert " ".join(word.word for word in caption.alignment) == caption.text
+    assert not any("different captions" in note for note in result.notes)
+    assert len(texts(either, scene, tags=True, max_words=2)[0].split()) <= 2
+
+
+def test_no_caption_is_a_bare_noun_and_each_says_whether_it_was_steered(either, scene, usual):
+    assert min(len(caption.words) for caption in usual) > 2
+    assert {caption.to_dict()["steered"] for caption in either.caption(scene, n=3, detail="low").captions} == {True}
+
+
+def test_a_box_that_cannot_be_named_gets_a_note(either, scene, monkeypatch):
+    monkeypatch.setattr("diverse_asg.pipeline.box_names.MIN_NAME_CHANCE", 2)
+    graph = {"objects": [{"id": "speck", "box": [1, 110, 6, 118]}]}
+    assert either.caption(scene, graph=graph).notes == ("the box 'speck' could not be named; give it a label",)
+    assert "could not be named" in either.caption(scene, n=1, focus=(1, 110, 6, 118)).notes[0]

@@ -14,8 +14,15 @@ from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.models.published import text_config
 from diverse_asg.pipeline.classifier import load_classifier
+from diverse_asg.pipeline.full_graph import link
+from diverse_asg.pipeline.regions import Regions
 
 QUICK = ["--set=train.steps=2", "--precision=fp32"]
+
+
+def links(captioner, photo):
+    """What its classifier makes of the detector's regions."""
+    return list(link(captioner.classifier, Regions(captioner.see(photo))).edges(data="score"))
 
 
 @pytest.fixture
@@ -38,11 +45,11 @@ def test_a_classifier_alone_gets_the_shipped_decoder_and_outlasts_teaching(shipp
     assert cli("train", "relations", other_store, "-o", own, *QUICK).status == 0
     outcome = cli("caption", photo, "--model", own, "-n", 2)
     assert (outcome.status, f"{own} holds no decoder, so the shipped one is used" in outcome.err) == (0, True)
-    graph = Captioner.load(own).graph(photo)
-    assert graph != Captioner.load().graph(photo)
+    graph = links(Captioner.load(own), photo)
+    assert graph != links(Captioner.load(), photo)
     assert cli("train", "captioner", other_store, "--from", "shipped", "-o", own, *QUICK).status == 0
     taught = Captioner.load(own)
-    assert (taught.choice.folder, taught.graph(photo)) == (own, graph)
+    assert (taught.choice.folder, links(taught, photo)) == (own, graph)
 
 
 def test_a_decoder_alone_gets_the_shipped_classifier_until_one_is_trained(shipped, other_store, cli, photo, tmp_path):
@@ -85,4 +92,4 @@ def test_a_folder_in_the_last_releases_format_captions(model, language_model, ot
     captioner = Captioner.load(old)
     assert captioner.decoder.tower is None
     assert set(captioner.caption(photo, n=3).captions[0].words) & set(tiny.SHAPES)
-    assert Captioner.load(old).graph(photo) == Captioner.load(model).graph(photo)
+    assert links(Captioner.load(old), photo) == links(Captioner.load(model), photo)

@@ -21,7 +21,8 @@ TOP_K = 32  # of the likeliest next tokens
 NUCLEUS = 16  # of those that may follow, at most
 TOKENS_PER_WORD = 3  # at most, over a whole caption
 MIN_PHRASE_WORDS = 3  # as in "in a field"
-REQUIRED_BONUS = 1.5  # in log-probability: a beam's credit for each required phrase
+# In log-probability: a beam's credit for each required phrase, and the push toward one for each word that it is late.
+REQUIRED_BONUS, DELAY_BONUS = 1.5, 1.0
 USUAL_GAP = 4  # words before a noun, beside its attributes: "standing next to a"
 LINK_WORDS = 2  # the fewest: "on a"
 SURE_PIECE = math.log(0.5)
@@ -178,8 +179,9 @@ class TokenSearch:
             return
         missing, may_close = beam.required[len(draft.begun) :], self._is_real(draft, beam)
         if missing and may_close:
-            yield from self._required_step(draft, missing, beam)
-            if len(draft.words) >= beam.search.max_words - sum(own.words + LINK_WORDS for own in missing) + LINK_WORDS:
+            delay, needed = _delay(draft, beam), sum(own.words + LINK_WORDS for own in missing) - LINK_WORDS
+            yield from self._required_step(draft, missing[0], delay, beam)
+            if (delay and beam.search.strict) or len(draft.words) + needed >= beam.search.max_words:
                 return
         is_whole = may_close and ((draft.due == () and draft.begun) or can_end(draft.words))
         if is_whole and not missing and len(draft.words) >= beam.search.min_words:
@@ -193,13 +195,11 @@ class TokenSearch:
         steps = (self._free_step(draft, token, chance, beam) for token, chance in chances.items() if token not in taken)
         yield from (step for step in steps if step and (may_close or len(step.draft.words) == len(draft.words)))
 
-    def _required_step(self, draft: Draft, missing: Sequence[RequiredPhrase], beam: Beam) -> Iterator[Step]:
+    def _required_step(self, draft: Draft, phrase: RequiredPhrase, delay: int, beam: Beam) -> Iterator[Step]:
         """The phrase gets the probability of its object's other names too, and a bonus once it is late."""
-        chances, phrase, said = self.chances[draft.place], missing[0], beam.required[: len(draft.begun)]
+        chances = self.chances[draft.place]
         mass = sum(math.exp(chances[token]) for token in {phrase.tokens[0], *phrase.rivals} if token in chances)
-        # The last object's attributes may follow its noun, as in "a man in a red shirt".
-        due = (draft.begun[-1] + said[-1].words + USUAL_GAP * (1 + bool(said[-1].attributes))) if said else 0
-        score = math.log(mass + 1e-30) + beam.search.push * max(0, len(draft.words) - due - phrase.attributes)
+        score = math.log(mass + 1e-30) + DELAY_BONUS * delay
         yield from self._forced_step(replace(draft, begun=(*draft.begun, len(draft.words))), phrase.tokens, score, beam)
 
     def _is_real(self, draft: Draft, beam: Beam) -> bool:
@@ -237,6 +237,14 @@ class TokenSearch:
     def _repetition(self, words: tuple[str, ...]) -> float:
         """A noun after its article is the graph's to decide, however often it was said."""
         return 0.0 if words[-2] in ("a", "an", "the") else math.log1p(self.used[words[-2:]])
+
+
+def _delay(draft: Draft, beam: Beam) -> int:
+    """By how many words the next required phrase is late."""
+    *said, phrase = beam.required[: len(draft.begun) + 1]
+    # The last object's attributes may follow its noun, as in "a man in a red shirt".
+    due = (draft.begun[-1] + said[-1].words + USUAL_GAP * (1 + bool(said[-1].attributes))) if said else 0
+    return max(0, len(draft.words) - due - phrase.attributes)
 
 
 def _best(beams: list[Beam]) -> list[Draft]:

@@ -1,6 +1,6 @@
 """The language model's searches, chosen on val."""
 
-from diverse_asg.decoders.protocol import HARD_PUSH, Search, Tuning
+from diverse_asg.decoders.protocol import Search, Tuning
 
 TUNING = Tuning(
     least_graphs=16,
@@ -11,7 +11,7 @@ TUNING = Tuning(
     searches=(
         Search(beam=1),
         Search(beam=1, top_p=0.8, spread=0.5),
-        Search(beam=3, top_p=0.95, insist=True, push=HARD_PUSH),
+        Search(beam=3, top_p=0.95, insist=True, strict=True),
     ),
     drawn=Search(beam=3, keep=3, max_words=60, insist=True),
     unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=5, top_p=0.8, max_words=18)),
