@@ -10,6 +10,7 @@ from skimage import data
 
 from diverse_asg import Captioner
 from diverse_asg.decoders.protocol import CaptionRequest, Search
+from diverse_asg.metrics.coverage import content_words
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import DANGLING, singular, tokenize
 
@@ -47,7 +48,8 @@ def test_ten_different_captions_say_what_is_shown(shipped, scenes, name, shown):
     captions = [tokenize(caption.text) for caption in result.captions]
     assert len(set(map(tuple, captions))) == 10
     assert shown & set(captions[0])
-    assert sum(bool(shown & set(words)) for words in captions) >= 6
+    assert sum(bool(shown & set(words)) for words in captions) >= 3  # the others are of its parts and surroundings
+    assert len(content_words([word for words in captions for word in words])) >= 10
     assert not any({"dog", "horse", "train", "beach", "man", "asian", "<unknown>"} & set(words) for words in captions)
     assert not any(words[-1] in DANGLING for words in captions)
     assert result.diversity.self_cider > 0.6

@@ -17,6 +17,7 @@ SAME_AS = {word: group.split()[0] for group in SYNONYMS.split("|") for word in g
 CONTRASTS = frozenset(("another", "other"))
 ALWAYS_PLURAL = "shorts pants jeans trunks overalls glasses sunglasses goggles clothes".split()
 SINGLED_PLURAL = re.compile(rf"\ban? (?:_ ){{0,3}}(?:{'|'.join(ALWAYS_PLURAL)})")
+LONE_ARTICLE = re.compile(r"\ban? (?:and|is|are)\b")
 ADJECTIVES = COLOURS - {"orange"} | {"dark", "pale", "large", "small", "dry", "dried", "wooden"}
 AFTER_A_PHRASE = FUNCTION_WORDS - {"'s"}
 BODY_PARTS = "hair|head|face|eye|nose|mouth|tongue|arm|hand|leg|foot|feet|paw|tail"
@@ -29,7 +30,7 @@ def slips(words: Words, own: str = "") -> int:
     text = " ".join(words)
     shape = " ".join(word if word in FUNCTION_WORDS or word in ALWAYS_PLURAL else "_" for word in words)
     habitual = len(re.findall(own, text)) if own else 0
-    articles = len(SINGLED_PLURAL.findall(shape)) + stray_articles(words)
+    articles = len(SINGLED_PLURAL.findall(shape)) + stray_articles(words) + len(LONE_ARTICLE.findall(text))
     unquoted = QUOTE not in words and bool(REPORTS_TEXT.search(text))  # and so not what was read
     return repeats(words) + unquoted + articles + bool(UNFINISHED.search(text)) + habitual
 

@@ -34,6 +34,7 @@ MIN_CONFIDENCE = 0.6  # of a caption that is shown
 VERIFIED_CONFIDENCE_WEIGHT, PLAIN_CONFIDENCE_WEIGHT = 1.4, 0.15
 USUAL_LENGTH = 10  # words
 BARE_WORDS = 3  # a limit of so many words asks for a bare "a town", which is no caption otherwise
+GRAPHIC_APPEAL = 1.0  # of calling a chart a chart; the appeal was fitted on photos alone
 SIGLIP_MATCH_WEIGHT = 3.0  # with `verify`, the appeal of SigLIP's cosine
 _ONE_READER = Lock()  # neither loading through `transformers` nor its tokenizers are safe in threads
 
@@ -97,6 +98,7 @@ class Ranker:
             "odd_length": abs(lengths - np.clip(USUAL_LENGTH, *np.percentile(lengths, [25, 75]))),
         }
         appeal = self.judge.fit_for(view).appeal(evidence)
+        appeal += GRAPHIC_APPEAL * np.array([scene.named.graphic in words for words in said])
         truth = VERIFIED_CONFIDENCE_WEIGHT if self.judge.verifies(view) else PLAIN_CONFIDENCE_WEIGHT
         facts = [facts_of(spoken_words(candidate.shown.text), scene.names) for candidate in candidates]
         least_facts = 0 if (options.word_range[1] or BARE_WORDS + 1) <= BARE_WORDS else 2

@@ -74,8 +74,9 @@ class Regions:
     def locate(self, noun: str, name: int, look: Box | None, taken: Collection[str]) -> str | None:
         """The region of a caption's noun, new if need be. `taken` are those of its other nouns."""
         head = noun.split()[-1]
-        if name == UNKNOWN or head in SETTINGS:
-            return SCENE if head in SETTINGS and SCENE not in taken else None
+        graphic = self.scene.named.graphic
+        if name == UNKNOWN or head in SETTINGS or head == graphic:
+            return SCENE if head in ([graphic] if graphic else SETTINGS) and SCENE not in taken else None
         if (region := self._detect(head, name, look, taken)) is None:
             is_setting = self.names.groups[name] == "place" and self.scene.named.subject_chance(name) > 0
             return SCENE if is_setting and SCENE not in taken else None
@@ -98,7 +99,8 @@ class Regions:
             named = (own := nouns_by_object(caption)) | named
             if are_shown:
                 self.said.update([*own, *((link.subject, link.object) for link in caption.graph.relations)])
-        self.found |= {key: replace(self.found[key], text=noun) for key, noun in named.items() if key != FOCUS}
+        fixed = {FOCUS, SCENE} if self.scene.named.graphic else {FOCUS}
+        self.found |= {key: replace(self.found[key], text=noun) for key, noun in named.items() if key not in fixed}
         new = [key for key in self.found if key in named and key not in self.believed]
         self._admit(new, LIKELY_TRUE if self.judge else MIN_CONFIDENCE)
 

@@ -58,6 +58,7 @@ class Pool:
             new = np.array(
                 [sum(RELATION_WEIGHT if f.kind == "relation" else 1 for f in own - said) for own in self.facts]
             )
+            new = new * (self.evidence["slips"] == 0)  # "a cat on a cat" states nothing
             penalty = SIMILARITY_PENALTY * np.sqrt(crowding) + FACT_PENALTY * (ENOUGH_FACTS - new).clip(0)
             scores = merit - bool(chosen) * (risk + diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
             must_quote = len(chosen) == quote_at and not quotes[list(chosen)].any() and (left & quotes).any()

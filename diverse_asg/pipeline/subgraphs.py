@@ -13,7 +13,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
 from diverse_asg.pipeline.full_graph import main_subject, sayable, without_rivals
-from diverse_asg.pipeline.regions import FOCUS
+from diverse_asg.pipeline.regions import FOCUS, SCENE
 from diverse_asg.vision.scene import Scene
 
 SINGLE_OBJECT_SHARE = 0.25  # of graphs without a relation, for a plain picture
@@ -32,6 +32,8 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
     if tuning.requires_names and len(full) > 1:  # an object without a name cannot be said
         full = full.subgraph(key for key, name in full.nodes(data="name") if name or key == root)
     full = sayable(full, scene, root)
+    if len(full) > 1 and SCENE in full and "name" not in full.nodes[SCENE]:  # alone, it would be only a guess
+        full.nodes[SCENE]["start"] = 0.0
     for _, node in full.nodes.items() if tuning.requires_names and options.detail != "high" else ():
         node["attribute_chances"] = node["attribute_chances"][: MAX_ATTRIBUTES + 1]
     wish = samplers.Wish(_detail(scene.named.plainness, tuning, options), root)

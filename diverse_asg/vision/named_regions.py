@@ -18,7 +18,7 @@ from diverse_asg.vision.box_namer import (
 )
 from diverse_asg.vision.boxes import Array, Box, area, as_boxes, iou
 from diverse_asg.vision.persons import PERSON
-from diverse_asg.vision.proposals import RegionProposer
+from diverse_asg.vision.proposals import GRAPHICS, RegionProposer
 
 MIN_NAMED = 0.05  # the confidence that it takes to name a box that someone drew
 SAME_SUBJECT, SAME_AS_WHOLE = 0.7, 0.995  # overlaps with a sure subject, and with the whole picture
@@ -30,6 +30,11 @@ class NamedRegions:
     def __init__(self, namer: BoxNamer) -> None:
         self.namer, self.names, self.regions = namer, namer.names, RegionProposer(namer).propose()
         self._named_boxes: dict[Box, Region] = {}
+
+    @property
+    def graphic(self) -> str | None:
+        """The kind of picture, if that is its own subject, as a chart or a map is."""
+        return self.namer.overview.kind if self.namer.overview.kind in GRAPHICS else None
 
     @cached_property
     def doubtful(self) -> list[Region]:
