@@ -17,7 +17,7 @@ from diverse_asg.pipeline.answer_rules import AnswerRules, BrokenRule, reads_as_
 from diverse_asg.pipeline.candidates import Candidate, caption_of
 from diverse_asg.pipeline.evidence import Evidence, extended
 from diverse_asg.pipeline.free_text import TextAligner
-from diverse_asg.pipeline.judge import LIKELY_TRUE
+from diverse_asg.pipeline.judge import LIKELY_TRUE, MAY_BE_TRUE
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
@@ -28,7 +28,6 @@ from diverse_asg.text import split_sentences, tokenize
 
 # Requests for each caption that is wanted: at first, so that selection has a choice, and in all.
 FIRST_REQUESTS, MAX_REQUESTS = 1.2, 1.5
-MIN_CONFIDENCE = 0.35  # lower than for our own captions, since each answer costs a request
 LONE_TRIES = 2  # for a single caption, which could otherwise never be asked for again
 
 
@@ -41,7 +40,8 @@ class AskingGenerator:
         self.view, self.ranker, self.tuning, self.options = view, ranker, ranker.tuning, options
         self.regions, self.scene = regions, regions.scene
         self.is_plain_style, self.is_plain_sentence = is_plain_style, is_plain_style and not options.long
-        self.least_confidence = MIN_CONFIDENCE * ranker.judge.verifies(view) * self.is_plain_sentence
+        # Lower than for our own captions, since each answer costs a request.
+        self.least_confidence = MAY_BE_TRUE * ranker.judge.verifies(view) * self.is_plain_sentence
         self._found: dict[tuple[str, ...], Candidate] = {}  # by its words
         self._evidence, self._faults = Evidence(), Counter[str]()
         self._again, self._spent = deque[CaptionRequest](), 0
@@ -142,4 +142,4 @@ class AskingGenerator:
 
     def _pool(self) -> Pool:
         pool = self.ranker.pool(self.view, self.scene, list(self._found.values()), self._evidence, [], self.options)
-        return replace(pool, least_confidence=self.least_confidence)
+        return replace(pool, least_confidence=self.least_confidence, fact_confidence=0.0)

@@ -28,8 +28,8 @@ from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
-LIKELY_TRUE = 0.5  # a confidence
-HIGH_CONFIDENCE = 0.75  # where one mistake spoils much: for a region, and for a further sentence of a paragraph
+MAY_BE_TRUE, LIKELY_TRUE = 0.35, 0.5  # confidences
+HIGH_CONFIDENCE = 0.75  # where one mistake spoils much: for a region, a new fact, and a paragraph's further sentence
 MAX_CHECKED_LENGTH = 5000  # characters of one caption
 
 

@@ -19,7 +19,7 @@ from diverse_asg.pipeline.candidates import Candidate
 from diverse_asg.pipeline.evidence import Evidence, generation_evidence, spoken_words
 from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.grammar import SAME_AS, slips
-from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, Judge
 from diverse_asg.pipeline.nouns import noun_phrases
 from diverse_asg.pipeline.regions import SCENE, nouns_by_object
 from diverse_asg.pipeline.selection import Pool
@@ -69,9 +69,6 @@ class Ranker:
         doubles = sum(times > len(scene.namer.instances(name)) for name, times in named.items() if times > 1)
         return max(slips(words, self.tuning.slips), doubles)
 
-    def least_confidence(self, view: SceneDecoder) -> float:
-        return MIN_CONFIDENCE if self.judge.verifies(view) else 0.0
-
     def pool(
         self,
         view: SceneDecoder,
@@ -99,19 +96,16 @@ class Ranker:
         }
         appeal = self.judge.fit_for(view).appeal(evidence)
         appeal += GRAPHIC_APPEAL * np.array([scene.named.graphic in words for words in said])
-        truth = VERIFIED_CONFIDENCE_WEIGHT if self.judge.verifies(view) else PLAIN_CONFIDENCE_WEIGHT
         facts = [facts_of(spoken_words(candidate.shown.text), scene.names) for candidate in candidates]
+        claims = [_claims(caption, scene.names) for caption in captions]
         least_facts = 0 if (options.word_range[1] or BARE_WORDS + 1) <= BARE_WORDS else 2
         pool = Pool(
-            facts,
-            [_claims(caption, scene.names) for caption in captions],
-            evidence,
-            appeal,
-            likeness[:, :count],
-            truth,
-            self.least_confidence(view),
-            least_facts,
+            facts, claims, evidence, appeal, likeness[:, :count], PLAIN_CONFIDENCE_WEIGHT, least_facts=least_facts
         )
+        if self.judge.verifies(view):
+            pool = replace(
+                pool, truth=VERIFIED_CONFIDENCE_WEIGHT, least_confidence=MIN_CONFIDENCE, fact_confidence=HIGH_CONFIDENCE
+            )
         return self._verified(pool, scene, captions, options.n) if options.verify else pool
 
     def _verified(self, pool: Pool, scene: Scene, captions: Sequence[Caption], n: int) -> Pool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from diverse_asg.metrics.cider import Matrix
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.facts import Fact
-from diverse_asg.pipeline.judge import LIKELY_TRUE
+from diverse_asg.pipeline.judge import MAY_BE_TRUE
 
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
 GRAMMAR_PENALTY = 3.0  # against each slip of grammar
@@ -35,6 +35,7 @@ class Pool:
     truth: float = 1.0  # the weight of the log of the confidence
     least_confidence: float = 0.0  # of all but the first caption
     least_facts: int = 0
+    fact_confidence: float = 0.0  # the least of a caption whose facts count as new
 
     @property
     def merit(self) -> NDArray[np.float64]:
@@ -50,15 +51,17 @@ class Pool:
             self.evidence["confidence"],
             np.array([len(own) >= self.least_facts for own in self.facts]),
         )
-        left = is_full & ((confidence >= self.least_confidence) | (quotes & (confidence >= LIKELY_TRUE)))
+        left = is_full & ((confidence >= self.least_confidence) | (quotes & (confidence >= MAY_BE_TRUE)))
         left[(confidence + is_full).argmax()] = True
         risk = -RISK_PENALTY * self.truth * np.log(confidence / SAFE).clip(None, 0)
+        # Neither "a cat on a cat" nor a doubtful caption counts as adding a fact.
+        states_facts = (self.evidence["slips"] == 0) & (confidence >= self.fact_confidence)
         chosen, said = dict[int, float](), set[Fact]()
         while len(chosen) < n and left.any():
             new = np.array(
                 [sum(RELATION_WEIGHT if f.kind == "relation" else 1 for f in own - said) for own in self.facts]
             )
-            new = new * (self.evidence["slips"] == 0)  # "a cat on a cat" states nothing
+            new = new * states_facts
             penalty = SIMILARITY_PENALTY * np.sqrt(crowding) + FACT_PENALTY * (ENOUGH_FACTS - new).clip(0)
             scores = merit - bool(chosen) * (risk + diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
             must_quote = len(chosen) == quote_at and not quotes[list(chosen)].any() and (left & quotes).any()

@@ -255,7 +255,7 @@ def test_words_are_avoided_in_a_script_without_spaces(load, server):
 
 def test_the_judge_rules_out_captions_only_in_the_plain_style(load, server, monkeypatch):
     monkeypatch.setattr("diverse_asg.pipeline.judge.Judge.verifies", lambda *_: True)
-    monkeypatch.setattr("diverse_asg.pipeline.asking.MIN_CONFIDENCE", 1.0)
+    monkeypatch.setattr("diverse_asg.pipeline.asking.MAY_BE_TRUE", 1.0)
     assert [len(load(text).caption(PICTURE, n=4).captions) for text in (None, "Write a poem.")] == [1, 4]
 
 

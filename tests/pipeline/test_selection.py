@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,6 +35,11 @@ def test_a_new_fact_goes_before_a_new_wording():
 def test_a_caption_that_adds_no_fact_comes_last_however_appealing_and_sure():
     texts = ["a gray sofa on a rug", "a grey couch on a carpet", "a lamp"]
     assert order(pool(texts, [1, 0.99, -0.5], [0.99, 0.99, 0.5])) == [0, 2, 1]
+
+
+def test_a_doubtful_fact_waits_behind_a_sure_wording():
+    rated = pool(["a dog on a bed", "a bed with a dog", "a lamp"], [1, 0, 0], [0.9, 0.9, 0.7])
+    assert (order(rated), order(replace(rated, fact_confidence=0.75))) == ([0, 2, 1], [0, 1, 2])
 
 
 def test_a_bare_noun_is_no_caption_unless_there_is_no_other():
