@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
-from diverse_asg.text import COLOURS, FUNCTION_WORDS
+from diverse_asg.text import COLOURS, FUNCTION_WORDS, singular
 
 
 def _words(text: str) -> frozenset[str]:
@@ -28,7 +28,7 @@ PEOPLE = (MALE | FEMALE) - FUNCTION_WORDS | _words(
     skater skydiver beekeeper"""
 )
 GROUPS = _words("people couple family crowd")
-# Before a person, these would be a guess at ethnicity.
+# The searches ban these just before a person. `guesses_origin` finds any other colour afterwards.
 SKIN_COLOURS = _words("white black brown")
 _COMPLEXION = re.compile(r"\b(?:white|black|brown|yellow|dark|pale) (?:\w+ )?(?:faces?|skin)\b(?! (?:mask|paint))")
 _SHADES = _words("dark darker light lighter pale tan tanned fair colored coloured toned complexioned")
@@ -85,7 +85,7 @@ def _colours_a_person(words: Sequence[str], at: int) -> bool:
         phrase.append(word)
     before = [word for word in words[:at] if word not in ("who", "that", "very")][-2:]
     is_predicate = len(before) == 2 and before[0] in PEOPLE and before[1] in ("is", "are", "looks", "appears")
-    return not PEOPLE.isdisjoint(phrase) or (is_predicate and not phrase)
+    return not PEOPLE.isdisjoint([*phrase, *map(singular, phrase)]) or (is_predicate and not phrase)
 
 
 def is_skin_colour(words: Sequence[str], following: str) -> bool:

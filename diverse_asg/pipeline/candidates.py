@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.people import guesses_origin
+from diverse_asg.decoders.people import PEOPLE, guesses_origin
 from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Sentence
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.options import Options
@@ -96,8 +96,8 @@ def text_in(view: SceneDecoder) -> str | None:
 
 
 def makes_guess(sentence: Sentence) -> bool:
-    """Of a person's origin. What a label says is no guess."""
-    labelled = {at for span in sentence.spans for at in range(*span)}
+    """Of a person's origin. What a label says is no guess, but a person with a label is still a person."""
+    labelled = {at for span in sentence.spans for at in range(*span) if sentence.words[at] not in PEOPLE}
     return guesses_origin(["label" if at in labelled else word for at, word in enumerate(sentence.words)])
 
 

@@ -25,6 +25,7 @@ from diverse_asg.decoders.people import PEOPLE, guesses_origin
         ("a brown smiling young street vendor", True),
         ("a yellow-brown construction worker", True),
         ("a blue skier", True),
+        ("two white pastry chefs", True),
         ("a player who is black", True),
         ("a man in black and children", False),
         ("a blonde woman", False),

@@ -8,7 +8,7 @@ from scripted_scene import see, shipped_names
 
 from diverse_asg.decoders.protocol import CaptionRequest, Search, Sentence
 from diverse_asg.graph import Graph, Relation
-from diverse_asg.pipeline.candidates import candidates_of
+from diverse_asg.pipeline.candidates import candidates_of, makes_guess
 from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.full_graph import sayable
 from diverse_asg.pipeline.regions import Regions
@@ -101,6 +101,11 @@ def test_no_decoder_gives_a_person_a_colour(party, person, nodes):
     answers = [[Sentence(tuple(text.split()), nodes, 0) for text in (person, "a tall smiling woman")]]
     found = candidates_of([request], answers, None, regions.scene.names, TaughtWords(), regions)
     assert [one.shown.text for one in found] == ["a tall smiling woman"]
+
+
+def test_nor_does_a_person_with_a_label_get_a_colour():
+    texts = "a black soccer player", "a black soccer ball"
+    assert [makes_guess(Sentence(tuple(text.split()), (), 0, ((3, 4),))) for text in texts] == [True, False]
 
 
 def test_a_link_is_said_one_way_and_only_between_near_things():
