@@ -10,14 +10,13 @@ import numpy as np
 from samplers.growth import Growth
 from samplers.wish import Wish
 
-START_POWER = 0.3  # below 1, so that small things start subgraphs too
 SAID_LINK_WEIGHT = 0.1
 NAMESAKE_SHARE = 0.5  # how far a subgraph covers the other regions of the same name
 COVERAGE_EXPONENT = 2.5  # how fast a region's chance falls each time that a subgraph covers it
 
 
 def coverage(full: nx.DiGraph, random: np.random.Generator, wish: Wish) -> Iterator[nx.DiGraph]:
-    growth, boxes = Growth(full, wish, START_POWER), np.array([box for _, box in full.nodes(data="box")], float)
+    growth, boxes = Growth(full, wish), np.array([box for _, box in full.nodes(data="box")], float)
     low, high = np.maximum(boxes[:, None, :2], boxes[:, :2]), np.minimum(boxes[:, None, 2:], boxes[:, 2:])
     shared = (high - low).clip(0).prod(-1)
     overlap = (shared / (shared.diagonal()[:, None] + shared.diagonal() - shared).clip(1e-9)) ** 2

@@ -20,13 +20,13 @@ def draw(weights: ArrayLike, random: np.random.Generator) -> int:
 
 
 class Growth:
-    def __init__(self, full: nx.DiGraph, wish: Wish, start_power: float = 1.0) -> None:
+    def __init__(self, full: nx.DiGraph, wish: Wish) -> None:
         self.full, self.wish, self.names = full, wish, list(full)
         self.links = nx.to_numpy_array(full, weight="score") ** LINK_POWER
         starts = [
             start if wish.root is None else name == wish.root for name, start in full.nodes(data="start", default=1)
         ]
-        self.starts = np.array(starts, float) ** start_power
+        self.starts = np.array(starts, float)
 
     def tree(self, appeal: NDArray[np.float64], random: np.random.Generator) -> nx.DiGraph:
         """`appeal` multiplies each node's chance of being taken."""

@@ -67,7 +67,7 @@ def test_a_relation_is_drawn_by_its_score(name, power):
     assert np.mean([graph.has_edge("0", "1") for graph in graphs]) == pytest.approx(3**power / (3**power + 1), abs=0.04)
 
 
-@pytest.mark.parametrize(("name", "odds", "fatigue"), [("grow", 2, 1), ("coverage", 2**0.3, 2**-2.5)])
+@pytest.mark.parametrize(("name", "odds", "fatigue"), [("grow", 2, 1), ("coverage", 2, 2**-2.5)])
 def test_a_start_is_drawn_by_its_score_and_coverage_tires_of_it(name, odds, fatigue):
     full, random = full_graph(2), np.random.default_rng(0)  # "0" is twice as likely a start as "1"
     starts = [[next(iter(graph)) for graph in draws(name, full, Wish(Detail((1,), 1)), 2, random)] for _ in range(400)]
@@ -80,7 +80,7 @@ def test_coverage_starts_with_what_no_caption_has_said():
     full, random = full_graph(2), np.random.default_rng(0)
     full.nodes["0"]["said"] = 1
     starts = [next(iter(draws("coverage", full, Wish(Detail((1,), 1)), 1, random)[0])) for _ in range(200)]
-    assert starts.count("1") > 3 * starts.count("0")
+    assert starts.count("1") > 2 * starts.count("0")
 
 
 def test_other_packages_add_samplers(monkeypatch):

@@ -17,6 +17,7 @@ from diverse_asg.pipeline.regions import FOCUS, SCENE
 from diverse_asg.vision.scene import Scene
 
 SINGLE_OBJECT_SHARE = 0.25  # of graphs without a relation, for a plain picture
+START_POWER = 0.3  # so that small things start graphs too; a decoder that is not told their names would guess them
 MAX_ATTRIBUTES = 2  # of an object; a third is mostly a guess
 LONGEST_TREE = 12  # relations
 _ONE_SAMPLER = RLock()  # a plug-in may keep state, such as a seeded global generator
@@ -34,8 +35,10 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
     full = sayable(full, scene, root)
     if len(full) > 1 and SCENE in full and "name" not in full.nodes[SCENE]:  # alone, it would be only a guess
         full.nodes[SCENE]["start"] = 0.0
-    for _, node in full.nodes.items() if tuning.requires_names and options.detail != "high" else ():
-        node["attribute_chances"] = node["attribute_chances"][: MAX_ATTRIBUTES + 1]
+    for _, node in full.nodes.items() if tuning.requires_names else ():
+        node["start"] **= START_POWER
+        if options.detail != "high":
+            node["attribute_chances"] = node["attribute_chances"][: MAX_ATTRIBUTES + 1]
     wish = samplers.Wish(_detail(scene.named.plainness, tuning, options), root)
     try:
         with _ONE_SAMPLER:
