@@ -463,6 +463,7 @@ def test_a_missing_photo_without_a_size_is_listed_and_edited(page, results):
     page.goto(page.url.partition("#")[0])
     expect(page.locator("#photos li")).to_have_count(4)
     expect(page.locator("#photo-notes")).to_contain_text("the photo is not at")
+    expect(page.locator("#error")).to_contain_text("gone.png: the picture cannot be shown")
     press(page, "Enter", *" cat", "Enter")
     expect(page.locator("#status")).to_have_text("Saved.")
     assert (texts(results)[3], "width" in entries(results)[3], page.inner_text("#error")) == (["lost cat"], False, "")
