@@ -52,10 +52,6 @@ class Scene:
         """The whole picture first."""
         return as_boxes([region.box for region in self.named.regions] if self.given is None else [WHOLE, *self.given])
 
-    @property
-    def confidences(self) -> Array:
-        return np.array([1.0, *(region.confidence for region in self.named.regions[1:])], np.float32)
-
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.photo.image.tobytes()).hexdigest()
