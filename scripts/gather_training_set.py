@@ -2,7 +2,7 @@
 
 DATA holds `coco/`, `flickr30k/`, `varied/` and `wiki/`, as the model card describes. Photos are taken in the order of
 a hash of their names, so a larger `--share` keeps those of a smaller one. The judge's pictures are left out, since it
-must learn the mistakes that the decoder makes on new ones. `parts/` and `more-flickr30k/` are for the close looks.
+must learn the mistakes that the decoder makes on new ones. The model card says which stage takes which folders.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -20,6 +20,11 @@ from PIL import Image
 
 LABELS = Path(__file__).parents[1] / "labels"
 PHOTOS = {"coco": 640, "flickr30k": 210, "varied": 270, "wiki": 248, "signs": 32, "words": 20, "more": 260}
+EARLY_PARTS, LAST_PARTS, LAST_COCO = (
+    506,
+    110,
+    210,
+)  # the last stage has these, and the parts of all Wikipedia's pictures
 VALIDATION_PHOTOS = 8  # of COCO, of Flickr, and of the pictures with labelled parts
 WHOLE_CAPTIONS = 3  # beside those of a picture's parts
 BRACKETED = re.compile(r"\[([^]|]+)(?:\|([^]]+))?]")  # a noun, and the key of its box if that is not the noun
@@ -35,7 +40,7 @@ def in_hash_order(photos: Iterable[Path]) -> list[Path]:
     return sorted((p for p in photos if p.parts[-3:] not in judged), key=lambda path: zlib.crc32(path.stem.encode()))
 
 
-def coco(source: Path, output: Path, split: str, count: int) -> dict[Path, list[str]]:
+def coco(source: Path, output: Path, split: str, count: int, used: Container[Path] = ()) -> dict[Path, list[str]]:
     """Takes photos with boxes and five captions. Returns the others of those, with their captions."""
     files = {kind: f"annotations/{kind}_{split}.json" for kind in ("captions", "instances")}
     content: dict[str, Any] = {kind: json.loads((source / file).read_text()) for kind, file in files.items()}
@@ -43,9 +48,13 @@ def coco(source: Path, output: Path, split: str, count: int) -> dict[Path, list[
     for entry in content["captions"]["annotations"]:
         texts[entry["image_id"]].append(entry["caption"])
     ids = {source / "images" / image["file_name"]: image["id"] for image in content["captions"]["images"]}
-    photos = in_hash_order(path for path, key in ids.items() if key in boxed and len(texts[key]) >= 5)
+    photos = in_hash_order(
+        path for path, key in ids.items() if key in boxed and len(texts[key]) >= 5 and path not in used
+    )
     taken = {ids[path] for path in photos[:count]}
     (output / "annotations").mkdir(parents=True, exist_ok=True)
+    if not (output / "images").exists():
+        (output / "images").symlink_to(source / "images")
     for kind, whole in content.items():
         notes = [e for e in whole["annotations"] if e["image_id"] in taken]
         notes = [e for e in notes if not STOCK_PHRASE.search(e.get("caption", ""))]
@@ -63,9 +72,8 @@ def flickr(source: Path, output: Path, train: slice) -> None:
         (output / f"{split}.txt").write_text("".join(f"{photo}\n" for photo in photos[taken]))
 
 
-def parts(data: Path, output: Path, spare: dict[Path, list[str]]) -> None:
-    """`labels/parts.jsonl`, whose boxes are in percent, laid out as Flickr30k Entities is."""
-    rows = read_labels("parts")
+def parts(data: Path, output: Path, rows: list[dict[str, Any]], spare: dict[Path, list[str]]) -> None:
+    """Rows of `labels/parts.jsonl`, whose boxes are in percent, laid out as Flickr30k Entities is."""
     wholes = {row["picture"]: row["captions"] for name in ("varied", "wiki") for row in read_labels(f"{name}-captions")}
     for folder in ("flickr30k-images", "Sentences", "Annotations"):
         (output / folder).mkdir(parents=True)
@@ -119,14 +127,18 @@ def main() -> None:
     arguments = parser.parse_args()
     data, output = arguments.data.resolve(), arguments.output
     counts = {source: round(count * arguments.share) for source, count in PHOTOS.items()}
-    (output / "coco").mkdir(parents=True)
-    (output / "coco" / "images").symlink_to(data / "coco" / "images")
     spare = coco(data / "coco", output / "coco", "train", counts["coco"])
     coco(data / "coco", output / "coco", "val", VALIDATION_PHOTOS)
     flickr(data / "flickr30k", output / "flickr30k", slice(counts["flickr30k"]))
     more = slice(counts["flickr30k"], counts["flickr30k"] + counts["more"])
     flickr(data / "flickr30k", output / "more-flickr30k", more)
-    parts(data, output / "parts", spare)
+    rows = read_labels("parts")
+    parts(data, output / "parts", rows[:EARLY_PARTS], spare)
+    last = [row for at, row in enumerate(rows) if at < LAST_PARTS or row["photo"].startswith("wiki")]
+    parts(data, output / "last-parts", last, spare)
+    used = set((data / "coco" / "images").iterdir()) - (spare.keys() - {data / row["photo"] for row in rows})
+    coco(data / "coco", output / "last-coco", "train", LAST_COCO, used)
+    coco(data / "coco", output / "last-coco", "val", VALIDATION_PHOTOS)
     for source in ("varied", "wiki"):
         labelled(data / source, output / source / "train", counts[source])
     drawn(spare, output / "drawn" / "train", counts["signs"], counts["words"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
 
@@ -19,10 +19,15 @@ _batcher = ContextVar[Batcher[Request, Output] | None]("batcher", default=None)
 
 class BatchedModel(LanguageModel):
     def __init__(
-        self, backbone: Backbone, runtime: Runtime, opening: Sequence[int], spoken: Sequence[int], changes: Changes
+        self,
+        backbone: Backbone,
+        runtime: Runtime,
+        opening: Sequence[int],
+        spoken: Sequence[int],
+        adapters: Mapping[str, Changes],
     ) -> None:
         super().__init__(backbone, runtime, opening, spoken, tile=TILE)
-        self.changes = self.adapted(changes).changes
+        self.adapters = self.adapted(adapters).adapters
 
     def run(self, requests: Sequence[Request]) -> list[Output]:
         batcher = _batcher.get()

@@ -24,7 +24,7 @@ class EncodedPicture:
         self.patches = tower.patches(photo)
         self.tokens, self.whole = tower.picture_tokens(self.patches), TokenTree(model)
         self.whole.add_picture(self.whole.last, self.tokens)
-        self.whole.run(adapted=False)
+        self.whole.run()
         self._looks: dict[Box, TokenTree] = {}
 
     @torch.inference_mode()
@@ -35,7 +35,7 @@ class EncodedPicture:
         if (tree := self._looks.pop(look, None)) is None:
             tree = self.whole.fork()
             tree.add_picture(tree.add(tree.last, self.tokenizer.between_pictures)[-1], self._look_tokens(look))
-            tree.run(adapted=False)
+            tree.run()
         self._looks = dict([*self._looks.items(), (look, tree)][-KEPT_LOOKS:])
         return tree.fork()
 

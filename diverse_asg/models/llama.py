@@ -33,7 +33,8 @@ class Request(NamedTuple):
     positions: Tensor
     sees: Tensor  # (tokens, earlier tokens and these): the attention mask
     memory: Memory  # of the earlier tokens
-    adapted: bool  # whether the adapter acts on them
+    adapter: str | None  # the name of the one that acts on them
+    to_middle: bool = False  # whether only `Output.middle` is read, and nothing follows these tokens
 
 
 class Output(NamedTuple):
@@ -128,7 +129,7 @@ class LanguageModel(Llama):
         super().__init__(backbone, runtime.device, spoken)
         stored = quantised(backbone, opening) if runtime.int8 else None
         self.rotation, self.tile = stored.rotation if stored else None, tile
-        self.changes: Changes = {}
+        self.adapters: Mapping[str, Changes] = {}
         weights: Any = stored.layer if stored else partial(published.layer_weights, backbone)
         first = self.depth if trained_from is None else trained_from
         layers = (
@@ -149,23 +150,27 @@ class LanguageModel(Llama):
         head = published.head_weight(self.backbone, tokens)
         return Product(head if self.rotation is None else head @ self.rotation, self.runtime, self.is_trained)
 
-    def adapted(self, changes: Changes) -> LanguageModel:
-        model = copy.copy(self)
-        model.changes = changes if self.rotation is None else turned(changes, self.rotation)
+    def adapted(self, adapters: Mapping[str, Changes]) -> LanguageModel:
+        model, turn = copy.copy(self), self.rotation
+        model.adapters = adapters if turn is None else {name: turned(own, turn) for name, own in adapters.items()}
         return model
 
     def run(self, requests: Sequence[Request]) -> list[Output]:
         """The requests share every product, and each has its own attention."""
         sizes = [len(request.x) for request in requests]
         x, positions = (torch.cat(column) for column in zip(*(request[:2] for request in requests), strict=True))
-        gate = torch.cat([x.new_full((len(request.x), 1), request.adapted) for request in requests])
-        changes = self.changes if any(request.adapted for request in requests) else {}
+        gates = {
+            name: torch.cat([x.new_full((len(request.x), 1), request.adapter == name) for request in requests])
+            for name in dict.fromkeys(request.adapter for request in requests)
+            if name
+        }
         angles = positions[:, None, None] * self.frequencies
         cos, sin = torch.cat([angles.cos()] * 2, dim=-1), torch.cat([-angles.sin(), angles.sin()], dim=-1)
         masks, memories = [self.mask(request.sees) for request in requests], [list[Any]() for _ in requests]
         x = middle = x if self.rotation is None else x @ self.rotation
         for depth, layer in enumerate(self.layers):
-            product = partial(self._product, layer, changes.get(depth, {}), gate)
+            changes = [(own[depth], gate) for name, gate in gates.items() if depth in (own := self.adapters[name])]
+            product = partial(self._product, layer, changes)
             qkv = product("qkv", x).unflatten(-1, (-1, self.head_width))
             placed, value = qkv.split([self.heads + self.shared_heads, self.shared_heads], 1)
             placed = torch.addcmul(placed * cos, placed.roll(self.head_width // 2, -1), sin)
@@ -175,6 +180,8 @@ class LanguageModel(Llama):
             x = x + product("contract", F.silu(gated) * up)
             if depth == self.middle_depth:
                 middle = x
+                if all(request.to_middle for request in requests):
+                    break
         middle = middle if self.rotation is None else middle @ self.rotation.T
         outputs = zip(x.split(sizes), middle.split(sizes), memories, strict=True)
         return [Output(self._norm(final), self._norm(middle), memory) for final, middle, memory in outputs]
@@ -189,20 +196,25 @@ class LanguageModel(Llama):
         mixed = F.scaled_dot_product_attention(query, key[None], value[None], mask).float()
         return mixed.reshape(self.heads, len(placed), -1).transpose(0, 1).flatten(1)
 
-    def _product(self, layer: Mapping[str, Product], change: LowRank, gate: Tensor, name: str, x: Tensor) -> Tensor:
-        def multiply(x: Tensor, gate: Tensor) -> Tensor:
+    def _product(
+        self, layer: Mapping[str, Product], changes: list[tuple[LowRank, Tensor]], name: str, x: Tensor
+    ) -> Tensor:
+        def multiply(x: Tensor, *gates: Tensor) -> Tensor:
             x = self._norm(x) if name in READERS else x
             y = layer[name](x)
-            return torch.addmm(y, x @ change[name][0] * gate, change[name][1]).float() if change else y
+            for (change, _), gate in zip(changes, gates, strict=True):
+                y = torch.addmm(y, x @ change[name][0] * gate, change[name][1]).float()
+            return y
 
+        columns = x, *(gate for _, gate in changes)
         if self.tile is None:
-            return multiply(x, gate)
-        tiles = (F.pad(rows, (0, 0, 0, -len(rows) % self.tile)).split(self.tile) for rows in (x, gate))
+            return multiply(*columns)
+        tiles = (F.pad(rows, (0, 0, 0, -len(rows) % self.tile)).split(self.tile) for rows in columns)
         return torch.cat(list(map(multiply, *tiles)))[: len(x)]
 
     def _remember(self, tokens: Sequence[int]) -> Memory:
         positions = torch.arange(len(tokens), device=self.device)
-        return self.run([Request(self.embed(tokens), positions, positions[:, None] >= positions, [], False)])[0].memory
+        return self.run([Request(self.embed(tokens), positions, positions[:, None] >= positions, [], None)])[0].memory
 
     def _norm(self, x: Tensor) -> Tensor:
         """Its gain is folded into the weights that follow."""

@@ -68,15 +68,15 @@ class TokenTree:
             parent = self._append(parent, 0)
         return parent
 
-    def run(self, adapted: bool) -> None:
+    def run(self, adapter: str | None = None, to_middle: bool = False) -> None:
         """Computes the tokens that were added since the last run."""
-        run_together([self], adapted)
+        run_together([self], adapter, to_middle)
 
     def next_tokens(self, places: list[int]) -> Tensor:
         """(places, spoken tokens): the log-probability of each to follow."""
         return self.model.head(self.final[places]).log_softmax(-1, dtype=torch.float32)
 
-    def request(self, adapted: bool) -> Request:
+    def request(self, adapter: str | None, to_middle: bool) -> Request:
         first, x = len(self.final), self.model.embed(self.waiting)
         for place, embeddings in self.pictures.items():
             x[place - first : place - first + len(embeddings)] = embeddings
@@ -84,7 +84,7 @@ class TokenTree:
         for row, path in zip(sees, self.paths[first:], strict=True):
             row[path] = True
         positions = torch.tensor([len(path) - 1 for path in self.paths[first:]], device=x.device)
-        return Request(x, positions, torch.from_numpy(sees).to(x.device), self.memory, adapted)
+        return Request(x, positions, torch.from_numpy(sees).to(x.device), self.memory, adapter, to_middle)
 
     def receive(self, output: Output) -> None:
         self.final, self.middle = torch.cat([self.final, output.final]), torch.cat([self.middle, output.middle])
@@ -100,8 +100,9 @@ class TokenTree:
         return place
 
 
-def run_together(trees: Sequence[TokenTree], adapted: bool) -> None:
+def run_together(trees: Sequence[TokenTree], adapter: str | None = None, to_middle: bool = False) -> None:
     """The trees are of one model."""
     if trees := [tree for tree in trees if tree.waiting]:
-        for tree, output in zip(trees, trees[0].model.run([tree.request(adapted) for tree in trees]), strict=True):
+        outputs = trees[0].model.run([tree.request(adapter, to_middle) for tree in trees])
+        for tree, output in zip(trees, outputs, strict=True):
             tree.receive(output)

@@ -57,7 +57,7 @@ class BaseVerifier:
             while new and len(tree.waiting) <= TOKENS_AT_ONCE:
                 question = new.pop()
                 ends[question, look] = tree.add(shown, self.tokenizer.question(question))[-1]
-            tree.run(adapted=False)
+            tree.run()
             self._answers |= zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
         return [self._answers[question, look] for question in questions]
 
@@ -71,7 +71,7 @@ class BaseVerifier:
         tree, spelt = self.picture.tree(look), [self.tokenizer.encode(f" {answer}") for answer in answers]
         asked = tree.add(tree.last, self.tokenizer.question(question))[-1]
         before = [[asked, *tree.add(asked, tokens[:-1])] for tokens in spelt]
-        tree.run(adapted=False)
+        tree.run()
         rows = {place: row for row, place in enumerate(dict.fromkeys(place for own in before for place in own))}
         chances = tree.model.whole_head(tree.final[list(rows)]).log_softmax(-1)
         return [
@@ -90,7 +90,7 @@ class BaseVerifier:
         tree, tokens, chance = self.picture.tree(), list[int](), 1.0
         place = tree.add(tree.last, self.tokenizer.question(READ))[-1]
         while len(tokens) < MAX_QUOTED_TOKENS:
-            tree.run(adapted=False)
+            tree.run()
             chances, best = tree.model.whole_head(tree.final[[place]])[0].softmax(-1).topk(TOP_K)
             texts = [self.tokenizer.tokenizer.decode([token]) for token in best.tolist()]
             chance *= sum(own for own, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))

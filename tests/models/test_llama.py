@@ -32,15 +32,15 @@ def ours(base, runtime, changes=None, grid=2, compiled=False, **options):
     prompter = Prompter(base)
     tokens = prompter.opening, prompter.spoken
     if compiled:
-        tree = TokenTree(CompiledModel(base, *tokens, changes, 1))
+        tree = TokenTree(CompiledModel(base, *tokens, {"captions": changes or {}}, 1))
     else:
-        tree = TokenTree(LanguageModel(base, runtime, *tokens, **options).adapted(changes or {}))
+        tree = TokenTree(LanguageModel(base, runtime, *tokens, **options).adapted({"captions": changes or {}}))
     tower = PictureTower(base, runtime, grid)
     picture = tree.add_picture(tree.last, tower.picture_tokens(tower.patches(PHOTO)))
     shown = tree.add(picture, prompter.request(Overview("photo", 1, ("square",), {}), None))[-1]
-    tree.run(adapted=False)
+    tree.run()
     places = [place for text in CAPTIONS for place in tree.add(shown, prompter.encode(text))]
-    tree.run(adapted=True)
+    tree.run("captions")
     return tree.next_tokens(places).cpu()
 
 
@@ -86,11 +86,11 @@ def test_the_real_model_rounds_the_same_in_the_pool_of_one_photo():
     prompter, changes = Prompter(base), random_adapter(base).changes()
     for threads in (1, MAX_EXACT_POOL):
         tower = PictureTower(base, replace(Runtime.choose("cpu", "int8"), threads=threads), 2)
-        tree = TokenTree(CompiledModel(base, prompter.opening, prompter.spoken, changes, threads))
+        tree = TokenTree(CompiledModel(base, prompter.opening, prompter.spoken, {"captions": changes}, threads))
         place = tree.add_picture(tree.last, tower.picture_tokens(tower.patches(PHOTO)))
         for tokens in (range(300, 570), [600], [601, 602, 603]):  # past the 256 keys that a kernel sums in one go
             place = tree.add(place, tokens)[-1]
-            tree.run(adapted=True)
+            tree.run("captions")
         found.append(tree.next_tokens([place]))
     assert torch.equal(*found)
 
@@ -121,7 +121,7 @@ def test_the_whole_output_layer_has_each_token_in_its_place(language_model, cpu,
     tokens, wanted = (prompter.opening, prompter.spoken), published.float()(torch.tensor([prompter.opening * 2])).logits
     tree = TokenTree(CompiledModel(base, *tokens, {}, 1) if compiled else LanguageModel(base, cpu, *tokens))
     places = tree.add(tree.last, prompter.opening)
-    tree.run(adapted=False)
+    tree.run()
     found = tree.model.whole_head(tree.final[places]).log_softmax(-1)
     assert divergence(found, wanted.detach()[0, -len(places) :].log_softmax(-1)) < 0.02
 

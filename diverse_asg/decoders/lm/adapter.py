@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from diverse_asg.decoders.lm.bridge import Bridge
 from diverse_asg.models.llama import LowRank
 
+CAPTIONS = "captions"  # the name under which the language model holds it
 POINTER = ("word.weight", "word.bias", "node.weight", "kinds")  # stored by releases that aligned words with a pointer
 
 

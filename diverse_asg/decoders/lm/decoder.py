@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice, zip_longest
@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.adapter import Adapter
+from diverse_asg.decoders.lm.adapter import CAPTIONS, Adapter
 from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.bridge import cells_of
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompter
@@ -52,7 +52,7 @@ class LmDecoder:
         self.revision = base.revision if adapter.bridge is None else None
         self.adapter = adapter.to(runtime.device).requires_grad_(False)
         self.tower = PictureTower(base, runtime, adapter.config.grid, cache) if adapter.bridge is None else None
-        self.model = _engine(base, runtime.decoding, self.prompter, self.adapter.changes())
+        self.model = _engine(base, runtime.decoding, self.prompter, {CAPTIONS: self.adapter.changes()})
         self.box_embedder = BoxEmbedder(self.model, self.prompter)
 
     def look(self, scene: Scene) -> LmSceneDecoder:
@@ -67,15 +67,15 @@ class LmDecoder:
         return self.model.together(jobs)
 
 
-def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, changes: Changes) -> Llama:
+def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, adapters: Mapping[str, Changes]) -> Llama:
     tokens = prompter.opening, prompter.spoken
     if runtime.batch > 1:
-        return BatchedModel(base, runtime, *tokens, changes)
+        return BatchedModel(base, runtime, *tokens, adapters)
     if runtime.int8:
         from diverse_asg.models.compiled import CompiledModel  # which nothing else needs to import
 
-        return CompiledModel(base, *tokens, changes, runtime.threads)
-    return LanguageModel(base, runtime, *tokens).adapted(changes)
+        return CompiledModel(base, *tokens, adapters, runtime.threads)
+    return LanguageModel(base, runtime, *tokens).adapted(adapters)
 
 
 class LmSceneDecoder:
@@ -98,7 +98,7 @@ class LmSceneDecoder:
             self.tree.add_picture(self.tree.last, decoder.adapter.bridge(cells))
         request = self.prompter.request(scene.namer.overview, self.verifier.text if self.verifier else None)
         self.shown = self.tree.add(self.tree.last, request)[-1]
-        self.tree.run(adapted=False)
+        self.tree.run()
 
     def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
         size = max(1, ROWS_AT_ONCE * len(requests) // max(1, sum(request.search.beam for request in requests)))
@@ -148,7 +148,7 @@ class LmSceneDecoder:
         close = [look for look in shown if look and self.decoder.adapter.config.close_looks]
         ends = [tree.graft(self.picture.tree(look), len(self.picture.whole.paths)) for look in close]
         shown |= {look: tree.add(end, self.prompter.close_request())[-1] for look, end in zip(close, ends, strict=True)}
-        tree.run(adapted=False)
+        tree.run()
         return tree, shown
 
     @torch.inference_mode()
@@ -174,7 +174,7 @@ class LmSceneDecoder:
             tokens = [token for word in words for token in word]
             before += [start, *tree.add(start, tokens)]
             after += [*(spoken_ids.get(token, -1) for token in tokens), END]
-        tree.run(adapted=True)
+        tree.run(CAPTIONS)
         rows = {place: row for row, place in enumerate(dict.fromkeys(before))}
         found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()
         scores = (OUT_OF_VOCABULARY if token < 0 else score for token, score in zip(after, found, strict=True))

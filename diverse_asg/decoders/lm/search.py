@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from random import Random
 
+from diverse_asg.decoders.lm.adapter import CAPTIONS
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.word_rules import Dictionary, can_end, is_finished, may_follow, spell_on
 from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search
@@ -106,7 +107,7 @@ class TokenSearch:
         ]
         wanted = sorted({END}.union(*forced))
         while live := list(dict.fromkeys(draft.place for beam in beams for draft in beam.live)):
-            self.tree.run(adapted=True)
+            self.tree.run(CAPTIONS)
             everything = self.tree.next_tokens(live)
             scores, tokens = everything.topk(min(TOP_K, len(self.prompter.spoken)))
             found = zip(live, tokens.tolist(), scores.tolist(), everything[:, wanted].tolist(), strict=True)

@@ -51,8 +51,12 @@ class ExampleBuilder:
         placed = [[boxes[e.rows[kind]] for e in one.objects] for one, kind in zip(varied, is_detected, strict=True)]
         count = self.settings.looks_per_photo * close_looks
         looks = plan_looks([box for own in placed for box in own], count, random.uniform(*LOOK_SIDES))
+        # Where a photo also has captions without boxes, those with boxes speak of its parts.
+        has_parts = any(not any(entry.rows[0] for entry in whole.objects) for whole in record.captions)
         return [
-            self._example(whole, caption, own, None if QUOTE in whole.words else choose_look(looks, own), random)
+            self._example(
+                whole, caption, own, None if QUOTE in whole.words else choose_look(looks, own), has_parts, random
+            )
             for whole, caption, own in zip(wholes, varied, placed, strict=True)
         ]
 
@@ -64,14 +68,22 @@ class ExampleBuilder:
         return clothes_as_attributes(caption) if random.random() < settings.clothes_as_attributes else caption
 
     def _example(
-        self, whole: ParsedCaption, caption: ParsedCaption, boxes: list[Box], look: Box | None, random: Random
+        self,
+        whole: ParsedCaption,
+        caption: ParsedCaption,
+        boxes: list[Box],
+        look: Box | None,
+        has_parts: bool,
+        random: Random,
     ) -> TrainingExample:
         settings, words = self.settings, caption.words
         # The search takes the nouns in the order of the graph, so a caption in another order teaches no graph.
         is_in_order = naming_order(len(boxes), caption.links) == list(range(len(boxes)))
         dropout = settings.graph_dropout_without_boxes if set(boxes) == {WHOLE} else settings.graph_dropout
-        if random.random() < dropout or not is_in_order:
-            look = choose_look([look], boxes[:1]) if look else None
+        near = choose_look([look], boxes[:1]) if look else None
+        is_part = has_parts and set(boxes) != {WHOLE}  # so it must not be learnt as a caption of the whole picture
+        if (random.random() < dropout and (near or not is_part)) or not is_in_order:
+            look = near
             words = words if look else without_ages(whole).words
             prompt = self.prompter.without_graph(QUOTE in words)
         else:

@@ -18,7 +18,7 @@ from torch.nn import functional as F
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.choice import ADAPTER
-from diverse_asg.decoders.lm.adapter import Adapter
+from diverse_asg.decoders.lm.adapter import CAPTIONS, Adapter
 from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.search import END
@@ -130,16 +130,16 @@ class AdapterTask:
 
     def _losses(self, photos: list[tuple[Record, int]], adapter: Adapter) -> Tensor:
         """The sum of the tokens' losses, and their number."""
-        model, ids = self.language_model.adapted(adapter.changes()), self.prompter.spoken_ids
+        model, ids = self.language_model.adapted({CAPTIONS: adapter.changes()}), self.prompter.spoken_ids
         shown = [self._shown(record, seed, model) for record, seed in photos]
         trees, places, after = [tree for tree, _ in shown], list[list[int]](), list[int]()
-        run_together(trees, adapted=False)
+        run_together(trees)
         for tree, examples in shown:
             places.append([])
             for place, example in examples:
                 places[-1] += tree.add(place, [*example.prompt, *example.tokens])[len(example.prompt) - 1 :]
                 after += [*(ids[token] for token in example.tokens), END]
-        run_together(trees, adapted=True)
+        run_together(trees, CAPTIONS)
         before = torch.cat([tree.final[own] for tree, own in zip(trees, places, strict=True)])
         loss = F.cross_entropy(model.head(before), torch.tensor(after, device=model.device), reduction="sum")
         return torch.stack([loss, loss.new_tensor(len(after))])

@@ -25,7 +25,7 @@ class ScriptedTree:
             self.paths.append((*self.paths[parent], self.texts[tokens[0]]))
         return [self.places[key]]
 
-    def run(self, adapted):
+    def run(self, adapter):
         pass
 
     def next_tokens(self, places):
