@@ -16,6 +16,7 @@ from diverse_asg.vision.close_looks import SHARED_LOOKS
 from diverse_asg.vision.scene import Scene
 
 Outcome = TypeVar("Outcome")
+COMMA = ","  # a word by itself, which only the writer says
 NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
 MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
 
@@ -103,6 +104,19 @@ class Tuning:
         return self.graph_count(n) * self.searches[0].keep + unguided
 
 
+class WritingRequest(NamedTuple):
+    prompt: str
+    required: tuple[frozenset[str], ...]  # the sentence holds one word of each set, once
+    optional: frozenset[str]  # and no other words than these
+
+
+class Writer(Protocol):
+    """Joins facts into a sentence, from their words alone."""
+
+    def write(self, requests: Sequence[WritingRequest]) -> list[list[tuple[str, ...]]]:
+        """For each request a few sentences, the best first."""
+
+
 class SceneDecoder(Protocol):
     """A decoder that has looked at one scene."""
 
@@ -120,6 +134,7 @@ class Decoder(Protocol):
     tuning: Tuning
     kind: str  # "lm" or "lstm": which of the judge's fits suits it
     revision: str | None  # of its verifier, if it has one
+    writer: Writer | None
 
     def look(self, scene: Scene) -> SceneDecoder: ...
 

@@ -43,6 +43,10 @@ class Output(NamedTuple):
     memory: Memory  # of the earlier tokens and these
 
 
+def middle_layer(depth: int) -> int:
+    return 2 * depth // 3
+
+
 class Llama(ABC):
     """What does not depend on the engine. Every text begins with the tokens of `opening`."""
 
@@ -57,7 +61,7 @@ class Llama(ABC):
         self.epsilon, self.head_width = config["rms_norm_eps"], config["head_dim"]
         theta = config.get("rope_theta") or config["rope_parameters"]["rope_theta"]
         self.frequencies = (theta ** -(torch.arange(0, self.head_width, 2) / self.head_width)).to(device)
-        self.embed, self.middle_depth = published.Embeddings(backbone, device), 2 * self.depth // 3
+        self.embed, self.middle_depth = published.Embeddings(backbone, device), middle_layer(self.depth)
         self.unspoken = sorted(set(range(config["vocab_size"])).difference(spoken))
         self.columns = torch.tensor([*spoken, *self.unspoken], device=device).argsort()  # of each token
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import torch
+from torch import Tensor
 
 from diverse_asg.models.encoded_picture import EncodedPicture
+from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import clean_quotation
 from diverse_asg.vision.boxes import Array, Box
 
+JUDGE = "judge-adapter"  # the name of its files, and that under which the language model holds it
+# The instruction comes first, where all the sentences about a picture share its tokens.
+IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
 READ = "What does the largest text say?"
 MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
 MAX_QUOTED_TOKENS, TOP_K = 16, 8
@@ -27,6 +32,7 @@ class Verifier(Protocol):
     """A vision-language model that has looked at one picture."""
 
     revision: str  # of its weights, which decide what its answers mean
+    has_adapter: bool  # for `rate_captions`
 
     @property
     def text(self) -> str | None:
@@ -35,13 +41,26 @@ class Verifier(Protocol):
     def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
         """Each is to be answered with yes or no, after the whole picture and then the close `look`."""
 
+    def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
+        """The log-odds that each of our own decoder's captions is true, by an adapter that learnt its mistakes."""
+
     def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:
         """The log-probability that the answer begins with each."""
 
 
+def is_correct(sentence: str) -> str:
+    return IS_CORRECT.format(sentence[:1].upper() + sentence[1:].rstrip("."))
+
+
+def judge_tokens(tokenizer: ChatTokenizer, sentence: str) -> tuple[int, ...]:
+    return *tokenizer.after_picture, *tokenizer.encode(is_correct(sentence))
+
+
 class BaseVerifier:
     @torch.inference_mode()
-    def __init__(self, picture: EncodedPicture, revision: str) -> None:
+    def __init__(self, picture: EncodedPicture, revision: str, head: Callable[[Tensor], Tensor] | None = None) -> None:
+        """`head` is the output layer of the judge's adapter."""
+        self.head, self.has_adapter, self._logits = head, head is not None, dict[tuple[str, Box | None], float]()
         self.picture, self.tokenizer, self.revision = picture, picture.tokenizer, revision
         self._answers: dict[tuple[str, Box | None], Answer] = {}
         self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
@@ -60,6 +79,19 @@ class BaseVerifier:
             tree.run()
             self._answers |= zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
         return [self._answers[question, look] for question in questions]
+
+    @torch.inference_mode()
+    def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
+        new = sorted({caption for caption in captions if (caption, look) not in self._logits}, reverse=True)
+        while new and self.head:
+            tree, ends = self.picture.tree(look), dict[tuple[str, Box | None], int]()
+            shown = tree.last
+            while new and len(tree.waiting) <= TOKENS_AT_ONCE:
+                caption = new.pop()
+                ends[caption, look] = tree.add(shown, judge_tokens(self.tokenizer, caption))[-1]
+            tree.run(JUDGE, to_middle=True)
+            self._logits |= zip(ends, self.head(tree.middle[list(ends.values())]).tolist(), strict=True)
+        return [self._logits[caption, look] for caption in captions]
 
     @torch.inference_mode()
     def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:

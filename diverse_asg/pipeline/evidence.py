@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from diverse_asg.decoders.protocol import SceneDecoder, Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.models.verifier import Verifier
+from diverse_asg.models.verifier import Verifier, is_correct
 from diverse_asg.pipeline.grammar import REPORTS_TEXT
 from diverse_asg.pipeline.nouns import all_noun_phrases, noun_phrases
 from diverse_asg.text import COLOURS, DETERMINERS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
@@ -20,11 +21,11 @@ from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
+Given = TypeVar("Given")
 Evidence = dict[str, NDArray[np.float64]]  # by kind, a row for each sentence
-# The instruction comes first, where all the sentences about a picture share its tokens.
-IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
 IS_PRESENT = "Answer yes or no. Does the image contain {}?"
 NUMBERS = frozenset("two three four five six seven eight nine ten".split())
+FULL_RESOLUTION = 512  # pixels a side, which the model sees at most
 # Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
 MAX_LENGTH, MIN_LOG_LIKELIHOOD = 20, -12.0
 
@@ -78,6 +79,7 @@ def generation_evidence(scene: Scene, sentences: Sequence[Sentence], graphs: Seq
                 "nouns_without_box": max(0, len(phrases) - len(graph.objects)),
                 "weakest_box": min(support, default=0.5),
                 "smallest_box": np.log(area(as_boxes(boxes)).min().clip(1e-4)),
+                "resolution": np.log(min(max(scene.photo.image.size), FULL_RESOLUTION) / FULL_RESOLUTION),
             }
         )
     return {kind: np.array([row[kind] for row in rows], float) for kind in rows[0]}
@@ -87,17 +89,37 @@ def verifier_evidence(
     verifier: Verifier, names: Names, sentences: Sequence[str], looks: Sequence[Box | None] = ()
 ) -> Evidence:
     """Each sentence may have a close look. `state` has a column for each of the model's channels."""
-    said = list(map(spoken_words, sentences))
-    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in said]
-    asked = list(zip_longest((IS_CORRECT.format(one[:1].upper() + one[1:].rstrip(".")) for one in sentences), looks))
-    by_look = {look: [question for question, own in asked if own == look] for _, look in asked}
-    given = {look: iter(verifier.ask(questions, look)) for look, questions in by_look.items()}
-    answers = [next(given[look]) for _, look in asked]
-    return wording_evidence(said) | {
+    answers = _by_look(verifier.ask, list(map(is_correct, sentences)), looks)
+    return _with_echoes(verifier, names, sentences) | {
         "answer": np.array([answer.log_odds for answer in answers]),
         "state": np.array([answer.state for answer in answers], float),
-        "echo": np.array(echoes, float) * [not REPORTS_TEXT.search(sentence) for sentence in sentences],
     }
+
+
+def adapter_evidence(
+    verifier: Verifier, names: Names, sentences: Sequence[str], looks: Sequence[Box | None]
+) -> Evidence:
+    """The same for our own captions, at half the cost."""
+    logits = _by_look(verifier.rate_captions, sentences, looks)
+    return _with_echoes(verifier, names, sentences) | {"adapter": np.array(logits)}
+
+
+def _by_look(
+    ask: Callable[[Sequence[str], Box | None], list[Given]], texts: Sequence[str], looks: Sequence[Box | None]
+) -> list[Given]:
+    asked = list(zip_longest(texts, looks))
+    given = {
+        look: iter(ask([text for text, own in asked if own == look], look))
+        for look in dict.fromkeys(look for _, look in asked)
+    }
+    return [next(given[look]) for _, look in asked]
+
+
+def _with_echoes(verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
+    said = list(map(spoken_words, sentences))
+    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in said]
+    is_claim = [not REPORTS_TEXT.search(sentence) for sentence in sentences]
+    return wording_evidence(said) | {"echo": np.array(echoes, float) * is_claim}
 
 
 def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region]) -> Evidence:

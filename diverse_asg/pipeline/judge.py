@@ -13,6 +13,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.evidence import (
     Evidence,
+    adapter_evidence,
     decoder_evidence,
     naming_evidence,
     region_evidence,
@@ -66,17 +67,25 @@ class Judge:
     ) -> Evidence:
         """The same by a verifier that has a fit, which needs neither the backbones nor the decoder."""
         evidence = verifier_evidence(verifier, names, list(map(self.taught.translate, sentences)), looks)
-        log_odds = self.weights.verified[verifier.revision].truth(evidence)
-        return evidence | {"verified": log_odds, "confidence": _chance(log_odds)}
+        return evidence | {"confidence": _chance(self.weights.verified[verifier.revision].truth(evidence))}
 
-    def of_own(self, view: SceneDecoder, evidence: Evidence) -> Evidence:
-        """A better `confidence` for our own decoder's captions, of which more is known.
+    def weigh_own(
+        self, view: SceneDecoder, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None], known: Evidence
+    ) -> Evidence:
+        """The same for our own decoder's captions, where it is `known` how each was said.
 
-        Too few of those that it was fitted on quote any text, so such captions keep their confidence.
+        Too few of those that the adapter learnt from quote any text, so such captions are judged as anyone's.
         """
-        if (weights := self.fit_for(view).own_truth) is None:
-            return {}
-        return {"confidence": np.where(evidence["quotes"], evidence["confidence"], _chance(weights(evidence)))}
+        weights, verifier = self.fit_for(view).own_truth, view.verifier
+        if not (weights and verifier and verifier.has_adapter):
+            return known | self.weigh(view, scene, sentences, looks)
+        meant = list(map(self.taught.translate, sentences))
+        evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
+        evidence |= adapter_evidence(verifier, scene.names, meant, looks)
+        confidence = _chance(weights(evidence))
+        if quoting := np.flatnonzero(known["quotes"]).tolist():
+            confidence[quoting] = self.verify(verifier, scene.names, [sentences[at] for at in quoting])["confidence"]
+        return evidence | {"confidence": confidence}
 
     def of_regions(self, view: SceneDecoder, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
         """What gives the chance that each region is what it was named, if the judge can tell."""

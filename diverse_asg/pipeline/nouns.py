@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from diverse_asg.decoders.people import PEOPLE
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.pipeline.grammar import ADJECTIVES
 from diverse_asg.text import COLOURS, FUNCTION_WORDS, QUOTE
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.persons import PERSON
@@ -33,8 +34,9 @@ def noun_phrases(words: Words, names: Names) -> Iterator[NounPhrase]:
 def all_noun_phrases(words: Words, names: Names, given: Collection[tuple[int, int]] = ()) -> Iterator[NounPhrase]:
     """`given` are spans that are known to be nouns. A name before another, as in "a grass field", is a modifier."""
     found, firsts = [_name(words[: at + 1], names) for at in range(len(words))], {end: first for first, end in given}
-    for at in range(len(words) - 1):  # as in "an orange and blue sky"
-        found[at] = None if words[at] in COLOURS and not COLOURS.isdisjoint(words[at + 1 : at + 3]) else found[at]
+    for at in range(len(words) - 2):  # as in "an orange and blue sky" and "a light blue sea"
+        is_colour = words[at] in COLOURS and not COLOURS.isdisjoint(words[at + 1 : at + 3])
+        found[at] = None if is_colour or words[at + 1] in ADJECTIVES else found[at]
     within, start, last_end = {at for span in given for at in range(*span)}, 0, None
     for at, (word, name) in enumerate(zip(words, found, strict=True)):
         if at + 1 in firsts or (

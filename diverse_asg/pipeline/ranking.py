@@ -50,7 +50,8 @@ class Ranker:
     def weigh(self, view: SceneDecoder, scene: Scene, candidates: Sequence[Candidate]) -> Evidence:
         """The evidence that each candidate has by itself."""
         captions, said = [one.spoken for one in candidates], [spoken_words(one.spoken.text) for one in candidates]
-        evidence = self.judge.weigh(view, scene, [one.text for one in captions], [one.look for one in candidates]) | {
+        texts, looks = [one.text for one in captions], [one.look for one in candidates]
+        evidence = {
             "fluency": np.array([caption.score for caption in captions]),
             "slips": np.array([self._slips(scene, words) for words in said], float),
             "quotes": np.array([QUOTE in words for words in said], float),
@@ -58,10 +59,10 @@ class Ranker:
             "close": np.array([one.look is not None for one in candidates], float),
         }
         sentences = [one.sentence for one in candidates if one.sentence and one.sentence.chances]
-        if len(sentences) == len(candidates):
-            evidence |= generation_evidence(scene, sentences, [caption.graph for caption in captions])
-            evidence |= self.judge.of_own(view, evidence)
-        return evidence
+        if len(sentences) < len(candidates):
+            return evidence | self.judge.weigh(view, scene, texts, looks)
+        evidence |= generation_evidence(scene, sentences, [caption.graph for caption in captions])
+        return self.judge.weigh_own(view, scene, texts, looks, evidence)
 
     def _slips(self, scene: Scene, words: Words) -> int:
         """Those of grammar, and things named more often than they are there: "a black cat and a white cat" of one."""

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from diverse_asg.decoders.lm.bridge import Bridge
-from diverse_asg.models.llama import LowRank
+from diverse_asg.models.llama import LowRank, middle_layer
 
-CAPTIONS = "captions"  # the name under which the language model holds it
+CAPTIONS, WRITER = "captions", "writer"  # the names under which the language model holds them
 POINTER = ("word.weight", "word.bias", "node.weight", "kinds")  # stored by releases that aligned words with a pointer
 
 
@@ -52,6 +53,19 @@ class Adapter(nn.Module):
             depth, name = key.split("_")
             layers.setdefault(int(depth), {})[name] = down, self.up[key]
         return layers
+
+
+class JudgeAdapter(Adapter):
+    """It ends at the middle layer, whose hidden state gives the log-odds that a caption is true."""
+
+    HEAD_SCALE = 0.05  # so that the output layer learns more slowly than the rest
+
+    def __init__(self, config: AdapterConfig, base: dict[str, Any]) -> None:
+        super().__init__(config, base | {"num_hidden_layers": middle_layer(base["num_hidden_layers"]) + 1})
+        self.head = nn.Linear(base["hidden_size"], 1)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return F.linear(states.float(), self.HEAD_SCALE * self.head.weight, self.head.bias)[:, 0]
 
 
 def _drop_pointer(_: Adapter, stored: dict[str, Tensor], *__: object) -> None:

@@ -11,16 +11,18 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.adapter import CAPTIONS, Adapter
+from diverse_asg.decoders.lm.adapter import CAPTIONS, WRITER, Adapter, JudgeAdapter
 from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
 from diverse_asg.decoders.lm.bridge import cells_of
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompter
 from diverse_asg.decoders.lm.search import END, Draft, RequiredPhrase, Start, TokenSearch
 from diverse_asg.decoders.lm.tuning import TUNING
+from diverse_asg.decoders.lm.weights import load_shipped
 from diverse_asg.decoders.lm.word_rules import Dictionary
+from diverse_asg.decoders.lm.writer import LmWriter
 from diverse_asg.decoders.order import naming_order
 from diverse_asg.decoders.people import PEOPLE
-from diverse_asg.decoders.protocol import CaptionRequest, Limits, Outcome, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Outcome, Sentence, Writer
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.models.batched import BatchedModel
@@ -28,7 +30,7 @@ from diverse_asg.models.encoded_picture import EncodedPicture
 from diverse_asg.models.llama import Changes, LanguageModel, Llama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tree import Token, TokenTree
-from diverse_asg.models.verifier import BaseVerifier
+from diverse_asg.models.verifier import JUDGE, BaseVerifier
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import QUOTE, agree_articles
@@ -52,7 +54,13 @@ class LmDecoder:
         self.revision = base.revision if adapter.bridge is None else None
         self.adapter = adapter.to(runtime.device).requires_grad_(False)
         self.tower = PictureTower(base, runtime, adapter.config.grid, cache) if adapter.bridge is None else None
-        self.model = _engine(base, runtime.decoding, self.prompter, {CAPTIONS: self.adapter.changes()})
+        self.judge, writer = load_shipped(JUDGE, JudgeAdapter, base), load_shipped(WRITER, Adapter, base)
+        adapters = {CAPTIONS: adapter, JUDGE: self.judge, WRITER: writer}
+        changes = {
+            name: one.to(runtime.device).requires_grad_(False).changes() for name, one in adapters.items() if one
+        }
+        self.model = _engine(base, runtime.decoding, self.prompter, changes)
+        self.writer: Writer | None = LmWriter(self.model, self.prompter) if writer else None
         self.box_embedder = BoxEmbedder(self.model, self.prompter)
 
     def look(self, scene: Scene) -> LmSceneDecoder:
@@ -61,7 +69,8 @@ class LmDecoder:
     def verifier(self, photo: Photo) -> BaseVerifier | None:
         if self.tower is None:
             return None
-        return BaseVerifier(EncodedPicture(self.model, self.tower, self.prompter, photo), str(self.revision))
+        picture = EncodedPicture(self.model, self.tower, self.prompter, photo)
+        return BaseVerifier(picture, str(self.revision), self.judge.logits if self.judge else None)
 
     def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
         return self.model.together(jobs)

@@ -9,7 +9,7 @@ from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import CaptionRequest, Outcome, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, Outcome, Sentence, Writer
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.photo import Photo
@@ -21,6 +21,7 @@ GRAPHS_AT_ONCE = 64
 
 
 class LstmDecoder:
+    writer: Writer | None = None
     kind = "lstm"
     revision: str | None = None
 

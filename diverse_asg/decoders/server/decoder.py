@@ -15,6 +15,7 @@ from diverse_asg.decoders.protocol import (
     Search,
     Sentence,
     Tuning,
+    Writer,
 )
 from diverse_asg.decoders.server.answers import Reply, sentence_of
 from diverse_asg.decoders.server.choice import ServerChoice
@@ -45,6 +46,7 @@ STEERED_TEMPERATURE, STEERED_TOP_P = 0.5, 0.9
 
 class ServerDecoder:
     tuning = TUNING
+    writer: Writer | None = None
 
     def __init__(self, client: ChatClient, local: Decoder) -> None:
         self.client, self.local, self.kind, self.revision = client, local, local.kind, local.revision
