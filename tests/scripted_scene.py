@@ -29,6 +29,8 @@ def see(subjects, *found, kind=None):
         row[[names.ids[name] for name in own]] = list(own.values())
 
     class Encoder:
+        revision = "scripted"
+
         def pool(self, _, boxes):
             return np.tile(feature, (len(boxes), 1))
 

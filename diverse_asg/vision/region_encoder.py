@@ -32,7 +32,7 @@ class EncodedPhoto:
 
 class RegionEncoder:
     def __init__(self, backbone: Backbone, runtime: Runtime, cache: Path | None = None) -> None:
-        self.runtime = runtime
+        self.runtime, self.revision = runtime, backbone.revision
         self.heads = backbone.vision_config("siglip").get("num_attention_heads", 12)
         weights = load_weights(backbone, "vision_model", (), STYLE, runtime).under("vision_model")
         self.tower = Tower(weights, self.heads, STYLE, cache and cache / f"{backbone.revision}-{runtime.precision}")
