@@ -23,9 +23,10 @@ def main() -> None:
     folder = parser.parse_args().folder
     lexicon, content, runtime = Lexicon.load(folder), read_json(folder / LIST), Runtime.choose()
     texts = [" ".join(agree_articles(f"a photo of a {name}".split())) for name, *_ in content["names"]]
-    kinds = [prompt for prompts in content["kinds"].values() for prompt in prompts]
     encoder, detector = (TextTower(Backbone.find(b.name, ""), runtime) for b in (lexicon.encoder, lexicon.detector))
-    tensors = pack("encoder", encoder.embed(texts)) | pack("kinds", encoder.embed(kinds))
+    tensors = pack("encoder", encoder.embed(texts))
+    for part in content.keys() & {"kinds", "types"}:
+        tensors |= pack(part, encoder.embed([prompt for prompts in content[part].values() for prompt in prompts]))
     write_bytes(folder / VECTORS, save(tensors | pack("detector", detector.embed(texts))))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -10,8 +12,8 @@ from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.photo import Photo
-from diverse_asg.vision.boxes import Box
-from diverse_asg.vision.close_looks import cropped
+from diverse_asg.vision.boxes import WHOLE, Box
+from diverse_asg.vision.close_looks import cropped, parts_of, squared
 
 MAX_CROPPED_SIDE = 0.39  # of the picture; the looks that sampled graphs share are larger
 KEPT_LOOKS = 6  # each holds about 12 MB
@@ -25,7 +27,8 @@ class EncodedPicture:
         self.tokens, self.whole = tower.picture_tokens(self.patches), TokenTree(model)
         self.whole.add_picture(self.whole.last, self.tokens)
         self.whole.run()
-        self._looks: dict[Box, TokenTree] = {}
+        self.parts = parts_of(photo)
+        self._looks, self._part_tokens = dict[Box, TokenTree](), dict[Box, Tensor]()
 
     @torch.inference_mode()
     def tree(self, look: Box | None = None) -> TokenTree:
@@ -39,8 +42,28 @@ class EncodedPicture:
         self._looks = dict([*self._looks.items(), (look, tree)][-KEPT_LOOKS:])
         return tree.fork()
 
+    @torch.inference_mode()
+    def tree_within(self, box: Box, part: Box = WHOLE) -> TokenTree:
+        """A new tree with only those tokens of the picture, or of one of its `parts`, that touch this box of it."""
+        if box == part == WHOLE:
+            return self.whole.fork()
+        tree, tokens = TokenTree(self.whole.model), self.tokens if part == WHOLE else self._look_tokens(part)
+        side = math.isqrt(len(tokens))
+        columns, rows = (slice(int(box[axis] * side), math.ceil(box[axis + 2] * side)) for axis in (0, 1))
+        tree.add_picture(tree.last, tokens.view(side, side, -1)[rows, columns].flatten(0, 1))
+        return tree
+
     def _look_tokens(self, look: Box) -> Tensor:
-        """Repeated patches add no detail, so a small look is worth a pass of the tower."""
+        """Repeated patches add no detail and stay squeezed, so some looks are worth a pass of the tower."""
+        if look in self.parts:
+            if look not in self._part_tokens:
+                self._part_tokens[look] = self._crop_tokens(look)
+            return self._part_tokens[look]
+        if self.parts:
+            return self._crop_tokens(squared(self.photo, look))
         if max(look[2] - look[0], look[3] - look[1]) < MAX_CROPPED_SIDE:
-            return self.tower.picture_tokens(self.tower.patches(cropped(self.photo, look)))
+            return self._crop_tokens(look)
         return self.tower.look_tokens(self.patches, look)
+
+    def _crop_tokens(self, look: Box) -> Tensor:
+        return self.tower.picture_tokens(self.tower.patches(cropped(self.photo, look)))

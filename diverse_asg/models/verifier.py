@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import torch
@@ -12,15 +13,27 @@ from diverse_asg.models.encoded_picture import EncodedPicture
 from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import clean_quotation
-from diverse_asg.vision.boxes import Array, Box
+from diverse_asg.vision.boxes import WHOLE, Array, Box
 
 JUDGE = "judge-adapter"  # the name of its files, and that under which the language model holds it
 # The instruction comes first, where all the sentences about a picture share its tokens.
 IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
-READ = "What does the largest text say?"
 MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
 MAX_QUOTED_TOKENS, TOP_K = 16, 8
 TOKENS_AT_ONCE = 256  # every token of a tree looks at all the others' keys, if only to mask them
+
+
+class Question(NamedTuple):
+    """One whose answer is written in the picture."""
+
+    text: str
+    place: Box = WHOLE  # where the answer must stand
+    min_chance: float = MIN_READING_CHANCE
+
+
+TOP = (0.0, 0.0, 1.0, 0.25)
+LARGEST_TEXT = Question("What does the largest text say?")
+CHART_TITLE = Question("What is the title of the chart? Answer briefly.", TOP, 0.8)
 
 
 class Answer(NamedTuple):
@@ -37,6 +50,9 @@ class Verifier(Protocol):
     @property
     def text(self) -> str | None:
         """The picture's main words, if they are clear."""
+
+    def read(self, question: Question) -> str | None:
+        """The answer, if the model is sure of it and repeats it when it sees only the question's place."""
 
     def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
         """Each is to be answered with yes or no, after the whole picture and then the close `look`."""
@@ -64,7 +80,30 @@ class BaseVerifier:
         self.picture, self.tokenizer, self.revision = picture, picture.tokenizer, revision
         self._answers: dict[tuple[str, Box | None], Answer] = {}
         self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
-        self.text = self._read_text()
+        self._readings: dict[Question, str | None] = {}
+
+    @cached_property
+    def text(self) -> str | None:
+        """A line of text may run across the parts of a wide picture, so that is first read as a whole."""
+        parts = self.picture.parts if self._is_tall else [WHOLE, *self.picture.parts]
+        answers = (self._generate(LARGEST_TEXT.text, part, WHOLE, LARGEST_TEXT.min_chance) for part in parts)
+        return next(filter(None, map(clean_quotation, answers)), None)
+
+    def read(self, question: Question) -> str | None:
+        if question not in self._readings:
+            is_at_top = question.place[3] < 1
+            part = self.picture.parts[0] if self._is_tall and is_at_top else WHOLE
+            answer = self._generate(question.text, part, WHOLE, question.min_chance)
+            text = clean_quotation(answer) or _short_label(answer)
+            if text and question.place != WHOLE:
+                again = clean_quotation(self._generate(question.text, part, question.place, MIN_READING_CHANCE))
+                text = text if again and again.lower() == text.lower() else None
+            self._readings[question] = text
+        return self._readings[question]
+
+    @property
+    def _is_tall(self) -> bool:
+        return bool(self.picture.parts) and self.picture.photo.image.height > self.picture.photo.image.width
 
     @torch.inference_mode()
     def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
@@ -118,21 +157,29 @@ class BaseVerifier:
         states = tree.middle[questions_ends].float().cpu().numpy()
         return [Answer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
 
-    def _read_text(self) -> str | None:
-        tree, tokens, chance = self.picture.tree(), list[int](), 1.0
-        place = tree.add(tree.last, self.tokenizer.question(READ))[-1]
+    @torch.inference_mode()
+    def _generate(self, question: str, part: Box, within: Box, min_chance: float) -> str:
+        """The greedy answer; empty if it is long, or less likely than `min_chance`."""
+        tree, tokens, chance = self.picture.tree_within(within, part), list[int](), 1.0
+        place = tree.add(tree.last, self.tokenizer.question(question))[-1]
         while len(tokens) < MAX_QUOTED_TOKENS:
             tree.run()
             chances, best = tree.model.whole_head(tree.final[[place]])[0].softmax(-1).topk(TOP_K)
             texts = [self.tokenizer.tokenizer.decode([token]) for token in best.tolist()]
             chance *= sum(own for own, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))
-            if chance < MIN_READING_CHANCE:
+            if chance < min_chance:
                 break
             if best[0] == self.tokenizer.end:
-                return clean_quotation(self.tokenizer.tokenizer.decode(tokens))
+                return self.tokenizer.tokenizer.decode(tokens)
             tokens.append(int(best[0]))
             [place] = tree.add(place, tokens[-1:])
-        return None
+        return ""
+
+
+def _short_label(answer: str) -> str | None:
+    """Such as "Q4" or "2024", which has too few letters for a quotation."""
+    label = answer.strip(" .")
+    return label if label.isascii() and label.isalnum() else None
 
 
 def _agree(first: str, second: str) -> bool:

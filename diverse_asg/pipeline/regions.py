@@ -16,7 +16,7 @@ from diverse_asg.result import Caption
 from diverse_asg.text import plural, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX, Region
 from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, intersection, iou, union
-from diverse_asg.vision.close_looks import MIN_SHARED_SIDE, SHARED_LOOKS, choose_look, plan_looks
+from diverse_asg.vision.close_looks import MIN_SHARED_SIDE, SHARED_LOOKS, choose_look, parts_of, plan_looks
 from diverse_asg.vision.proposals import MIN_CONFIDENCE
 from diverse_asg.vision.scene import Scene
 
@@ -47,6 +47,8 @@ class Regions:
         """The close looks that the photo's graphs share."""
         if FOCUS in self.found:
             return plan_looks([self.found[FOCUS].box], 1, 0.0)
+        if parts := parts_of(self.scene.photo):
+            return parts
         boxes = [self.found[key].box for key in self.believed]
         if len(looks := plan_looks(boxes, SHARED_LOOKS, MIN_SHARED_SIDE)) == SHARED_LOOKS:
             return looks

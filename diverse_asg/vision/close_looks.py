@@ -15,6 +15,9 @@ MAX_AREA = 0.5  # of the picture; a larger look shows nothing that the whole doe
 MAX_ASPECT = 2.0  # a look becomes a square, so it must not be far from one
 SHARED_LOOKS, MIN_SHARED_SIDE = 3, 0.4  # how many looks a photo's sampled graphs share, and their least side
 MIN_SHOWN = 0.85  # the share of a box that a look must hold
+MAX_WHOLE_ASPECT = 2.2  # a picture that is taller or wider is looked at in parts, since a tower squeezes it to a square
+MAX_PARTS, MIN_PART_PIXELS = 4, 32  # and their least side
+OVERLAP = 0.1  # of a part, so that a word or a small thing on its edge is whole in the next
 
 
 def look_around(boxes: Sequence[Box], min_side: float = 0.0) -> Box:
@@ -52,6 +55,25 @@ def choose_look(looks: Sequence[Box], boxes: Sequence[Box]) -> Box | None:
     counts = shown.sum(1) * (shown[:, 0] | (not is_close(look_around(boxes[:1]))))
     best = int((counts - area(as_boxes(looks))).argmax())
     return looks[best] if counts[best] else None
+
+
+def parts_of(photo: Photo) -> list[Box]:
+    """Nearly square looks that cover a tall or wide picture, from the top or the left. Usual shapes have none."""
+    short, long = sorted(photo.image.size)
+    if long <= MAX_WHOLE_ASPECT * short or short < MIN_PART_PIXELS:
+        return []
+    count = min(round(long / short), MAX_PARTS)
+    length = max(short / long, 1 / (count - (count - 1) * OVERLAP))
+    spans = [(start, min(start + length, 1.0)) for start in np.linspace(0, 1 - length, count).tolist()]
+    return [(0.0, start, 1.0, end) if photo.image.height == long else (start, 0.0, end, 1.0) for start, end in spans]
+
+
+def squared(photo: Photo, look: Box) -> Box:
+    """The look, widened to a square of pixels as far as the picture allows."""
+    corners, pixels = np.array(look), np.array(photo.image.size)
+    size = (((corners[2:] - corners[:2]) * pixels).max() / pixels).clip(None, 1)
+    low = ((corners[:2] + corners[2:] - size) / 2).clip(0, 1 - size)
+    return union([*low, *(low + size)])
 
 
 def cropped(photo: Photo, look: Box) -> Photo:

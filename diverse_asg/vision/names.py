@@ -28,6 +28,7 @@ PHOTO = "photo"
 SCALE = 117.0  # SigLIP's own, from a cosine to a logit
 PRIOR_WEIGHT = 0.5
 PHOTO_BONUS = 1.3  # logits; most pictures are photos, and calling one a painting is the worse mistake
+RARE_TYPE_PENALTY = 2.0  # logits; the prompts of the type "chart" are rare ones, such as a box plot
 HIGH_PROBABILITY, MIN_PROBABILITY = 0.45, 0.08  # chances
 MAX_LOGIT_GAP = 7.0  # logits below the best name; a general word any further down is meant in another sense
 MAX_NAMES, NEIGHBOURS = 3, 8
@@ -73,6 +74,8 @@ class Names:
         self.meanings = [self.ids.get(row[3], at) for at, row in enumerate(rows)]  # synonyms share one
         self.parents = [self.meanings[self.ids[row[4]]] if row[4] else None for row in rows]
         self.kinds: list[str] = [kind for kind, prompts in content["kinds"].items() for _ in prompts]
+        self.types: list[str] = [own for own, prompts in content.get("types", {}).items() for _ in prompts]
+        self.type_vectors = vectors.get("types")
         self.embedded = len(content["names"])  # the rest have no vector in the encoder
         self.encoder, self.kind_vectors = vectors.get("encoder"), vectors.get("kinds")
         queries = lexicon.queries[[lexicon.noun_ids[noun] for noun in own]]
@@ -99,7 +102,8 @@ class Names:
             if content["backbones"] != lexicon.revisions:
                 return cls({"names": [], "junk": [], "kinds": {}}, {}, lexicon)
             stored = load_file(folder / VECTORS)
-            return cls(content, {part: _unpacked(stored, part) for part in ("encoder", "detector", "kinds")}, lexicon)
+            parts = ["encoder", "detector", "kinds", *["types"] * ("types" in content)]
+            return cls(content, {part: _unpacked(stored, part) for part in parts}, lexicon)
         except (KeyError, TypeError, IndexError, OSError, SafetensorError) as error:
             raise InputError(f"{folder}: the table of names is damaged ({error!r})") from None
 
@@ -208,6 +212,15 @@ class Names:
             chances[line[level] if level else left[0]] = masses[level] + general
             left = [at for at in left if not self.are_akin(at, line[level])]
         return Overview(*self._kind(feature, self.kind_vectors), tuple(self.words[at] for at in chances), chances)
+
+    def graphic_types(self, feature: NDArray[Any]) -> dict[str, float]:
+        """The chance of each type of graphic, such as "bar chart". Those named as a kind only compete with them."""
+        if self.type_vectors is None:
+            return {}
+        types = np.array(self.types)
+        logits = SCALE * _product(feature[None], self.type_vectors)[0] - RARE_TYPE_PENALTY * (types == "chart")
+        shares = np.exp(logits - logits.max())
+        return {own: float(shares[types == own].sum() / shares.sum()) for own in self.types if own not in self.kinds}
 
     def _kind(self, feature: NDArray[Any], vectors: Array) -> tuple[str, float]:
         best: dict[str, float] = {}

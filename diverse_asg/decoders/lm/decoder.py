@@ -30,7 +30,7 @@ from diverse_asg.models.encoded_picture import EncodedPicture
 from diverse_asg.models.llama import Changes, LanguageModel, Llama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tree import Token, TokenTree
-from diverse_asg.models.verifier import JUDGE, BaseVerifier
+from diverse_asg.models.verifier import CHART_TITLE, JUDGE, BaseVerifier
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import QUOTE, agree_articles
@@ -94,6 +94,8 @@ class LmSceneDecoder:
         self.verifier = decoder.verifier(scene.photo)
         if self.verifier:
             self.picture = picture = self.verifier.picture
+            if scene.namer.overview.kind == "chart":  # asked for its largest text, the model gives a tick label
+                self.verifier.text = self.verifier.read(CHART_TITLE)
 
             @cache
             def embed_box(box: Box) -> Tensor:
