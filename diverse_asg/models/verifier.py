@@ -54,6 +54,9 @@ class Verifier(Protocol):
     def read(self, question: Question) -> str | None:
         """The answer, if the model is sure of it and repeats it when it sees only the question's place."""
 
+    def read_list(self, question: Question) -> tuple[str, ...]:
+        """The different items of an answer with commas."""
+
     def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
         """Each is to be answered with yes or no, after the whole picture and then the close `look`."""
 
@@ -100,6 +103,10 @@ class BaseVerifier:
                 text = text if again and again.lower() == text.lower() else None
             self._readings[question] = text
         return self._readings[question]
+
+    def read_list(self, question: Question) -> tuple[str, ...]:
+        answer = self._generate(question.text, WHOLE, question.place, question.min_chance)
+        return tuple(dict.fromkeys(filter(None, map(clean_quotation, answer.split(",")))))
 
     @property
     def _is_tall(self) -> bool:

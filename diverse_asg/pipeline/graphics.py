@@ -13,6 +13,7 @@ from diverse_asg.vision.boxes import WHOLE, as_boxes
 from diverse_asg.vision.scene import Scene
 
 REFINED_KINDS = ("chart", "diagram", "document")  # SigLIP calls a table a chart, and a chart a diagram
+DIAGRAMS = ("diagram", "flow chart")
 MIN_TYPE_CHANCE = 0.6
 
 TITLE = Question("What is the title? Answer briefly.", TOP, 0.8)
@@ -24,6 +25,7 @@ AXES = {
 HIGHEST = Question(
     "Which category has the highest value? Answer briefly.", WHOLE, 0.95
 )  # mostly wrong of lines and pies
+LABELS = Question("What are the labels in the diagram? Answer briefly.", WHOLE, 0.3)  # a list has many orders
 QUESTIONS = {
     "bar chart": {"title": CHART_TITLE, **AXES, "highest": HIGHEST},
     "line chart": {"title": CHART_TITLE, **AXES},
@@ -40,7 +42,7 @@ QUESTIONS = {
 @dataclass(frozen=True)
 class Graphic:
     kind: str  # such as "bar chart" or "map"; "chart" where the type is unsure
-    readings: dict[str, tuple[str, ...]]  # by the keys of `QUESTIONS`, each fit to stand between quotes
+    readings: dict[str, tuple[str, ...]]  # by "labels" or a key of `QUESTIONS`, each fit to stand between quotes
     confidence: float  # in the kind
 
 
@@ -58,8 +60,9 @@ def read_graphic(scene: Scene, verifier: Verifier | None) -> Graphic | None:
 
 def _readings(kind: str, verifier: Verifier) -> dict[str, tuple[str, ...]]:
     found = {key: text for key, question in QUESTIONS.get(kind, {}).items() if (text := verifier.read(question))}
-    if kind == "pie chart" and " " not in found.get("title", " "):
-        del found["title"]  # more likely the label of the slice at the top
+    labels = verifier.read_list(LABELS) if kind in DIAGRAMS else ()
+    if kind in ("pie chart", *DIAGRAMS) and (title := found.get("title")) and (" " not in title or title in labels):
+        del found["title"]  # more likely the label of the slice or the box at the top
     if found.get("highest", "").lower() in {text.lower() for key, text in found.items() if key != "highest"}:
-        del found["highest"]
-    return {key: (text,) for key, text in found.items()}
+        del found["highest"]  # an axis's name, not a bar's
+    return {key: (text,) for key, text in found.items()} | ({"labels": labels} if len(labels) > 1 else {})

@@ -53,7 +53,7 @@ def _is_gradient(pixels: Array) -> bool:
 
 
 def _line(image: Image.Image, pixels: Array, is_thin: bool) -> str | None:
-    """One solid, dashed or fading line on a plain ground. Unlike a line of text, it has one cross-section throughout."""
+    """A solid, dashed or fading line on a plain ground. Unlike a line of text, it has a single cross-section."""
     ground = max(pixels[0, 0], pixels[-1, -1], key=np.sum)
     ink = abs(pixels - ground).max(2)
     rows, columns = np.nonzero(ink > NOISE / 2)

@@ -69,6 +69,12 @@ def test_a_reading_must_suit_the_type_and_stand_in_its_place(kind, answers, read
     assert read_graphic(scene_of("chart", kind), Reader(**answers)).readings == readings
 
 
+@pytest.mark.parametrize(("top", "title"), [("Web server.", {}), ("Our stack.", {"title": ("Our stack",)})])
+def test_the_first_box_of_a_diagram_is_not_its_title(top, title):
+    reader = Reader(title=(top, top), labels=(" Web server, Cache, Cache, 7.",))
+    assert read_graphic(scene_of("diagram"), reader).readings == title | {"labels": ("Web server", "Cache")}
+
+
 def test_a_long_screenshot_is_read_from_its_top_part():
     reader = Reader((400, 1600), heading=("Settings.", "Settings."), largest=("Settings.",))
     assert read_graphic(scene_of("screenshot"), reader).readings == {"heading": ("Settings",)}
