@@ -17,7 +17,7 @@ NOISE = 5  # levels of 255 that dithering and JPEG add
 MAX_GRADIENT_STEP = 10  # levels from one pixel of that copy to the next; more is an edge
 MAX_MISFIT, DEGREE = 0.05, 4  # of a gradient's range, from a polynomial of this degree
 MIN_LINE_ASPECT, MAX_LINE_MISFIT = 20, 0.15
-HUES = {15: "red", 45: "orange", 70: "yellow", 165: "green", 190: "teal", 255: "blue", 300: "purple", 345: "pink"}
+HUES = {15: "red", 45: "orange", 70: "yellow", 165: "green", 190: "teal", 255: "blue", 315: "purple", 345: "pink"}
 
 
 def decoration(photo: Photo) -> str | None:
@@ -47,7 +47,8 @@ def _is_gradient(pixels: Array) -> bool:
     if any(np.ptp(pixels, axis=axis).max() <= NOISE for axis in (0, 1)):
         return True
     x, y = np.meshgrid(*(np.linspace(-1, 1, side) for side in pixels.shape[1::-1]))
-    terms, flat = legvander2d(x.ravel(), y.ravel(), (DEGREE, DEGREE)), pixels.reshape(-1, 3)
+    terms = np.column_stack([legvander2d(x.ravel(), y.ravel(), (DEGREE, DEGREE)), np.hypot(x, y).ravel()])
+    flat = pixels.reshape(-1, 3)
     misfit = abs(terms @ np.linalg.lstsq(terms, flat, rcond=None)[0] - flat).max()
     return bool(misfit <= max(NOISE, MAX_MISFIT * np.ptp(flat, axis=0).max()))
 

@@ -31,7 +31,7 @@ class Reader(BaseVerifier):
 def scene_of(kind, *types):
     names = shipped_names()
     feature = names.kind_vectors[names.kinds.index(kind)]
-    feature = 0.2 * sum((names.type_vectors[names.types.index(own)] for own in types), feature * (len(types) or 1))
+    feature = 0.3 * (feature + sum(names.type_vectors[names.types.index(own)] / len(types) for own in types))
     return replace(see(["table"]), encoder=SimpleNamespace(pool=lambda _, boxes: feature[None].repeat(len(boxes), 0)))
 
 
