@@ -31,15 +31,20 @@ SIGN_WORDS = "Wet Paint|Dentist|Fresh Fish Daily|ROAD CLOSED|Elephant|Quiet Plea
 Row = dict[str, Any]
 
 
+def scenes_of(data: Path, split: str) -> list[Path]:
+    """The scenes and the people of `detailed`, which take turns."""
+    scenes = (path for path in (data / "detailed" / split).glob("*.jpg") if path.stem[:2] in ("SO", "PA"))
+    return sorted(scenes, key=lambda path: (path.stem[2:], path.stem))
+
+
 def pictures(data: Path, split: str, output: Path) -> dict[str, list[Sample]]:
     """The first of each set. Signs are drawn on the last photos of COCO's, with words that training lacks."""
 
     def plain(paths: list[Path]) -> list[Sample]:
         return [Sample(path.stem, split, str(path), []) for path in paths]
 
-    scenes = (path for path in (data / "detailed" / split).glob("*.jpg") if path.stem[:2] in ("SO", "PA"))
     found = {
-        "detailed": plain(sorted(scenes, key=lambda path: (path.stem[2:], path.stem))),  # the two kinds take turns
+        "detailed": plain(scenes_of(data, split)),
         "wiki": plain(sorted((data / "wiki" / split).iterdir())),
         "coco": [sample for sample in coco.read(data / "coco") if sample.split == split],
         "colours": [s for s in flickr30k.read(data / "flickr30k") if s.split == split and drawn_boxes.colours(s)],

@@ -32,13 +32,20 @@ from diverse_asg.pipeline.box_names import BoxNames
 from diverse_asg.pipeline.candidates import fits, with_words
 from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.classifier import load_classifier
+from diverse_asg.pipeline.descriptions import Describer
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.generation import CandidateGenerator
-from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE, Judge, check_texts
+from diverse_asg.pipeline.judge import Judge, check_texts
 from diverse_asg.pipeline.judge_weights import JudgeWeights
 from diverse_asg.pipeline.limits import UNKNOWN_THING
-from diverse_asg.pipeline.notes import notes_on_answer, notes_on_count, notes_on_doubt, notes_on_names, notes_on_phrases
-from diverse_asg.pipeline.paragraphs import ParagraphWriter
+from diverse_asg.pipeline.notes import (
+    LOOKS_DECORATIVE,
+    notes_on_answer,
+    notes_on_count,
+    notes_on_doubt,
+    notes_on_names,
+    notes_on_phrases,
+)
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
@@ -199,18 +206,21 @@ class Captioner:
 
     def full_graph(self, scene: Scene, focus: Box | None = None) -> nx.DiGraph:
         generator = self.generator(scene, Options(focus=focus))
-        generator.explore(is_shown=False)
+        generator.overview(is_shown=False)
+        generator.look_closer(is_shown=False)
         return full_graph.link(self.classifier, generator.regions)
 
     def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Every different caption that was found, and their rating."""
-        return self._candidates(self.generator(scene, options), options)[1:]
+        generator = self.generator(scene, options)
+        generator.overview(is_shown=not options.steers)
+        return self._from_graphs(generator)
 
     def generator(self, scene: Scene, options: Options, regions: Regions | None = None) -> Generator:
         view, regions = self.look(scene), regions or self.regions(scene, options.focus)
         if self.server:
             return AskingGenerator(view, self.ranker, regions, options, self.server.instruction.is_shipped)
-        return CandidateGenerator(view, self.ranker, regions, _for_sentences(options))
+        return CandidateGenerator(view, self.ranker, regions, options)
 
     def look(self, scene: Scene) -> SceneDecoder:
         """The decoder looks at a scene once, and what it saw lives as long as the scene."""
@@ -226,54 +236,67 @@ class Captioner:
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds on to the pixels
 
-    def _candidates(self, generator: Generator, options: Options) -> tuple[nx.DiGraph, list[Caption], Pool]:
-        generator.explore(is_shown=not options.steers)
+    def _from_graphs(self, generator: Generator) -> tuple[list[Caption], Pool]:
+        generator.look_closer(is_shown=not generator.options.steers)
         full = full_graph.link(self.classifier, generator.regions)
-        return full, *generator.from_graphs(sample_graphs(full, generator.scene, self.decoder.tuning, options))
+        return generator.from_graphs(sample_graphs(full, generator.scene, self.decoder.tuning, generator.options))
 
     def _sampled(self, scene: Scene, options: Options) -> Result:
-        wanted = _for_tags(options)
-        full, candidates, pool = self._candidates(self.generator(scene, wanted), wanted)
-        chosen = pool.select(wanted.n, options.diversity, quote_at=0 if options.alt_text else 1)
-        captions = [replace(candidates[at], score=score) for at, score in chosen]
-        doubts = [*notes_on_names(captions[:1]), *self._doubts(scene, captions[0], options)]
+        describer, wanted = self._describer(scene, options), self._for_sentences(options)
+        if plain := describer.decoration():
+            return self._result(scene, [plain], [LOOKS_DECORATIVE], options)
+        generator = self.generator(scene, wanted)
+        overview = generator.overview(is_shown=not wanted.steers)
+        candidates, pool = overview if overview and wanted.n == 1 else self._from_graphs(generator)
+        captions = [replace(candidates[at], score=score) for at, score in pool.select(wanted.n, options.diversity)]
+        notes = [*notes_on_names(captions[:1]), *self._doubts(scene, captions[0], options), *describer.notes()]
         if options.tags:
-            return self._result(scene, [self._tags(scene, captions, options)], doubts, options)
-        captions = self._paragraphs(scene, full, captions, options)
-        notes = [*doubts, *notes_on_count(captions, options)]
+            return self._result(scene, [describer.tags(captions[0], candidates, pool)], notes, options)
+        if options.long and not self.server:
+            facts = self._facts(scene, wanted) if options.subject and not options.focus else (candidates, pool)
+            captions = describer.paragraphs(captions, *facts)
+        elif options.alt_text and not self.server:
+            captions = describer.alt_texts(captions, *(overview or ([], None)))
+        elif not self.server:
+            captions = describer.with_readings(captions)
+        notes += notes_on_count(captions, options)
         return self._result(scene, [recorded(one, self._source(scene)) for one in captions], notes, options)
 
     def _say_drawn(self, scene: Scene, graph: Graph, options: Options) -> Caption:
         """One by one, so that a graph's caption never depends on the others in its file."""
         graph = graph.clipped(scene.width, scene.height, scene.name).with_subject(options.subject)
-        if not (caption := recalled(graph, self._source(scene), _for_tags(options))):
+        wanted = self._for_sentences(options)
+        if not (caption := recalled(graph, self._source(scene), wanted if options.tags else options)):
             graph = self.box_names(scene).graph(graph.model_copy(update={"chosen": None}))
-            drawn = self.generator(scene, _for_tags(options), Regions(scene)).drawn(graph)
-            [caption] = self._paragraphs(scene, None, [drawn], options)
-        return self._tags(scene, [caption], options) if options.tags else caption
+            caption = self.generator(scene, wanted, Regions(scene)).drawn(graph)
+            if options.long and not self.server:
+                [caption] = self._describer(scene, options).paragraphs([caption], *self._facts(scene, wanted))
+        return as_tags([caption], (), scene.names, options.max_words) if options.tags else caption
 
-    def _tags(self, scene: Scene, captions: list[Caption], options: Options) -> Caption:
-        least = HIGH_CONFIDENCE if self.judge.verifies(self.look(scene)) else LIKELY_TRUE
-        believed = [one for rank, one in enumerate(captions) if not rank or (one.confidence or 0) >= least]
-        return as_tags(believed, scene.names, options.max_words)
+    def _describer(self, scene: Scene, options: Options) -> Describer:
+        view = self.look(scene)
+        return Describer(scene, view.verifier, self.decoder.writer, self.judge.verifies(view), options)
+
+    def _facts(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
+        """Captions of all the picture, whatever the opening of a paragraph is about."""
+        return self.candidates(scene, replace(options, subject=None, focus=None))
+
+    def _for_sentences(self, options: Options) -> Options:
+        """Tags and our paragraphs are made of the usual sentences, and the limits on words are those of the whole."""
+        if options.tags:
+            return replace(options, n=USUAL_COUNT, min_words=None, max_words=None)
+        if not options.long or self.server:
+            return options
+        most = options.max_words if (options.max_words or MAX_WORDS) < MAX_WORDS else None
+        return replace(options, n=max(options.n, USUAL_COUNT), long=False, min_words=None, max_words=most)
 
     def _doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
-        """By a paragraph's opening: its own confidence, a product, says little of how well the picture was seen."""
         if self.server:
-            return notes_on_answer(best, reads_as_english(best.text, self.server.instruction.is_shipped), options)
+            return notes_on_answer(best, reads_as_english(best.text, self.server.instruction.is_shipped))
         return notes_on_doubt(scene, best, options)
 
     def _source(self, scene: Scene) -> str:
         return scene.digest + self.choice.digest + (repr(self.server.settings) if self.server else "")
-
-    def _paragraphs(
-        self, scene: Scene, full: nx.DiGraph | None, openings: list[Caption], options: Options
-    ) -> list[Caption]:
-        """If they are wanted. A server has written each as a whole."""
-        if self.server or not options.long:
-            return openings
-        full = self.full_graph(scene, options.focus) if full is None else full
-        return ParagraphWriter(self.look(scene), self.ranker, scene, full, options).write(openings)
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str], options: Options) -> Result:
         diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
@@ -285,18 +308,6 @@ class Captioner:
             captions = [with_words(caption, as_sentence(caption)) for caption in captions]
         captions = [_prefixed(one, options.prefix) for one in captions]
         return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))
-
-
-def _for_sentences(options: Options) -> Options:
-    """The limits on a paragraph's words are not those of its first sentence."""
-    if not options.long:
-        return options
-    return replace(options, long=False, min_words=None, max_words=min(options.max_words or MAX_WORDS, MAX_WORDS))
-
-
-def _for_tags(options: Options) -> Options:
-    """Tags are taken from the usual number of sentences, and the limits on words are those of their line."""
-    return replace(options, n=USUAL_COUNT, min_words=None, max_words=None) if options.tags else options
 
 
 def _prefixed(caption: Caption, prefix: str) -> Caption:

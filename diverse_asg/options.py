@@ -23,7 +23,7 @@ DETAILS = ("low", "medium", "high")
 PEOPLE = ("as-seen", "neutral")
 COLOURS = "@colours"
 MAX_WORDS = 40  # of a sentence
-PARAGRAPH_WORDS = 80
+PARAGRAPH_WORDS = 150
 ALT_TEXT_LENGTH = 125  # characters
 MAX_AVOIDED, MAX_PREFIX = 1000, 200
 
@@ -73,7 +73,7 @@ class Options:
     def steers(self) -> bool:
         """Whether every caption must come from a sampled graph."""
         is_usual = self.sampler == DEFAULT_SAMPLER and self.detail == Options.detail
-        return bool(self.focus or self.subject or self.long) or not is_usual
+        return bool(self.focus or self.subject) or not is_usual
 
     def _check_words(self) -> None:
         """Also brings them into one form, so that the same wish typed another way resumes the same run."""

@@ -8,6 +8,7 @@ val pictures. Appeal is a choice of taste, and is fitted on the COCO photos amon
 are among the adapter's, so they serve only the fit that never asks the adapter.
 
 `labels/judged-own.jsonl` judges the shipped decoder's own candidates, for the fit that also knows how each was said.
+The judge's adapter learnt its train pictures, so that fit is made on its val pictures.
 Another decoder says other sentences: `--unjudged FILE` lists those that lack a label.
 """
 
@@ -48,8 +49,8 @@ WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
 PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
 VERIFIED = ["length", "numbers", "answer", "echo", "state"]
 REGIONS = ["presence", "detection", "echo"]
-OWN = """verified length steered modifier_likelihood noun_likelihood relation_likelihood nouns_without_box
-    weakest_box smallest_box state""".split()
+OWN = """length numbers echo steered modifier_likelihood noun_likelihood relation_likelihood nouns_without_box
+    weakest_box smallest_box resolution""".split()
 NAMING = ["detector", "crop", "picture", "commonness", "person", "part"]
 SHARED_APPEAL = ["agreement", "consensus", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
 APPEAL, LSTM_APPEAL = [*SHARED_APPEAL, "close"], [*SHARED_APPEAL, "likelihood"]
@@ -186,7 +187,7 @@ def fit_naming(cache: EvidenceCache, classes: ClassNames, kinds: Sequence[str]) 
 
 
 def fit_own(cache: EvidenceCache, labels: dict[str, Labels], unjudged: Path | None) -> Linear:
-    pools = cache.pools(labels)
+    pools = cache.pools(photo for photo in labels if labels[photo].split == "val")
     if unjudged:
         new = {
             photo: sorted(set(pool["texts"].tolist()) - labels[photo].sentences.keys()) for photo, pool in pools.items()
@@ -194,7 +195,12 @@ def fit_own(cache: EvidenceCache, labels: dict[str, Labels], unjudged: Path | No
         write_text(
             unjudged, "".join(json.dumps({"photo": p, "sentences": own}) + "\n" for p, own in new.items() if own)
         )
-    return fit_truth("our own captions", pools, labels, OWN)
+    kinds = [*OWN, "adapter" if "adapter" in next(iter(pools.values())) else "verified"]
+    evidence = labelled(pools, labels, "val", kinds)
+    weights = regression(evidence, kinds, evidence["truth"], logistic=True)
+    score = auc(weights(evidence), evidence["truth"] > 0)
+    print(f"our own captions: AUC {score:.3f} on the {len(evidence['truth'])} of val that it was fitted on")
+    return weights
 
 
 def fit_others(fast: EvidenceCache, cache: EvidenceCache, arguments: argparse.Namespace) -> JudgeWeights:

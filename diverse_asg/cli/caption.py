@@ -69,7 +69,7 @@ def caption(
     prefix: Annotated[str, Option(metavar="TEXT", help="Goes before each caption, such as a trigger word.")] = "",
     min_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
     max_words: Annotated[int | None, Option(metavar="N", help="Of a caption, without its prefix.")] = None,
-    long: Annotated[bool, Option("--long", help="Paragraphs of up to 80 words, in place of sentences.")] = False,
+    long: Annotated[bool, Option("--long", help="Paragraphs of up to 150 words, in place of sentences.")] = False,
     alt_text: Annotated[bool, Option("--alt-text", help="One sentence of at most 125 characters.")] = False,
     tags: Annotated[bool, Option("--tags", help="One line of things and actions, with commas.")] = False,
     graph: Annotated[Path | None, Option(metavar="FILE", help="Say each graph in this file; sample none.")] = None,

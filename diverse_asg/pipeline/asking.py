@@ -46,12 +46,15 @@ class AskingGenerator:
         self._evidence, self._faults = Evidence(), Counter[str]()
         self._again, self._spent = deque[CaptionRequest](), 0
 
-    def explore(self, is_shown: bool) -> None:
+    def overview(self, is_shown: bool) -> None:
         """If its answer may be shown, the first request is for the whole picture. What that names becomes regions."""
         if is_shown:
             self._ask([self._request(None)], self.regions)
         if self._found:
             self.regions.believe([one for one in self._rated() if (one.confidence or 0) >= LIKELY_TRUE], is_shown)
+
+    def look_closer(self, is_shown: bool) -> None:
+        """Each look would cost a request."""
 
     def from_graphs(self, graphs: Sequence[Graph]) -> tuple[list[Caption], Pool]:
         n, fresh = self.options.n, map(self._request, cycle(graphs))
@@ -120,7 +123,7 @@ class AskingGenerator:
         return Candidate(replace(shown, text=aligner.without_labels(text)), shown)
 
     def _weigh(self, candidates: Sequence[Candidate]) -> Evidence:
-        """That of each one's first sentence, but the confidence is that all of its sentences are true."""
+        """That of each one's first sentence, but the confidence is that all are true; a paragraph's is their mean."""
         split = [list(filter(tokenize, split_sentences(one.spoken.text))) for one in candidates]
         sentences = [
             replace(one, spoken=replace(one.spoken, text=text))
@@ -128,8 +131,9 @@ class AskingGenerator:
             for text in own
         ]
         evidence, firsts = self.ranker.weigh(self.view, self.scene, sentences), np.cumsum([0, *map(len, split[:-1])])
+        chances = np.split(evidence["confidence"], firsts[1:])
         return {kind: own[firsts] for kind, own in evidence.items()} | {
-            "confidence": np.multiply.reduceat(evidence["confidence"], firsts),
+            "confidence": np.array([own.mean() if self.options.long else own.prod() for own in chances]),
             "slips": evidence["slips"][firsts] * self.is_plain_style,
         }
 

@@ -34,31 +34,57 @@ class CandidateGenerator:
     def __init__(self, view: SceneDecoder, ranker: Ranker, regions: Regions, options: Options) -> None:
         self.view, self.ranker, self.tuning, self.options = view, ranker, ranker.tuning, options
         self.regions, self.scene, self.taught = regions, regions.scene, ranker.judge.taught
-        self.quotes, self.looks = may_quote(text_in(view), options), regions.looks() if self.tuning.close else []
+        self.quotes, self.looks = may_quote(text_in(view), options), list[Box]()
         self._found, self._evidence, self._expected = dict[str, Candidate](), Evidence(), list[Candidate]()
+        self._first: tuple[int, float] | None = None
 
-    def explore(self, is_shown: bool) -> None:
-        """Captions the picture and each close look without a graph. What the believed ones name becomes a region.
+    def overview(self, is_shown: bool) -> tuple[list[Caption], Pool] | None:
+        """Captions the whole picture without a graph. What the believed captions name becomes a region.
 
-        With `is_shown`, they are candidates too.
+        With `is_shown` they are candidates, and are returned if one is believed. That one is then the first caption,
+        so that a single caption costs no close look.
         """
-        tuning, looks, has_focus = self.tuning, self.looks, bool(self.options.focus and self.looks)
-        usual = [self._without_graph(search, None) for search in tuning.unguided if not has_focus]
-        usual += [self._without_graph(search, look) for look in looks for search in tuning.close]
-        usual += [self._without_graph(search, None, quotes=True) for search in QUOTING if self.quotes and is_shown]
-        known, places = self.regions.nouns(), () if self.options.focus else (None, *looks)
-        further = [self._without_graph(search, look, known) for look in places for search in tuning.further]
-        answers = self.view.say([*usual, *further], self.options.seed + 1)
-        said = self._candidates(usual, answers[: len(usual)], self.regions)
-        self._expected = [one for one in said if one.look is None] or said
-        said += self._candidates(further, answers[len(usual) :], self.regions)
-        is_shown = is_shown and self.tuning.offers_unguided
+        if self.options.focus and self.tuning.close:
+            return None
+        is_shown, regions = is_shown and self.tuning.offers_unguided, self.regions
+        requests = [self._without_graph(search, None) for search in self.tuning.unguided]
+        requests += [self._without_graph(search, None, quotes=True) for search in QUOTING if self.quotes and is_shown]
+        # Samples seldom count, and say "a bed" of two.
+        groups = [key for key in regions.believed if regions.found[key].parts and is_shown]
+        requests += [
+            self._request(Graph(objects=(regions.graph_object(key, 1),)), Search(1), (), False) for key in groups
+        ]
+        said = self._say(requests, self.options.seed + 1)
+        self._expected = [one for one in said if not one.shown.steered]
+        self._explore(said, is_shown)
+        if not (is_shown and self._found):
+            return None
+        captions, pool = self._rated()
+        [(at, score)] = pool.select(1, 0)
+        if pool.evidence["confidence"][at] < pool.least_confidence or captions[at].steered:
+            return None
+        self._first = at, score
+        return captions, pool
+
+    def look_closer(self, is_shown: bool) -> None:
+        """The same for each close look, and again for all places with the names of the regions so far banned."""
+        tuning, is_shown = self.tuning, is_shown and self.tuning.offers_unguided
+        self.looks = self.regions.looks() if tuning.close else []
+        known, places = self.regions.nouns(), () if self.options.focus else (None, *self.looks)
+        requests = [self._without_graph(search, look) for look in self.looks for search in tuning.close]
+        requests += [self._without_graph(search, look, known) for look in places for search in tuning.further]
+        said = self._say(requests, self.options.seed + 2)
+        self._expected = self._expected or said
+        self._explore(said, is_shown)
+
+    def _explore(self, said: list[Candidate], is_shown: bool) -> None:
+        known = len(self._found)
         self._take(one for one in said if fits(one.shown, self.options) or not is_shown)
-        if self._found:
+        if len(self._found) > known:
             found, pool = list(self._found.values()), self._pool()
             is_believed = (pool.evidence["confidence"] >= LIKELY_TRUE) & (pool.evidence["slips"] == 0)
-            ranked = np.argsort(-pool.merit, kind="stable")
-            self.regions.believe([found[at].spoken for at in ranked if is_believed[at]], is_shown)
+            ranked = [at for at in np.argsort(-pool.merit, kind="stable") if at >= known and is_believed[at]]
+            self.regions.believe([found[at].spoken for at in ranked], is_shown)
         if not is_shown:
             self._found, self._evidence = {}, Evidence()
 
@@ -151,9 +177,9 @@ class CandidateGenerator:
 
     def _pool(self) -> Pool:
         expected = [one.spoken.words for one in self._expected]
-        return self.ranker.pool(
-            self.view, self.scene, list(self._found.values()), self._evidence, expected, self.options
-        )
+        found = list(self._found.values())
+        pool = self.ranker.pool(self.view, self.scene, found, self._evidence, expected, self.options)
+        return replace(pool, first=self._first)
 
     def _rated(self) -> tuple[list[Caption], Pool]:
         if not self._found:

@@ -67,7 +67,8 @@ class Judge:
     ) -> Evidence:
         """The same by a verifier that has a fit, which needs neither the backbones nor the decoder."""
         evidence = verifier_evidence(verifier, names, list(map(self.taught.translate, sentences)), looks)
-        return evidence | {"confidence": _chance(self.weights.verified[verifier.revision].truth(evidence))}
+        log_odds = self.weights.verified[verifier.revision].truth(evidence)
+        return evidence | {"verified": log_odds, "confidence": _chance(log_odds)}
 
     def weigh_own(
         self, view: SceneDecoder, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None], known: Evidence
@@ -77,12 +78,18 @@ class Judge:
         Too few of those that the adapter learnt from quote any text, so such captions are judged as anyone's.
         """
         weights, verifier = self.fit_for(view).own_truth, view.verifier
-        if not (weights and verifier and verifier.has_adapter):
-            return known | self.weigh(view, scene, sentences, looks)
-        meant = list(map(self.taught.translate, sentences))
-        evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
-        evidence |= adapter_evidence(verifier, scene.names, meant, looks)
-        confidence = _chance(weights(evidence))
+        if verifier and verifier.has_adapter and self.verifies(view):
+            meant = list(map(self.taught.translate, sentences))
+            evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
+            evidence |= adapter_evidence(verifier, scene.names, meant, looks)
+        else:
+            evidence = known | self.weigh(view, scene, sentences, looks)
+        if not (verifier and self.verifies(view)):
+            return evidence
+        # Until a judge is fitted on our own captions, the adapter's log-odds or the base model's stand.
+        confidence = _chance(
+            weights(evidence) if weights else evidence["adapter" if verifier.has_adapter else "verified"]
+        )
         if quoting := np.flatnonzero(known["quotes"]).tolist():
             confidence[quoting] = self.verify(verifier, scene.names, [sentences[at] for at in quoting])["confidence"]
         return evidence | {"confidence": confidence}

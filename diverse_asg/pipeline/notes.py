@@ -11,6 +11,9 @@ from diverse_asg.result import Caption
 from diverse_asg.text import singular, tokenize
 from diverse_asg.vision.scene import Scene
 
+LOOKS_DECORATIVE = "it looks decorative, as a divider or a plain ground is, so its alt text may best be empty"
+NOTHING_READ = "nothing could be read in this {}, so its captions stay general"
+
 
 def notes_on_doubt(scene: Scene, best: Caption, options: Options) -> list[str]:
     if len(scene.proposals) == 1 and scene.named.regions[0].text is None and options.focus is None:
@@ -18,11 +21,11 @@ def notes_on_doubt(scene: Scene, best: Caption, options: Options) -> list[str]:
     return notes_on_confidence(best)
 
 
-def notes_on_answer(best: Caption, is_english: bool, options: Options) -> list[str]:
-    """Of a server, which needs no region to see a thing. A paragraph's confidence is low in any case."""
+def notes_on_answer(best: Caption, is_english: bool) -> list[str]:
+    """Of a server, which needs no region to see a thing."""
     if not is_english:
         return ["the judge reads only English, so the confidence says little about these captions"]
-    return [] if options.long else notes_on_confidence(best)
+    return notes_on_confidence(best)
 
 
 def notes_on_confidence(best: Caption) -> list[str]:

@@ -1,173 +1,137 @@
-"""`--long`: after a caption of the main subject, the decoder says graphs of the regions that are still unsaid.
-
-A sentence that returns to the subject is made to open as "the fox is" or "the fox has". The decoder writes the rest,
-and a pronoun takes the noun's place. It ends when the judge believes none of the next sentences.
-"""
+"""`--long` and `--alt-text`: which of a photo's facts are said, in which order, and which share a sentence."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 
-import networkx as nx
-import numpy as np
-
-from diverse_asg.decoders import people
-from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder
-from diverse_asg.graph import MAX_NODES, Graph, GraphObject, Relation
+from diverse_asg.decoders.protocol import Writer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.alt_text import as_sentence
-from diverse_asg.pipeline.candidates import candidates_of, caption_of
-from diverse_asg.pipeline.grammar import SAME_AS
-from diverse_asg.pipeline.judge import HIGH_CONFIDENCE
-from diverse_asg.pipeline.limits import limits_for
-from diverse_asg.pipeline.ranking import Ranker
-from diverse_asg.pipeline.regions import SCENE
+from diverse_asg.pipeline.candidates import fits, with_words
+from diverse_asg.pipeline.clauses import Clause, Clauses, Mention, plain_words, spoken
+from diverse_asg.pipeline.limits import users_limits
+from diverse_asg.pipeline.sentences import Sentence, caption_from
 from diverse_asg.result import Caption, Word
-from diverse_asg.text import FUNCTION_WORDS, plural, singular
+from diverse_asg.text import QUOTE
+from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.scene import Scene
 
-TRIES = 4  # graphs for each further sentence
-SHORTEST_SENTENCE = 5  # words, as the decoder says them
-SETTING = "setting"  # the id of the whole picture, where the subject has its usual one
+MAX_CLAUSES, MAX_SENTENCE_WORDS = 3, 17  # that one sentence is written from
+SIDE, MIDDLE = 0.3, 0.5  # a box has a place if its centre is so near an edge, and it does not cross the middle
+TELLING_CLAUSES = 2  # that alt text may have beside its opening
 
 
-@dataclass
-class _Paragraph:
-    sentences: list[Caption] = field(default_factory=list)
-    said: set[str] = field(default_factory=set)  # words that are not to return
-    regions: set[str] = field(default_factory=set)
-    failures: int = 0
-
-    @property
-    def length(self) -> int:
-        return sum(len(sentence.text.split()) for sentence in self.sentences)
-
-    def add(self, sentence: Caption) -> None:
-        self.sentences.append(sentence)
-        self.regions |= {entry.id for entry in sentence.graph.objects}
-        for word in set(map(singular, set(sentence.words) - FUNCTION_WORDS)):
-            synonyms = {other for other, meaning in SAME_AS.items() if meaning == SAME_AS.get(word)} | {word}
-            self.said |= _with_plurals(synonyms)
-            if word in people.PEOPLE:  # or the man would return as "a person"
-                self.said |= people.PEOPLE
+def place_of(box: Box) -> str:
+    """Of a box in fractions."""
+    x1, y1, x2, y2 = box
+    spans = {"on the left": (x1, x2), "on the right": (1 - x2, 1 - x1), "at the top": (y1, y2)}
+    spans["at the bottom"] = 1 - y2, 1 - y1
+    return next((place for place, (near, far) in spans.items() if near + far < 2 * SIDE and far < MIDDLE), "")
 
 
-class ParagraphWriter:
-    def __init__(self, view: SceneDecoder, ranker: Ranker, scene: Scene, full: nx.DiGraph, options: Options) -> None:
-        self.view, self.ranker, self.scene, self.full, self.options = view, ranker, scene, full, options
-        self.least, most = options.word_range
-        self.most = most or math.inf
-        # With its subject banned, a decoder would call the fox a wolf.
-        names, seen = scene.names, [word for _, name in full.nodes(data="name", default="") for word in name.split()]
-        alive = {word for word, group in zip(names.words, names.groups, strict=True) if group in ("animal", "person")}
-        self.absent = _with_plurals(alive | people.PEOPLE) - _with_plurals(seen)
+def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene) -> list[Sentence]:
+    """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
+    opening, *rest = facts.clauses
+    first_mentions = {
+        id(mention): at for at, clause in enumerate(rest) for mention in clause.mentions if not mention.first
+    }
+    ranks = dict[int, tuple[int, str, int]]()
+    for at, clause in enumerate(rest):
+        subject = clause.subject
+        if (
+            subject
+            and subject.has_box
+            and subject.entry
+            and len(clause.mentions) == 1
+            and clause.mentions[0] is subject
+        ):
+            place = "" if facts.is_setting(subject) else place_of(scene.fractions(subject.entry.box))
+            rest[at] = replace(clause, parts=[*clause.parts, *plain_words(place)])
+        else:
+            place = ""
+        rank = 0 if subject is opening.subject else 2 if not subject or facts.is_setting(subject) else 1
+        # A clause cannot come before the one that first names any of its things.
+        earlier = [ranks[first_mentions[id(m.first)]] for m in clause.mentions if id(m.first) in first_mentions]
+        ranks[at] = max([(rank, place, 0), *earlier])
+    ordered = [(ranks[at][:1], rest[at]) for at in sorted(ranks, key=ranks.__getitem__)]
+    sentences, topic = [Sentence([*kind, opening], is_opening=True)], opening.subject
+    for _, section in groupby([*ordered, *(((2,), clause) for clause in setting)], key=lambda pair: pair[0]):
+        for clauses in _grouped([clause for _, clause in section]):
+            sentences.append(Sentence(clauses, topic=topic))
+            topic = clauses[0].subject if all(one.subject is clauses[0].subject for one in clauses) else None
+    return sentences
 
-    def write(self, openings: Sequence[Caption]) -> list[Caption]:
-        """Each paragraph is written apart from the others, so that the first does not depend on their number."""
-        least = self.ranker.judge.least_believed(self.view)
-        believed = [one for rank, one in enumerate(openings) if not rank or (one.confidence or 0) >= least]
-        return [_joined(self._continued(opening, rank)) for rank, opening in enumerate(believed)]
 
-    def _continued(self, opening: Caption, rank: int) -> list[Caption]:
-        paragraph, random = _Paragraph(), np.random.default_rng([self.options.seed % 2**63, rank])
-        paragraph.add(opening)
-        subject = opening.graph.start.model_copy(update={"attributes": 0, "label": None})
-        while paragraph.failures < len(self.ranker.tuning.searches):
-            if self.most - paragraph.length < SHORTEST_SENTENCE:
-                break
-            unsaid, is_short = self._unsaid(paragraph), paragraph.length < self.least
-            graphs = [self._graph(subject, unsaid, random) for _ in range(TRIES)]
-            best = self._best(subject, graphs, paragraph, int(random.integers(2**31)))
-            if best and (is_short or (best.confidence or 0) >= HIGH_CONFIDENCE):
-                paragraph.add(best)
-            elif is_short:
-                paragraph.failures += 1
+def _grouped(clauses: list[Clause]) -> Iterator[list[Clause]]:
+    group = list[Clause]()
+    for clause in clauses:
+        if group and (len(group) == MAX_CLAUSES or sum(map(_length, [*group, clause])) > MAX_SENTENCE_WORDS):
+            yield group
+            group = []
+        group.append(clause)
+    yield group
+
+
+def _length(clause: Clause) -> int:
+    return sum(1 + len(part.modifiers) + len(part.noun) if isinstance(part, Mention) else 1 for part in clause.parts)
+
+
+def telling(facts: Clauses, kind: Sequence[Clause]) -> list[Sentence]:
+    """Alt texts, the fullest first: the opening with the text in the picture, and what else is known of its subject."""
+    opening, *rest = facts.clauses
+    known = {id(mention) for mention in opening.mentions}
+    linked = [
+        clause
+        for clause in rest
+        if all(id(mention.first) in known for mention in clause.mentions if mention.first)
+        and (clause.subject is opening.subject or any(mention.first for mention in clause.mentions))
+    ]
+    quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in Sentence([clause]).others)]
+    linked = [*quoting[:1], *(clause for clause in linked if clause not in quoting)][:TELLING_CLAUSES]
+    return [Sentence([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
+
+
+class Composer:
+    """Without a `writer`, or where it is not faithful, each clause stands as a sentence by itself."""
+
+    def __init__(self, writer: Writer | None, options: Options) -> None:
+        self.writer, self.options, self.limits = writer, options, users_limits(options.avoid, options.people)
+
+    def paragraph(self, sentences: Sequence[Sentence], opening: Caption) -> Caption:
+        """It leaves out each sentence that would pass the limit on words, and those that refer to its things."""
+        words, clauses, unsaid = list[Word](), list[Clause](), set[int]()
+        for sentence, written in zip(sentences, self._write(sentences), strict=True):
+            said = [word for part in written or sentence.as_given() for word in self._sentence(part, sentence, opening)]
+            if len(with_words(opening, [*words, *said]).text.split()) > (self.options.word_range[1] or 0) or any(
+                id(mention.first) in unsaid or (unsaid and mention.first is sentence.topic is not None)
+                for mention in sentence.mentions
+            ):
+                if not words:
+                    return with_words(opening, as_sentence(opening))
+                unsaid |= set(map(id, sentence.mentions))
             else:
-                break
-        return paragraph.sentences
+                words, clauses = words + said, [*clauses, *sentence.clauses]
+        return caption_from(words, clauses, opening)
 
-    def _unsaid(self, paragraph: _Paragraph) -> list[str]:
+    def alt_text(self, sentences: Sequence[Sentence], opening: Caption) -> Caption:
+        """The first that fits. All of one sentence must be true, so its confidence is that of its least sure clause."""
+        for sentence, written in zip(sentences, self._write(sentences), strict=True):
+            for words in written or (sentence.as_given() if len(sentence.clauses) == 1 else ()):
+                caption = caption_from(words, sentence.clauses, opening)
+                if fits(caption, self.options):
+                    return replace(caption, confidence=min(clause.confidence for clause in sentence.clauses))
+        return opening
+
+    def _write(self, sentences: Sequence[Sentence]) -> list[list[list[Word]]]:
+        """For each, its best faithful wording, if there is one."""
+        requests = [sentence.request(self.limits) for sentence in sentences] if self.writer else []
+        answers = self.writer.write(requests) if self.writer else [[] for _ in sentences]
         return [
-            key
-            for key, name in self.full.nodes(data="name", default="")
-            if key not in (SCENE, *paragraph.regions) and paragraph.said.isdisjoint(name.split()[-1:])
+            [sentence.aligned(words) for words in said if sentence.is_faithful(words, self.limits)][:1]
+            for sentence, said in zip(sentences, answers, strict=True)
         ]
 
-    def _graph(self, subject: GraphObject, unsaid: list[str], random: np.random.Generator) -> Graph:
-        """From the subject to a likely region or, when all are said, to the setting; or between two regions."""
-
-        def node(key: str) -> GraphObject:
-            known = self.full.nodes[key] if key in self.full else {"box": self.scene.photo.box}
-            own: dict[str, Any] = {name: known[name] for name in ("box", "name", "parts") if name in known}
-            return GraphObject(id=key, attributes=int(random.integers(3)), **own)
-
-        weights = np.array([self.full.nodes[key]["score"] for key in unsaid]) ** 3
-        keys = random.choice(unsaid, min(2, len(unsaid)), False, weights / weights.sum()).tolist() if unsaid else []
-        is_linked = len(keys) > 1 and self.full.edges[keys[1], keys[0]]["score"] > random.random()
-        first = node(keys.pop()) if is_linked else subject
-        second = node(keys[0] if keys else SETTING if subject.id == SCENE else SCENE)
-        return Graph(objects=(first, second), relations=(Relation(subject=first.id, object=second.id),))
-
-    def _best(self, subject: GraphObject, graphs: list[Graph], paragraph: _Paragraph, seed: int) -> Caption | None:
-        tuning, (noun, pronoun, verbs) = self.ranker.tuning, self._words_for(subject)
-        search = tuning.searches[paragraph.failures]
-        search = replace(
-            search, min_words=SHORTEST_SENTENCE, max_words=int(min(search.max_words, self.most - paragraph.length))
-        )
-        requests, taught = [], self.ranker.judge.taught
-        for number, graph in enumerate(graphs):
-            own = limits_for(self.scene, graph, self.options, taught)
-            opening = ("the", noun, verbs[number % 2]) if graph.objects[0] is subject else ()
-            names = tuple(None if name and name.split()[-1] in paragraph.said else name for name in own.names)
-            names = (own.names[0], *names[1:]) if opening else names
-            limits = replace(own, banned=own.banned | paragraph.said | self.absent, opening=opening, names=names)
-            requests.append(CaptionRequest(graph, search, limits))
-        room = MAX_NODES - sum(sentence.graph.node_count for sentence in paragraph.sentences)
-        said = candidates_of(requests, self.view.say(requests, seed), None, self.scene.names, taught)
-        said = [
-            one for one in said if one.spoken.graph.node_count <= room and all(map(self._is_known, one.spoken.words))
-        ]
-        if not (found := [one.spoken for one in said]):
-            return None
-        evidence = self.ranker.weigh(self.view, self.scene, said)
-        best, confidences = int((evidence["confidence"] - evidence["slips"]).argmax()), evidence["confidence"].tolist()
-        words, graph = list(found[best].alignment), found[best].graph
-        if graph.objects[0].id == subject.id:
-            words[:2] = [Word(pronoun, "object", (subject.id,))]
-        return replace(caption_of(words, found[best].score, graph), confidence=confidences[best])
-
-    def _is_known(self, word: str) -> bool:
-        """Under so many bans, a decoder can be sure of a word that it made up."""
-        known = self.ranker.frequencies.counts, self.scene.names.ids, self.ranker.judge.taught.meanings
-        return any(form in words for words in known for form in (word, singular(word)))
-
-    def _words_for(self, subject: GraphObject) -> tuple[str, str, tuple[str, str]]:
-        """A noun for the decoder, the pronoun for the reader, and the verbs that go with both."""
-        region = self.scene.named.region(self.scene.fractions(subject.box))
-        noun, gender = (subject.name or "picture").split()[-1], region.person and region.person.gender
-        pronoun = "they" if noun == plural(noun) or region.person else "it"
-        if gender and noun != plural(noun) and self.options.people != "neutral":
-            pronoun = "he" if gender == "male" else "she"
-        if pronoun == "they":
-            return "people" if region.person else noun, pronoun, ("are", "have")
-        return noun, pronoun, ("is", "has")
-
-
-def _with_plurals(words: Collection[str]) -> set[str]:
-    return {*words, *map(plural, words)}
-
-
-def _joined(sentences: list[Caption]) -> Caption:
-    words, objects, relations = list[Word](), dict[str, GraphObject](), dict[tuple[str, str], Relation]()
-    for sentence in sentences:
-        words += as_sentence(sentence)
-        for entry in sentence.graph.objects:
-            known = objects.setdefault(entry.id, entry)
-            objects[entry.id] = known.model_copy(update={"attributes": max(known.attributes, entry.attributes)})
-        relations |= {(link.subject, link.object): link for link in sentence.graph.relations}
-    graph = Graph(objects=tuple(objects.values()), relations=tuple(relations.values()))
-    confidence = math.prod(sentence.confidence or 0 for sentence in sentences)
-    return replace(caption_of(words, sentences[0].score, graph), confidence=confidence, steered=True)
+    def _sentence(self, words: list[Word], sentence: Sentence, opening: Caption) -> list[Word]:
+        return as_sentence(replace(caption_from(words, sentence.clauses, opening), alignment=tuple(words)))

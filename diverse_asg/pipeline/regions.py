@@ -34,7 +34,7 @@ class Regions:
         self.scene, self.names, self.judge = scene, scene.names, judge
         found = [*scene.named.regions, *(scene.named.doubtful if judge else ())]
         self.found = {f"r{at}" if at else SCENE: region for at, region in enumerate(found)}
-        self.believed, self._judged = [SCENE], dict[str, float]()
+        self.believed, self._judged, self._named = [SCENE], dict[str, float](), set[str]()
         # A leg or a face is worth a caption only if a believed one names it.
         things = [key for key, own in self.found.items() if own.name is None or self.names.groups[own.name] != "part"]
         self._admit(things[1:], HIGH_CONFIDENCE if judge else 0.0)
@@ -101,7 +101,8 @@ class Regions:
             named = (own := nouns_by_object(caption)) | named
             if are_shown:
                 self.said.update([*own, *((link.subject, link.object) for link in caption.graph.relations)])
-        fixed = {FOCUS, SCENE} if self.scene.named.graphic else {FOCUS}
+        fixed = {FOCUS, *self._named, *[SCENE] * bool(self.scene.named.graphic)}
+        self._named |= named.keys()
         self.found |= {key: replace(self.found[key], text=noun) for key, noun in named.items() if key not in fixed}
         new = [key for key in self.found if key in named and key not in self.believed]
         self._admit(new, LIKELY_TRUE if self.judge else MIN_CONFIDENCE)

@@ -33,18 +33,19 @@ class Pool:
     appeal: NDArray[np.float64]
     likeness: Matrix
     truth: float = 1.0  # the weight of the log of the confidence
-    least_confidence: float = 0.0  # of all but the first caption
+    least_confidence: float = 0.0  # but the surest candidate can always be chosen
     least_facts: int = 0
     fact_confidence: float = 0.0  # the least of a caption whose facts count as new
+    first: tuple[int, float] | None = None  # the first caption with its score, if that is settled
 
     @property
     def merit(self) -> NDArray[np.float64]:
         return self.appeal + self.truth * np.log(self.evidence["confidence"]) - GRAMMAR_PENALTY * self.evidence["slips"]
 
-    def select(self, n: int, diversity: float, quote_at: int = 1) -> list[tuple[int, float]]:
+    def select(self, n: int, diversity: float) -> list[tuple[int, float]]:
         """Greedily: positions in the pool with their scores. No two of them differ in a claim.
 
-        Rank `quote_at` goes to a caption that quotes the picture's text if no earlier one does, whatever its score.
+        The second is a caption that quotes the picture's text if the first does not, whatever its score.
         """
         merit, crowding, quotes = self.merit, np.zeros(len(self.facts)), self.evidence["quotes"] > 0
         confidence, is_full = (
@@ -64,13 +65,10 @@ class Pool:
             new = new * states_facts
             penalty = SIMILARITY_PENALTY * np.sqrt(crowding) + FACT_PENALTY * (ENOUGH_FACTS - new).clip(0)
             scores = merit - bool(chosen) * (risk + diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
-            must_quote = len(chosen) == quote_at and not quotes[list(chosen)].any() and (left & quotes).any()
+            must_quote = len(chosen) == 1 and not quotes[list(chosen)].any() and (left & quotes).any()
             best = int(np.where(left & quotes if must_quote else left, scores, -np.inf).argmax())
-            chosen[best], crowding, claimed = (
-                float(scores[best]),
-                crowding + self.likeness[best] ** 2,
-                self.claims[best],
-            )
+            best, score = self.first if self.first and not chosen else (best, float(scores[best]))
+            chosen[best], crowding, claimed = score, crowding + self.likeness[best] ** 2, self.claims[best]
             left &= [all(claimed.get(key, value) == value for key, value in own.items()) for own in self.claims]
             left[best] = False
             said |= self.facts[best]

@@ -153,7 +153,7 @@ class Names:
         return self.groups[name] in ("animal", "person")
 
     def belongs_to_a_body(self, name: int) -> bool:
-        return self.groups[name] == "part" or self._is_kind_of(name, (*WORN, "footwear"))
+        return self.groups[name] == "part" or self._is_kind_of(name, (*WORN, "footwear", "headdress"))
 
     def _is_kind_of(self, name: int, general: Sequence[str]) -> bool:
         return any(self.words[at] in general for at in self.lineage(name))

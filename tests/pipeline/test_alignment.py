@@ -1,4 +1,4 @@
-"""From a decoder's sentence to an aligned caption, its regions, its facts and its tags."""
+"""From a decoder's sentence to an aligned caption, its regions and its facts."""
 
 from itertools import pairwise
 
@@ -12,7 +12,6 @@ from diverse_asg.pipeline.candidates import candidates_of, makes_guess
 from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.full_graph import sayable
 from diverse_asg.pipeline.regions import Regions
-from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.pipeline.taught_words import TaughtWords
 
 LEFT, RIGHT, CAKE, TABLE = (0, 0, 0.4, 1), (0.6, 0, 1, 1), (0.5, 0.5, 0.7, 0.7), (0.3, 0.6, 1, 1)
@@ -133,13 +132,3 @@ def test_a_link_is_said_one_way_and_only_between_near_things():
 def test_a_new_wording_is_no_new_fact(first, second, new):
     known, facts = (facts_of(text.split(), shipped_names()) for text in (first, second))
     assert {fact.word for fact in facts - known} == new
-
-
-def test_tags_say_each_thing_once_with_its_attributes(party):
-    regions, _ = party
-    texts = ["a woman sitting at a table", "a woman holding a pink cake", "a cake on a wooden table"]
-    captions = [said(regions, text) for text in texts]
-    tags = as_tags(captions, regions.scene.names, None)
-    assert tags.text == "woman, sitting, wooden table, pink cake"
-    assert boxes(tags) == {"woman,": LEFT, "table,": TABLE, "cake": CAKE}
-    assert as_tags(captions, regions.scene.names, 3).text == "woman, sitting"

@@ -18,8 +18,8 @@ def pool(texts, appeal, confidence=0.9, likeness=None, least=0.0, nouns=None, le
     return Pool(facts, nouns or [{}] * count, evidence, np.array(appeal, float), likeness, 1, least, least_facts)
 
 
-def order(pool, diversity=0.5, **options):
-    return [at for at, _ in pool.select(5, diversity, **options)]
+def order(pool, diversity=0.5):
+    return [at for at, _ in pool.select(5, diversity)]
 
 
 @pytest.mark.parametrize(("diversity", "wanted"), [(0, [0, 1, 2]), (1, [0, 2, 1])])
@@ -66,9 +66,12 @@ def test_only_captions_that_may_be_true_are_chosen_but_never_none(confidence, wa
     assert order(pool(["dog", "cat", "cow"], [0, 0, 0], confidence, least=0.3)) == wanted
 
 
-@pytest.mark.parametrize(("rank", "wanted"), [(0, [2, 0, 1]), (1, [0, 2, 1])])
-def test_the_pictures_text_is_quoted_early(rank, wanted):
-    assert order(pool(["dog", "cat", 'a sign says "'], [3, 2, 0]), quote_at=rank) == wanted
+def test_the_pictures_text_is_quoted_early():
+    assert order(pool(["dog", "cat", 'a sign says "'], [3, 2, 0])) == [0, 2, 1]
+
+
+def test_a_settled_first_caption_stays_first_with_its_score():
+    assert replace(pool(["dog", "cat"], [3, 2], 1), first=(1, 0.5)).select(2, 0) == [(1, 0.5), (0, 3)]
 
 
 @given(

@@ -1,0 +1,156 @@
+"""All that is known of a picture, as paragraphs, alt text or tags: its believed captions, its style and its text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from diverse_asg.decoders.protocol import Writer
+from diverse_asg.graph import Graph, GraphObject
+from diverse_asg.models.verifier import Verifier
+from diverse_asg.options import DEFAULT_DIVERSITY, Options
+from diverse_asg.pipeline.candidates import caption_of, fits
+from diverse_asg.pipeline.clauses import Clause, Clauses, plain_words
+from diverse_asg.pipeline.graphics import Graphic, read_graphic
+from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE
+from diverse_asg.pipeline.limits import breaks, users_limits
+from diverse_asg.pipeline.notes import NOTHING_READ
+from diverse_asg.pipeline.paragraphs import Composer, plan, telling
+from diverse_asg.pipeline.regions import SCENE
+from diverse_asg.pipeline.selection import Pool
+from diverse_asg.pipeline.sentences import Sentence
+from diverse_asg.pipeline.tags import as_tags
+from diverse_asg.result import Caption, Word
+from diverse_asg.text import QUOTE, agree_articles, tokenize
+from diverse_asg.vision.decorations import decoration
+from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.style import StyleFact, style_of
+
+# How the writer is told each kind of reading, the most telling first.
+READINGS = {"title": "titled {}", "heading": "headed {}", "highest": "highest at {}", "labels": "labeled {}"}
+READINGS |= {"x-axis": "{} on the x-axis", "y-axis": "{} on the y-axis"}
+FRAMES = frozenset("photo photograph picture image painting drawing cartoon illustration sketch render".split())
+LATER_SHARE = 2 / 3  # of the facts, in each paragraph but the first
+
+
+class Describer:
+    """For one scene. Where the judge does not `verify`, its confidences are lower, and so is the bar."""
+
+    def __init__(
+        self, scene: Scene, verifier: Verifier | None, writer: Writer | None, verifies: bool, options: Options
+    ) -> None:
+        self.scene, self.verifier, self.options, self.composer = scene, verifier, options, Composer(writer, options)
+        self.least, self.is_of_whole = HIGH_CONFIDENCE if verifies else LIKELY_TRUE, options.focus is None
+
+    @cached_property
+    def graphic(self) -> Graphic | None:
+        graphic = read_graphic(self.scene, self.verifier) if not self.options.steers else None
+        return graphic if graphic and self._may_say(graphic.kind) else None
+
+    @cached_property
+    def style(self) -> dict[str, StyleFact]:
+        found = style_of(self.scene) if self.is_of_whole and not self.scene.named.graphic else []
+        return {fact.kind: fact for fact in found if self._may_say(fact.text)}
+
+    def notes(self) -> list[str]:
+        is_unread = self.graphic and not self.graphic.readings and not (self.verifier and self.verifier.text)
+        return [NOTHING_READ.format(self.graphic.kind)] if self.graphic and is_unread else []
+
+    def decoration(self) -> Caption | None:
+        """For a divider or a plain ground, in which any decoder would see a scene."""
+        if self.options.steers or not (text := decoration(self.scene.photo)):
+            return None
+        return self._of_whole(text if self._may_say(text) else f"a plain {text.split()[-1]}", 1.0)
+
+    def with_readings(self, captions: list[Caption]) -> list[Caption]:
+        """What was read in a chart or a screenshot makes its first caption."""
+        if not ((read := self._reading) and fits(read, self.options)):
+            return captions
+        others = (one for one in captions if QUOTE not in one.text)
+        return [replace(read, score=captions[0].score), *others][: self.options.n]
+
+    def tags(self, first: Caption, candidates: Sequence[Caption], pool: Pool) -> Caption:
+        style = [fact.text.removeprefix("a ") for fact in self.style.values() if fact.text != "photo"]
+        captions = [*filter(None, [self._reading]), first, *self._believed(candidates, pool, self.least)]
+        return as_tags(captions, style, self.scene.names, self.options.max_words)
+
+    def alt_texts(self, openings: list[Caption], candidates: Sequence[Caption], pool: Pool | None) -> list[Caption]:
+        """`candidates` are those of the whole picture, which hold its most telling facts."""
+        believed, texts = self._believed(candidates, pool, self.least) if pool else [], [self._reading]
+        for opening in openings[: self.options.n - bool(texts[0])]:
+            facts = Clauses.of([opening, *believed], self.scene.names)
+            texts.append(self.composer.alt_text(telling(facts, self._kind(opening, says_photo=False)), opening))
+        return _different([text for text in texts if text])
+
+    def paragraphs(self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
+        """Each opens with another of the `captions`, and puts first what the earlier ones left out."""
+        first, *rest = [*filter(None, [self._reading]), *captions]
+        believed, paragraphs = self._believed(candidates, pool, self.least), list[Caption]()
+        openings = sorted(
+            (one for one in rest if (one.confidence or 0) >= self.least), key=lambda one: len(one.words) < 6
+        )
+        for rank, opening in enumerate([first, *openings][: self.options.n]):
+            count = round(LATER_SHARE * len(believed)) if rank else len(believed)
+            start = rank * (len(believed) - count) % max(len(believed), 1)
+            paragraph = self._paragraph(opening, [*believed[start:], *believed[:start]][:count])
+            if not fits(paragraph, self.options):  # so the likeliest guesses must do
+                paragraph = self._paragraph(opening, [*believed, *self._believed(candidates, pool, 0.0)])
+            paragraphs.append(paragraph)
+        return _different(paragraphs)
+
+    def _paragraph(self, opening: Caption, believed: Sequence[Caption]) -> Caption:
+        facts, ground = Clauses.of([opening, *believed], self.scene.names), self.style.get("background")
+        has_ground = any(thing.noun[-1] == "background" for thing in facts.things)
+        setting = [Clause.plain(ground.text, ground.confidence)] if ground and not has_ground else []
+        return self.composer.paragraph(plan(facts, self._kind(opening, says_photo=True), setting, self.scene), opening)
+
+    def _kind(self, opening: Caption, says_photo: bool) -> list[Clause]:
+        """The kind of picture and its light, unless the `opening` tells them."""
+        style = {kind: fact for kind, fact in self.style.items() if fact.text.split()[-1] not in opening.words}
+        texts = {kind: fact.text for kind, fact in style.items()}
+        medium = texts.get("medium", "picture" if "colour" in texts else "")
+        medium = f"{self.style['colour'].text} {medium}" if "colour" in self.style and medium else medium
+        medium = "" if medium == "photo" and ("framing" in texts or not says_photo) else medium
+        kinds = [
+            f"a {text}" for text in (medium, texts.get("framing")) if text and FRAMES.isdisjoint(opening.words[:6])
+        ]
+        sure = min((fact.confidence for fact in style.values()), default=1.0)
+        said = [" ".join(agree_articles(text.split())) for text in (*kinds, texts.get("light")) if text]
+        return [Clause.plain(text, sure) for text in said if self.composer.writer]
+
+    def _believed(self, candidates: Sequence[Caption], pool: Pool, least: float) -> list[Caption]:
+        """No two of them disagree. What was read counts from a lower confidence, as it does for a caption."""
+        pool = replace(pool, least_confidence=least) if least else pool
+        chosen = (at for at, _ in pool.select(len(candidates), DEFAULT_DIVERSITY) if not pool.evidence["slips"][at])
+        bar = [LIKELY_TRUE if quotes else least for quotes in pool.evidence["quotes"]]
+        return [candidates[at] for at in chosen if pool.evidence["confidence"][at] >= min(bar[at], least)]
+
+    @cached_property
+    def _reading(self) -> Caption | None:
+        """One sentence, with as many of a graphic's readings as fit."""
+        if not (graphic := self.graphic):
+            return None
+        readings = {kind: graphic.readings[kind] for kind in READINGS if kind in graphic.readings}
+        quoted = {kind: " ".join(f'"{text}"' for text in texts) for kind, texts in readings.items()}
+        texts = [READINGS[kind].format(text) for kind, text in quoted.items() if self._may_say(text)]
+        opening = self._of_whole(" ".join(agree_articles(["a", *graphic.kind.split()])), graphic.confidence)
+        clauses = [Clause.of(opening, self.scene.names), *(Clause.plain(text, graphic.confidence) for text in texts)]
+        sentences = [Sentence(clauses[:count], is_opening=True) for count in range(len(clauses), 1, -1)]
+        limits = replace(self.options, min_words=None)
+        read = Composer(self.composer.writer, limits).alt_text(sentences, opening)
+        return None if read is opening else read
+
+    def _of_whole(self, text: str, confidence: float) -> Caption:
+        *before, noun = plain_words(text)
+        graph = Graph(objects=(GraphObject(id=SCENE, box=self.scene.photo.box, name=noun.word),))
+        caption = caption_of([*before, Word(noun.word, "object", (SCENE,))], 0.0, graph)
+        return replace(caption, confidence=confidence, steered=False)
+
+    def _may_say(self, text: str) -> bool:
+        return not breaks(users_limits(self.options.avoid, self.options.people), tokenize(text))
+
+
+def _different(captions: Sequence[Caption]) -> list[Caption]:
+    texts = [caption.text for caption in captions]
+    return [caption for at, caption in enumerate(captions) if caption.text not in texts[:at]]
