@@ -17,7 +17,7 @@ from PIL import Image
 
 import samplers
 from diverse_asg import Captioner
-from diverse_asg.data.readers import coco, flickr30k
+from diverse_asg.data.readers import READERS
 from diverse_asg.data.records import Sample
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.vision.scene import Scene
@@ -46,8 +46,8 @@ def pictures(data: Path, split: str, output: Path) -> dict[str, list[Sample]]:
     found = {
         "detailed": plain(scenes_of(data, split)),
         "wiki": plain(sorted((data / "wiki" / split).iterdir())),
-        "coco": [sample for sample in coco.read(data / "coco") if sample.split == split],
-        "colours": [s for s in flickr30k.read(data / "flickr30k") if s.split == split and drawn_boxes.colours(s)],
+        "coco": [sample for sample in READERS["coco"](data / "coco") if sample.split == split],
+        "colours": [s for s in READERS["flickr30k"](data / "flickr30k") if s.split == split and drawn_boxes.colours(s)],
     }
     found["pairs"], found["people"] = (list(filter(f, found["coco"])) for f in (drawn_boxes.pairs, drawn_boxes.people))
     signs, random = [], Random(0)

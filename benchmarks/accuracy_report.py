@@ -17,16 +17,15 @@ from accuracy import JUDGED_PICTURES
 from drawn_boxes import PLAIN_COLOURS
 
 from diverse_asg import Result
-from diverse_asg.data.readers import coco
+from diverse_asg.data.readers import read_coco
 from diverse_asg.data.records import Sample
-from diverse_asg.evaluation.caption_sets import score_set
-from diverse_asg.evaluation.grounding import grounded
+from diverse_asg.evaluation.caption_sets import grounded, score_set
 from diverse_asg.evaluation.summary import compare
 from diverse_asg.io.files import read_json, read_lines, read_text
-from diverse_asg.metrics.auc import auc
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.metrics.coverage import Descriptions
+from diverse_asg.metrics.diversity import Descriptions
+from diverse_asg.metrics.semantic import auc
 from diverse_asg.text import QUOTATION, tokenize
 
 JUDGED = Path(__file__).parents[1] / "labels" / "judged-test.jsonl"
@@ -166,7 +165,7 @@ def main() -> None:
             show(title, names, [list(map(score, rows)) for rows in systems])
 
     samples = {
-        Path(str(one.image)).stem: one for one in coco.read(arguments.data / "coco") if one.split == arguments.split
+        Path(str(one.image)).stem: one for one in read_coco(arguments.data / "coco") if one.split == arguments.split
     }
     classes = ClassNames.load(arguments.synonyms).including(
         e.category for one in samples.values() for e in one.instances

@@ -13,9 +13,9 @@ import torch
 from timing import typical
 
 from diverse_asg.data.store import Store
+from diverse_asg.decoders.lstm.network import load_lstm
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Search
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.runtime.device import Runtime, tune_process
@@ -38,7 +38,7 @@ def time_decoding(store: Store, model: Path, runtime: Runtime, repeats: int) -> 
     ]
     for count in (1, 30, 512):
         batch = GraphBatch.pad(graphs[:count])
-        took = 1000 * typical(partial(searcher.say, batch, Search(beam=5)), repeats)
+        took = 1000 * typical(partial(searcher.generate, batch, Search(beam=5)), repeats)
         print(f"  decode {len(batch.role):3} graphs at beam 5: {took:7.1f} ms, {took / len(batch.role):.2f} ms a graph")
 
 

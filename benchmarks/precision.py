@@ -12,10 +12,10 @@ from pathlib import Path
 from accuracy_report import JUDGED, Row, against_references, show
 
 from diverse_asg import Captioner
-from diverse_asg.data.readers import coco
+from diverse_asg.data.readers import read_coco
 from diverse_asg.io.files import read_json, read_lines, write_json
-from diverse_asg.metrics.auc import auc
 from diverse_asg.metrics.chair import ClassNames
+from diverse_asg.metrics.semantic import auc
 from diverse_asg.runtime.device import tune_process
 
 PRECISIONS = ("fp32", "int8")
@@ -42,7 +42,7 @@ def main() -> None:
     tune_process()
     data, judged = arguments.data, map(json.loads, read_lines(JUDGED.with_name("judged.jsonl")))
     labels = [row for row in judged if row["split"] == "val" and row["photo"].startswith("coco/")][: arguments.photos]
-    samples = {Path(str(one.image)).stem: one for one in coco.read(data / "coco") if one.split == "val"}
+    samples = {Path(str(one.image)).stem: one for one in read_coco(data / "coco") if one.split == "val"}
     categories = (instance.category for sample in samples.values() for instance in sample.instances)
     classes, scores = ClassNames.load(arguments.synonyms).including(categories), []
     for precision in PRECISIONS:

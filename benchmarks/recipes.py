@@ -8,12 +8,11 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from diverse_asg.cli.shared import print_table
+from diverse_asg.cli.report import print_table
 from diverse_asg.data.store import Store
+from diverse_asg.decoders.lstm.network import load_lstm
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.lstm.weights import load_lstm
-from diverse_asg.evaluation.control import Measurement, compare_models, score_control
-from diverse_asg.evaluation.reference_graphs import from_store
+from diverse_asg.evaluation.control import Measurement, compare_models, from_store, score_control
 from diverse_asg.runtime.device import Runtime, tune_process
 from diverse_asg.training.lstm.task import train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, load_recipe

@@ -10,12 +10,11 @@ from statistics import fmean
 from accuracy_report import Row, against_references, show, texts
 
 from diverse_asg import Captioner
-from diverse_asg.data.readers import coco
+from diverse_asg.data.readers import read_coco
 from diverse_asg.decoders.protocol import Search
 from diverse_asg.io.files import read_json, write_json
 from diverse_asg.metrics.chair import ClassNames
-from diverse_asg.metrics.coverage import content_words, idle
-from diverse_asg.metrics.diversity import BEST
+from diverse_asg.metrics.diversity import BEST, content_words, idle
 from diverse_asg.options import Options
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.text import split_sentences, tokenize
@@ -61,7 +60,7 @@ def main() -> None:
     parser.add_argument("--cache", type=Path)
     arguments = parser.parse_args()
     tune_process()
-    samples = {Path(str(one.image)).stem: one for one in coco.read(arguments.data / "coco") if one.split == "val"}
+    samples = {Path(str(one.image)).stem: one for one in read_coco(arguments.data / "coco") if one.split == "val"}
     sets = {"coco": [Path(str(one.image)) for one in samples.values()]}
     sets["wiki"] = sorted((arguments.data / "wiki" / "val").iterdir())
     captioner = Captioner.load(

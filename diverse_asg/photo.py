@@ -18,10 +18,7 @@ import numpy as np
 from PIL import Image
 
 from diverse_asg.errors import InputError
-from diverse_asg.imaging import colour, depth, header, levels, margins, raw, salvage
-from diverse_asg.imaging.formats import SUFFIXES as SUFFIXES
-from diverse_asg.imaging.formats import UNREAD_SUFFIXES as UNREAD_SUFFIXES
-from diverse_asg.imaging.raw import RAW_SUFFIXES as RAW_SUFFIXES
+from diverse_asg.imaging import colour, formats, header, levels, margins, salvage
 
 MAX_PIXELS = 200_000_000
 WORKING_SIDE = 768  # the largest input of any backbone
@@ -86,17 +83,17 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
     try:
         if isinstance(source, Image.Image):
             _check(source, name)
-            return _decode(source, name, whites=depth.stated_whites(source))
+            return _decode(source, name, whites=levels.stated_whites(source))
         with ExitStack() as stack:
             file = stack.enter_context(open(source, "rb")) if isinstance(source, str | os.PathLike) else source
-            if raw.is_named_raw(name):
+            if formats.is_named_raw(name):
                 raise _raw_refusal(name)
             can_seek = hasattr(file, "seekable") and file.seekable()
             return _read_or_salvage(file if can_seek else io.BytesIO(file.read()), name)
     except (InputError, MemoryError):
         raise
     except Image.UnidentifiedImageError:
-        if (suffix := PurePath(name).suffix.lower()) in UNREAD_SUFFIXES:
+        if (suffix := PurePath(name).suffix.lower()) in formats.UNREAD_SUFFIXES:
             raise InputError(f"{name}: {suffix} is a format that we do not read; export it as PNG first") from None
         raise InputError(f"{name}: not a picture, or an empty or damaged one") from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
@@ -151,14 +148,14 @@ def _read(file: BinaryIO, name: str, metadata: salvage.Metadata, draft: bool = T
             photo = _decode(image, name, size)
             # A draft that suits the canvas is too coarse for the photo on it.
             return _read(file, name, metadata, draft=False) if photo.canvas and image.size != size else photo
-        whites = depth.stated_whites(image, file)
+        whites = levels.stated_whites(image, file)
         if levels.is_deep_colour(image):
             return _decode(levels.with_low_bytes(image, file, whites), name)
         return _decode(image, name, whites=whites)
 
 
 def _check(image: Image.Image, name: str, head: bytes = b"") -> None:
-    if raw.holds_raw(image, head):
+    if formats.holds_raw(image, head):
         raise _raw_refusal(name)
     width, height = image.size
     if width * height > MAX_PIXELS:

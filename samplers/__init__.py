@@ -18,10 +18,7 @@ from pkgutil import resolve_name
 import networkx as nx
 import numpy as np
 
-from samplers.coverage import coverage
-from samplers.grow import grow
-from samplers.triple import triple
-from samplers.wish import DETAILS, Detail, Wish
+from samplers.strategies import DETAILS, Detail, Wish, coverage, grow, triple
 
 __all__ = ["DETAILS", "Detail", "Sampler", "SamplerError", "Wish", "find", "names", "sample"]
 

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 
-from samplers.coverage import coverage
-from samplers.wish import Wish
+from samplers.strategies import Wish, coverage
 
 
 def random_links(full: nx.DiGraph, random: np.random.Generator, wish: Wish) -> Iterator[nx.DiGraph]:

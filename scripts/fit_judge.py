@@ -31,11 +31,11 @@ from numpy.typing import NDArray
 from torch.nn import functional as F
 
 from diverse_asg import Captioner
-from diverse_asg.data.readers import coco
+from diverse_asg.data.readers import read_coco
 from diverse_asg.io.files import read_lines, write_text
-from diverse_asg.metrics.auc import auc
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.metrics.cider import Frequencies, cider_d
+from diverse_asg.metrics.semantic import auc
 from diverse_asg.options import FAST, SHIPPED_MODEL
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.judge_weights import FILE, Fit, JudgeWeights, Linear
@@ -147,7 +147,7 @@ def fit_appeal(pools: Tables, references: dict[str, list[list[str]]], kinds: Seq
 def labelled_boxes(data: Path) -> dict[str, dict[str, dict[Box, str]]]:
     """By split and photo, the class of a few boxes in fractions: the largest of each class."""
     found = {split: dict[str, dict[Box, str]]() for split in NAMED_PHOTOS}
-    for sample in coco.read(data / "coco"):
+    for sample in read_coco(data / "coco"):
         boxes = [(union(to_fractions(one.box, *sample.size)), one.category) for one in sample.instances if sample.size]
         sized = sorted((float(area(as_boxes(box))[0]), box, name) for box, name in boxes)
         largest = {name: box for size, box, name in sized if size >= MIN_NAMED_AREA}
@@ -223,7 +223,7 @@ def fit_others(fast: EvidenceCache, cache: EvidenceCache, arguments: argparse.Na
 def coco_references(data: Path, splits: Iterable[str]) -> dict[str, list[list[str]]]:
     return {
         Path(str(sample.image)).relative_to(data).as_posix(): [tokenize(one.text) for one in sample.annotations]
-        for sample in coco.read(data / "coco")
+        for sample in read_coco(data / "coco")
         if sample.split in splits
     }
 

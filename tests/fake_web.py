@@ -7,7 +7,7 @@ from dataclasses import replace
 import tiny
 
 from diverse_asg.graph import Chosen, Graph
-from diverse_asg.io.places import sha256_of
+from diverse_asg.io.paths import sha256_of
 from diverse_asg.result import Caption, Diversity, Result, Word
 from diverse_asg.text import agree_articles
 

@@ -13,8 +13,8 @@ from relclassifier import (
     Targets,
     average_precision,
     classifier_loss,
+    pair_features,
 )
-from relclassifier.geometry import pair_features
 
 
 @pytest.mark.parametrize(

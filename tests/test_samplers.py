@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import samplers
 from samplers import DETAILS, Wish, sample
-from samplers.wish import Detail
+from samplers.strategies import Detail
 
 
 def full_graph(size, seed=0):
@@ -84,7 +84,7 @@ def test_coverage_starts_with_what_no_caption_has_said():
 
 
 def test_other_packages_add_samplers(monkeypatch):
-    plugin = EntryPoint("theirs", "samplers.triple:triple", samplers.GROUP)
+    plugin = EntryPoint("theirs", "samplers.strategies:triple", samplers.GROUP)
     monkeypatch.setattr(samplers, "entry_points", lambda group: EntryPoints([plugin]))
     assert list(map(shape, sample("theirs", full_graph(4), 3))) == list(map(shape, sample("triple", full_graph(4), 3)))
     with pytest.raises(LookupError, match="coverage, grow, theirs, triple"):
@@ -97,7 +97,7 @@ def test_other_packages_add_samplers(monkeypatch):
         samplers.triple,
         lambda *arguments: list(islice(samplers.triple(*arguments), 50)),
         lambda *arguments: next(samplers.triple(*arguments)),
-        "samplers.triple:triple",
+        "samplers.strategies:triple",
     ],
 )
 def test_a_function_is_a_sampler(own):

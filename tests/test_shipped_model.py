@@ -10,7 +10,7 @@ from skimage import data
 
 from diverse_asg import Captioner
 from diverse_asg.decoders.protocol import CaptionRequest, Search
-from diverse_asg.metrics.coverage import content_words
+from diverse_asg.metrics.diversity import content_words
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import DANGLING, singular, tokenize
 

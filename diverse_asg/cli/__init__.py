@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
+import re
 import sys
 from typing import Annotated
 
 import typer
 
-from diverse_asg.cli import caption, check, convert, download, evaluate, graph, learn
-from diverse_asg.cli.memory import memory_shortage
+from diverse_asg.cli import caption, convert, evaluate, graph, learn, models
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, printable
 
@@ -22,6 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+# PyTorch raises a RuntimeError when memory runs out, and has a class of its own for only some of the GPU's.
+_ON_GPU = re.compile(r"(CUDA|HIP|MPS)\b.*out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED")
+_ON_CPU = re.compile(r"DefaultCPUAllocator|std::bad_alloc|Cannot allocate memory")
 
 
 def _print_version(wanted: bool) -> None:
@@ -42,8 +46,8 @@ def _options(
 
 for command in (caption.caption, convert.convert, graph.graph, caption.serve, evaluate.score, learn.prepare):
     app.command()(command)
-app.command()(check.check)
-app.command()(download.download)
+app.command()(caption.check)
+app.command()(models.download)
 app.add_typer(learn.train, name="train")
 app.add_typer(evaluate.evaluate, name="evaluate")
 
@@ -82,3 +86,16 @@ def _can_flush() -> bool:
     except OSError:
         return False
     return True
+
+
+def memory_shortage(error: BaseException | None) -> str | None:
+    """What to tell the user, if a lack of memory is the cause of this error or of one before it."""
+    while error is not None:
+        message = str(error) if isinstance(error, RuntimeError) else ""
+        if _ON_GPU.search(message):
+            return "the GPU ran out of memory; free some of it or pass --device cpu, and run the command again"
+        refused = isinstance(error, OSError) and error.errno == errno.ENOMEM
+        if isinstance(error, MemoryError) or refused or _ON_CPU.search(message):
+            return "out of memory; close other programs or allow this one more, and run the command again"
+        error = error.__context__
+    return None

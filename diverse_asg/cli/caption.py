@@ -1,8 +1,9 @@
-"""`caption` and `serve`."""
+"""`caption`, `check` and `serve`."""
 
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,24 +14,7 @@ import typer
 from typer import Argument, Option
 
 from diverse_asg.cli.convert import Ids, ResultFormat, check_ids
-from diverse_asg.cli.shared import (
-    Detector,
-    Device,
-    Encoder,
-    Instruction,
-    LanguageModel,
-    Model,
-    Precision,
-    Seed,
-    Server,
-    ServerModel,
-    ServerRequests,
-    ServerTimeout,
-    Verify,
-    find_sampler,
-    find_server,
-    load_captioner,
-)
+from diverse_asg.cli.models import Model, ModelOptions, ServerOptions, with_option_groups
 from diverse_asg.decoders.server.choice import NO_SERVER
 from diverse_asg.errors import InputError, require
 from diverse_asg.io.console import note
@@ -39,8 +23,15 @@ from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, MAX_CAPTIONS
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
     from diverse_asg.graph import Graph
+    from samplers import Sampler
+
+Seed = Annotated[int, Option(help="Another seed gives other captions.")]
+Verify = Annotated[
+    bool, Option("--verify", help="Check each candidate against the picture with SigLIP's text tower (slower).")
+]
 
 
+@with_option_groups
 def caption(
     context: typer.Context,
     images: Annotated[list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are read recursively.")],
@@ -80,16 +71,8 @@ def caption(
     overwrite: Annotated[bool, Option("--overwrite", help="Start again; a person's captions are copied.")] = False,
     redo: Annotated[bool, Option("--redo", help="Caption these photos again, and keep all other entries.")] = False,
     model: Model = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    encoder: Encoder = None,
-    detector: Detector = None,
-    language_model: LanguageModel = None,
-    server: Server = None,
-    server_model: ServerModel = None,
-    instruction: Instruction = None,
-    server_requests: ServerRequests = None,
-    server_timeout: ServerTimeout = None,
+    *,
+    loader: ServerOptions,
 ) -> None:
     """Caption photos."""
     from diverse_asg.cli.jobs import Job
@@ -106,7 +89,6 @@ def caption(
     if redo and form != "txt" and output in (None, STANDARD_OUTPUT):
         raise typer.BadParameter("--redo needs the --output that holds the earlier results")
     check_ids(form, ids)
-    chosen = find_server(server, server_model, instruction, server_requests, server_timeout)
     target = Target(form, output, overwrite, redo, ids)
     try:
         options = Options(
@@ -136,16 +118,11 @@ def caption(
         options = replace(options, **{key: value for key, value in saved if not _is_given(context, key)})
     if graphs and n not in (None, len(graphs)) and world.leads:
         note(f"note: a graph gives one caption, so -n {n} has no effect; for more, list several graphs in {graph}")
-    writer = chosen.settings if chosen else NO_SERVER
-    settings = RunSettings(asdict(options) | {"graph": _digest(graphs) if graphs else None} | writer, model, precision)
+    writer = loader.chosen_server.settings if loader.chosen_server else NO_SERVER
+    recorded = asdict(options) | {"graph": _digest(graphs) if graphs else None} | writer
+    settings = RunSettings(recorded, model, loader.precision)
     load = partial(
-        load_captioner if graphs else partial(_load_whole, verify=verify),
-        device=device,
-        precision=precision,
-        encoder=encoder,
-        detector=detector,
-        language_model=language_model,
-        server=chosen,
+        loader.load if graphs else partial(_load_whole, loader=loader, verify=verify),
         one_at_a_time=len(images) == 1 and not os.path.isdir(images[0]),
     )
     job = Job(load, asdict(options) | {"sampler": draw, "graph": graphs}, world)
@@ -157,39 +134,62 @@ def caption(
         raise typer.Exit(1)
 
 
+@with_option_groups
+def check(
+    source: Annotated[Path, Argument(help="Whatever `convert` reads, such as photos with .txt files.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A .jsonl file, for `serve`; a rerun does the rest.")
+    ] = None,
+    form: Annotated[
+        Literal["table", "json", "jsonl", "coco", "csv", "html"] | None,
+        Option("--format", help="[default: by the suffix of --output, else table]"),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start again; a person's captions are copied.")] = False,
+    model: Model = None,
+    *,
+    loader: ModelOptions,
+) -> None:
+    """Rate how likely anyone's captions are to be true."""
+    from diverse_asg.cli import jobs
+    from diverse_asg.output.settings import RunSettings
+    from diverse_asg.output.target import Target
+
+    target = Target(form, output, overwrite, source=source)
+    tally = jobs.check(source, target, RunSettings({"command": "check"}, model, loader.precision), loader.load)
+    note(tally.summary("photos checked"))
+    if tally.refused or not (tally.written or tally.done_before):
+        raise typer.Exit(1)
+
+
+@with_option_groups
 def serve(
     results: Annotated[Path | None, Argument(metavar="[RESULTS.jsonl]", help="Review the results of a run.")] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
     model: Model = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    encoder: Encoder = None,
-    detector: Detector = None,
-    language_model: LanguageModel = None,
-    server: Server = None,
-    server_model: ServerModel = None,
-    instruction: Instruction = None,
-    server_requests: ServerRequests = None,
-    server_timeout: ServerTimeout = None,
+    *,
+    loader: ServerOptions,
 ) -> None:
     """Open a page on 127.0.0.1 where you draw graphs, or review a run's results."""
     for module in ("fastapi", "uvicorn"):
         require(module, extra="web")
-    from diverse_asg.web.server import run
+    from diverse_asg.web.app import run
 
-    load = partial(
-        _load_whole,
-        model,
-        device=device,
-        precision=precision,
-        encoder=encoder,
-        detector=detector,
-        language_model=language_model,
-        server=find_server(server, server_model, instruction, server_requests, server_timeout),
-        one_at_a_time=True,
-    )
-    run(load, port, browser, results)
+    run(partial(_load_whole, model, loader, one_at_a_time=True), port, browser, results)
+
+
+def find_sampler(name: str) -> "str | Sampler":
+    """Imports a `module:function` here. The pipeline never does, since the page's requests reach it too."""
+    import samplers
+
+    try:
+        if ":" not in name:
+            samplers.find(name)
+            return name
+        sys.path.append(os.getcwd())  # an installed command does not look there by itself
+        return samplers.find(name, may_import=True)
+    except LookupError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _is_given(context: typer.Context, name: str) -> bool:
@@ -203,9 +203,9 @@ def _box(text: str | None) -> Any:
         raise InputError(f"focus is {text!r}; it must be four numbers, X1,Y1,X2,Y2") from None
 
 
-def _load_whole(model: Path | None, verify: bool = False, **options: Any) -> "Captioner":
+def _load_whole(model: Path | None, loader: ModelOptions, verify: bool = False, **options: Any) -> "Captioner":
     """With the parts that load on first use, or a fault in one would be reported once for every photo."""
-    captioner = load_captioner(model, **options)
+    captioner = loader.load(model, **options)
     _ = captioner.classifier, verify and captioner.ranker.text_tower
     return captioner
 

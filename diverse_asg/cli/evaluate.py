@@ -8,24 +8,20 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from diverse_asg.cli import shared
-from diverse_asg.cli.models import Baseline, Models, by_name, load_for_control, loader, plan_experiments
-from diverse_asg.cli.report import FIGURE_SUFFIXES, Columns, Format, Output, Report, check_output
-from diverse_asg.cli.tables import Table
+from diverse_asg.cli.caption import Seed, Verify
+from diverse_asg.cli.experiments import Baseline, Comparison, Models, by_name, load_for_control
+from diverse_asg.cli.learn import StoreFolder, Synonyms
+from diverse_asg.cli.models import Cache, ServerOptions, with_option_groups
+from diverse_asg.cli.report import FIGURE_SUFFIXES, Columns, Format, Report, ReportFile, Table, check_output
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
-from diverse_asg.options import DEFAULT_SAMPLER, FAST, Options
+from diverse_asg.options import FAST, MAX_CAPTIONS, Options
 
 evaluate = typer.Typer(help="Measure and compare models on a prepared store.", no_args_is_help=True)
 
 Split = Annotated[Literal["train", "val", "test"], Option()]
 Limit = Annotated[int | None, Option(min=1, help="Only the first photos of each source.")]
-Samplers = Annotated[
-    list[str] | None, Option("--sampler", help=f"A name or module:function. Repeatable.  [default: {DEFAULT_SAMPLER}]")
-]
-Levels = Annotated[list[float] | None, Option("--diversity", min=0, max=1, help="Repeatable.")]
-WithoutGraphs = Annotated[bool, Option("--without-graphs", help="Also sample words from the same decoder, to compare.")]
-TopPs = Annotated[list[float] | None, Option("--top-p", min=0.01, max=1, help="[default: 0.5, 0.7, 0.9]")]
+Count = Annotated[int, Option("-n", "--count", min=1, max=MAX_CAPTIONS, help="Captions a photo.")]
 
 SET_COLUMNS = {"captions": ".1f", "length": ".1f", "div1": ".2f", "div2": ".2f", "self_cider": ".3f±", "mbleu4": ".2f"}
 SET_COLUMNS |= {"distinct": ".2f", "idle": ".1f±"}
@@ -60,7 +56,7 @@ def score(
     instances: Annotated[
         Path | None, Option(metavar="COCO_JSON", help="The photos' labels, for CHAIR and grounded.")
     ] = None,
-    synonyms: shared.Synonyms = None,
+    synonyms: Synonyms = None,
     form: Format = "table",
     columns: Columns = None,
 ) -> None:
@@ -76,19 +72,18 @@ def score(
 
 
 @evaluate.command()
+@with_option_groups
 def diversity(
-    store: shared.StoreFolder,
+    store: StoreFolder,
+    *,
     split: Split = "test",
-    n: shared.Count = 10,
-    seed: shared.Seed = 0,
+    n: Count = 10,
+    seed: Seed = 0,
     models: Models = None,
     baseline: Baseline = None,
-    samplers: Samplers = None,
-    levels: Levels = None,
-    without_graphs: WithoutGraphs = False,
-    top_ps: TopPs = None,
-    verify: shared.Verify = False,
-    synonyms: shared.Synonyms = None,
+    comparison: Comparison,
+    verify: Verify = False,
+    synonyms: Synonyms = None,
     limit: Limit = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw accuracy against diversity (.png, .svg).")] = None,
     save_captions: Annotated[
@@ -96,22 +91,12 @@ def diversity(
     ] = None,
     form: Format = "table",
     columns: Columns = None,
-    output: Output = None,
-    cache: shared.Cache = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    encoder: shared.Encoder = None,
-    detector: shared.Detector = None,
-    language_model: shared.LanguageModel = None,
-    server: shared.Server = None,
-    server_model: shared.ServerModel = None,
-    instruction: shared.Instruction = None,
-    server_requests: shared.ServerRequests = None,
-    server_timeout: shared.ServerTimeout = None,
+    output: ReportFile = None,
+    cache: Cache = None,
+    loader: ServerOptions,
 ) -> None:
     """The photo alone goes in: compare models, samplers and baselines. CHAIR needs --synonyms."""
     report = Report(DIVERSITY_COLUMNS, form, columns, output)
-    chosen = shared.find_server(server, server_model, instruction, server_requests, server_timeout)
     check_output("--plot", plot, FIGURE_SUFFIXES)
     if save_captions and save_captions.exists() and (save_captions.is_file() or any(save_captions.iterdir())):
         raise InputError(f"{save_captions}: is not an empty folder; choose a new --save-captions")
@@ -121,9 +106,8 @@ def diversity(
     from diverse_asg.metrics.chair import ClassNames
 
     prepared, classes = Store(store), ClassNames.load(synonyms) if synonyms else None
-    load = loader(device, precision, encoder, detector, language_model, cache, chosen)
-    named, options = by_name(models, baseline, server=chosen), Options(n, seed, verify=verify)
-    experiments = plan_experiments(load, named, options, samplers, levels, without_graphs, top_ps)
+    named = by_name(models, baseline, server=loader.chosen_server)
+    experiments = comparison.plan(partial(loader.load, cache=cache), named, Options(n, seed, verify=verify))
     sources = evaluate_diversity(experiments, prepared, prepared.photos(split, limit), classes, save_captions)
     tables = [
         Table(
@@ -139,91 +123,68 @@ def diversity(
 
 
 @evaluate.command()
+@with_option_groups
 def subjects(
     table: Annotated[Path, Argument(metavar="SUBJECTS_CSV", help="With the columns file, split and words.")],
+    *,
     split: Split = "test",
-    n: shared.Count = 10,
-    seed: shared.Seed = 0,
+    n: Count = 10,
+    seed: Seed = 0,
     models: Models = None,
-    samplers: Samplers = None,
-    levels: Levels = None,
-    without_graphs: WithoutGraphs = False,
-    top_ps: TopPs = None,
+    comparison: Comparison,
     limit: Limit = None,
     form: Format = "table",
     columns: Columns = None,
-    output: Output = None,
-    cache: shared.Cache = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    encoder: shared.Encoder = None,
-    detector: shared.Detector = None,
-    language_model: shared.LanguageModel = None,
-    server: shared.Server = None,
-    server_model: shared.ServerModel = None,
-    instruction: shared.Instruction = None,
-    server_requests: shared.ServerRequests = None,
-    server_timeout: shared.ServerTimeout = None,
+    output: ReportFile = None,
+    cache: Cache = None,
+    loader: ServerOptions,
 ) -> None:
     """Do captions name each picture's subject, and is a miss doubted? It needs no store."""
     report = Report(SUBJECT_COLUMNS, form, columns, output, reads=table)
-    chosen = shared.find_server(server, server_model, instruction, server_requests, server_timeout)
     from diverse_asg.evaluation.subjects import VARIANTS, evaluate_subjects, read_subjects
 
     pictures = read_subjects(table, split)[:limit]
-    load = loader(device, precision, encoder, detector, language_model, cache, chosen)
-    named = by_name(models, server=chosen)
-    experiments = plan_experiments(load, named, Options(n, seed), samplers, levels, without_graphs, top_ps)
+    named = by_name(models, server=loader.chosen_server)
+    experiments = comparison.plan(partial(loader.load, cache=cache), named, Options(n, seed))
     rows = evaluate_subjects(experiments, pictures)
     tables = [Table(f"{len(pictures)} {split} pictures", rows, SUBJECT_COLUMNS)]
     report.deliver({"split": split, "variants": VARIANTS, "subjects": rows}, tables, VARIANTS)
 
 
 @evaluate.command()
+@with_option_groups
 def control(
-    store: shared.StoreFolder,
+    store: StoreFolder,
+    *,
     split: Split = "test",
     models: Models = None,
     beam: Annotated[int, Option(min=1, max=50)] = 5,
     boxes: Annotated[Literal["people", "detector"], Option(help="Whose boxes ground the graphs.")] = "people",
     quick: Annotated[bool, Option("--quick", help="Needs no parser and no Java; with the LSTM, no photos.")] = False,
-    synonyms: shared.Synonyms = None,
+    synonyms: Synonyms = None,
     limit: Limit = None,
     form: Format = "table",
     columns: Columns = None,
-    output: Output = None,
-    cache: shared.Cache = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    encoder: shared.Encoder = None,
-    detector: shared.Detector = None,
-    language_model: shared.LanguageModel = None,
-    server: shared.Server = None,
-    server_model: shared.ServerModel = None,
-    instruction: shared.Instruction = None,
-    server_requests: shared.ServerRequests = None,
-    server_timeout: shared.ServerTimeout = None,
+    output: ReportFile = None,
+    cache: Cache = None,
+    loader: ServerOptions,
 ) -> None:
     """Each reference's graph goes in: how close is the caption, and are drawn graphs obeyed?"""
     report = Report(CONTROL_COLUMNS | OBEDIENCE_COLUMNS, form, columns, output)
-    chosen = shared.find_server(server, server_model, instruction, server_requests, server_timeout)
     from diverse_asg.data.store import Store
-    from diverse_asg.evaluation.control import VARIANTS, Measurement, compare_models, score_control
-    from diverse_asg.evaluation.obedience import score_obedience
+    from diverse_asg.evaluation.control import VARIANTS, Measurement, compare_models, score_control, score_obedience
     from diverse_asg.metrics.chair import ClassNames
-    from diverse_asg.runtime.device import Runtime, tune_process
+    from diverse_asg.runtime.device import tune_process
 
     tune_process()
     prepared, classes = Store(store), ClassNames.load(synonyms)
-    sources = prepared.photos(split, limit)
-    if quick and not (models or chosen) and not all(Path(str(r.image)).exists() for rs in sources.values() for r in rs):
+    sources, server = prepared.photos(split, limit), loader.chosen_server
+    if quick and not (models or server) and not all(Path(str(r.image)).exists() for rs in sources.values() for r in rs):
         note("note: the store's photos are not here, so the fast model is measured")
         models = [Path(FAST)]
-    load = loader(device, precision, encoder, detector, language_model, cache, chosen)
-    runtime = partial(Runtime.choose, device, precision)
     closeness, obedience = (defaultdict[str, dict[str, Measurement]](dict) for _ in range(2))
-    for name, model in by_name(models, must_fit=prepared, server=chosen).items():
-        decode, captioner = load_for_control(load, model, prepared, runtime, beam, boxes == "detector", chosen)
+    for name, model in by_name(models, must_fit=prepared, server=server).items():
+        decode, captioner = load_for_control(loader, model, cache, prepared, beam, boxes == "detector")
         for source, records in sources.items():
             closeness[source][name] = score_control(decode, prepared, records, quick)
             is_labelled = any(record.instances for record in records)
@@ -247,7 +208,7 @@ def control(
 
 @evaluate.command()
 def relations(
-    store: shared.StoreFolder,
+    store: StoreFolder,
     split: Split = "test",
     models: Models = None,
     baseline: Baseline = None,
@@ -255,7 +216,7 @@ def relations(
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw precision against recall (.png, .svg).")] = None,
     form: Format = "table",
     columns: Columns = None,
-    output: Output = None,
+    output: ReportFile = None,
 ) -> None:
     """The classifier's average precision on ordered pairs of boxes."""
     report = Report(RELATION_COLUMNS, form, columns, output)
@@ -276,7 +237,7 @@ def relations(
 
 @evaluate.command()
 def parser(
-    factual: Annotated[Path, Argument(metavar="FACTUAL_CSV")], form: Format = "table", output: Output = None
+    factual: Annotated[Path, Argument(metavar="FACTUAL_CSV")], form: Format = "table", output: ReportFile = None
 ) -> None:
     """The caption parser's tuple F-score against people's scene graphs."""
     report = Report(PARSER_COLUMNS, form, None, output, reads=factual)

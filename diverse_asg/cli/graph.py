@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from diverse_asg.cli.models import Model, ModelOptions, with_option_groups
 from diverse_asg.cli.report import FIGURE_SUFFIXES, check_output
-from diverse_asg.cli.shared import Detector, Device, Encoder, LanguageModel, Model, Precision, load_captioner
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.files import write_keeping_copy
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 MAX_DRAWN_GRAPHS = 8
 
 
+@with_option_groups
 def graph(
     image: str,
     output: Annotated[
@@ -29,11 +30,8 @@ def graph(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file; a graph is copied first.")] = False,
     model: Model = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    encoder: Encoder = None,
-    detector: Detector = None,
-    language_model: LanguageModel = None,
+    *,
+    loader: ModelOptions,
 ) -> None:
     """Print a photo's full graph, to edit and pass to `caption --graph`, or draw a graph beside its photo."""
     from diverse_asg.graph import read_graphs
@@ -57,10 +55,7 @@ def graph(
         if len(graphs) > MAX_DRAWN_GRAPHS:
             raise InputError(f"{given}: holds {len(graphs)} graphs; a figure holds at most {MAX_DRAWN_GRAPHS}")
     else:
-        backbones = {"encoder": encoder, "detector": detector, "language_model": language_model}
-        graphs = [
-            load_captioner(model, device=device, precision=precision, one_at_a_time=True, **backbones).graph(photo)
-        ]
+        graphs = [loader.load(model, one_at_a_time=True).graph(photo)]
     if figure:
         from diverse_asg.evaluation.graph_figure import draw_graphs
 

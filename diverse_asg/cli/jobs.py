@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.folders import Skipped, photos_in
-from diverse_asg.io.places import sha256_of
+from diverse_asg.io.paths import sha256_of
 from diverse_asg.output import exports
-from diverse_asg.output.destination import open_output
+from diverse_asg.output.convert import open_output
 from diverse_asg.output.entries import (
     Entry,
     Placed,
@@ -32,9 +32,8 @@ from diverse_asg.output.entries import (
 from diverse_asg.output.imports import read_located
 from diverse_asg.output.recognition import relocated
 from diverse_asg.output.settings import LoadedModel, RunSettings
-from diverse_asg.output.store import Record
-from diverse_asg.output.tally import Tally
-from diverse_asg.output.target import Target
+from diverse_asg.output.store import ResultRecord
+from diverse_asg.output.target import Tally, Target
 from diverse_asg.output.write_back import as_read
 from diverse_asg.photo import load_photo
 from diverse_asg.result import Result
@@ -43,7 +42,7 @@ from diverse_asg.runtime.world import World
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
 
-Outcome = tuple[Result, LoadedModel] | InputError
+ResultOrError = tuple[Result, LoadedModel] | InputError
 
 
 class Job:
@@ -91,12 +90,12 @@ class Job:
             for text in result.notes if tell_notes else ():
                 note(f"note: {result.image}: {text}")
 
-    def _results(self, todo: list[str], model: Path | None) -> Iterator[Outcome]:
+    def _results(self, todo: list[str], model: Path | None) -> Iterator[ResultOrError]:
         """In the order of `todo`. All processes follow the arguments of the first, which has read the output."""
         todo, model = self.world.gather((todo, model))[0]
-        own = self._caption(self.world.share(todo), model)
+        share = self._caption(self.world.share(todo), model)
         for first in range(0, len(todo), self.world.size):
-            yield from islice(self.world.gather(next(own, None)), len(todo) - first)
+            yield from islice(self.world.gather(next(share, None)), len(todo) - first)
 
     def _caption(self, images: Sequence[str], model: Path | None) -> Iterator[Any]:
         digests = deque[str | None]()
@@ -137,7 +136,7 @@ def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Pat
             with tally.skipping_failure():
                 entries[at.place] = as_read(relocated(entry, at, allow_changed=True), at.place, source)
 
-    def is_stale(place: str, record: Record) -> bool:
+    def is_stale(place: str, record: ResultRecord) -> bool:
         return (record.checked_with or {}).get("texts") != checksum(texts_of(entries[place]))
 
     def rate(captioner: Captioner, used: Entry, place: str) -> Placed | InputError:

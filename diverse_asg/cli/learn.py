@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from diverse_asg.cli.shared import Cache, Detector, Device, Encoder, Precision, StoreFolder, Synonyms, print_table
+from diverse_asg.cli.models import BackboneOptions, Cache, Device, Precision, with_option_groups
+from diverse_asg.cli.report import print_table
 from diverse_asg.decoders.choice import ADAPTER, choose_model
 from diverse_asg.io.console import note
 
@@ -15,11 +16,15 @@ train = typer.Typer(
     help="Train a model from a prepared store. Running the command again resumes.", no_args_is_help=True
 )
 
-Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The model's folder; both parts share one.")]
-Config = Annotated[str, Option(metavar="RECIPE", help="A TOML file, or a shipped recipe such as papers/ianr.")]
-Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as train.steps=500; repeatable.")]
+Synonyms = Annotated[Path | None, Option(metavar="FILE", help="One COCO class a line, then its synonyms, with commas.")]
+StoreFolder = Annotated[Path, Argument(metavar="STORE", help="A folder that `prepare` wrote.")]
+ModelFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The model's folder; both parts share one.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as train.steps=500; repeatable.")
+]
 
 
+@with_option_groups
 def prepare(
     sources: Annotated[
         list[str],
@@ -39,10 +44,8 @@ def prepare(
     ] = None,
     synonyms: Synonyms = None,
     cache: Cache = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    encoder: Encoder = None,
-    detector: Detector = None,
+    *,
+    backbones: BackboneOptions,
 ) -> None:
     """Parse and ground captioned photos into a store for training and evaluation."""
     if os.environ.get("RANK", "0") == "0":
@@ -54,8 +57,11 @@ def prepare(
 
     tune_process()
     like = like and choose_model(like).folder
-    options = preparation.PrepareOptions(encoder, detector, like, min_count, synonyms, cache, limit, detect)
-    store = preparation.prepare(list(map(Source.parse, sources)), output, options, Runtime.choose(device, precision))
+    options = preparation.PrepareOptions(
+        backbones.encoder, backbones.detector, like, min_count, synonyms, cache, limit, detect
+    )
+    runtime = Runtime.choose(backbones.device, backbones.precision)
+    store = preparation.prepare(list(map(Source.parse, sources)), output, options, runtime)
     if World.join().leads:
         rows = [{"source": source, **counts} for source, counts in store.counts.items()]
         print_table(f"photos in {output}", rows, {"source": "", "train": "d", "val": "d", "test": "d", "captions": "d"})
@@ -69,7 +75,7 @@ def prepare(
 @train.command()
 def captioner(
     store: StoreFolder,
-    output: Output,
+    output: ModelFolder,
     config: Annotated[
         str | None,
         Option(
@@ -79,7 +85,7 @@ def captioner(
     start: Annotated[
         Path | None, Option("--from", metavar="shipped|fast|DIR", help="Go on from this model, new words included.")
     ] = None,
-    changes: Changes = None,
+    overrides: Overrides = None,
     cache: Cache = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -95,7 +101,7 @@ def captioner(
     tune_process()
     chosen, prepared = choose_model(start) if start else None, Store(store)
     default = "lm" if chosen is None else "teach-lm" if chosen.part == ADAPTER else "teach-captioner"
-    recipe = load_decoder_recipe(config or default, changes)
+    recipe = load_decoder_recipe(config or default, overrides)
     runtime = Runtime.choose(device, precision, in_floats=not isinstance(recipe, AdapterRecipe))
     if chosen:
         teach(prepared, chosen, recipe, output, runtime, cache)
@@ -110,9 +116,11 @@ def captioner(
 @train.command()
 def relations(
     store: StoreFolder,
-    output: Output,
-    config: Config = "relations",
-    changes: Changes = None,
+    output: ModelFolder,
+    config: Annotated[
+        str, Option(metavar="RECIPE", help="A TOML file, or a shipped recipe such as papers/ianr.")
+    ] = "relations",
+    overrides: Overrides = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
@@ -123,5 +131,5 @@ def relations(
     from diverse_asg.training.relations import train_relations
 
     tune_process()
-    recipe, runtime = load_recipe(RelationsRecipe, config, changes), Runtime.choose(device, precision, in_floats=True)
+    recipe, runtime = load_recipe(RelationsRecipe, config, overrides), Runtime.choose(device, precision, in_floats=True)
     train_relations(Store(store), recipe, output, runtime)

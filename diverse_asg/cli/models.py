@@ -1,125 +1,137 @@
-"""The models that `evaluate` compares."""
+"""The options that say which models to load and how, which all commands share, and `download`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache, wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import typer
 from typer import Option
 
-from diverse_asg.cli.shared import find_sampler, load_captioner
-from diverse_asg.decoders.choice import ADAPTER, LSTM, choose_model
-from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
+from diverse_asg.decoders.choice import ADAPTER, choose_model
+from diverse_asg.decoders.server.choice import REQUESTS, TIMEOUT, choose_server
+from diverse_asg.errors import InputError
+from diverse_asg.io.console import printable
+from diverse_asg.io.files import read_json
 
 if TYPE_CHECKING:
     from diverse_asg.captioner import Captioner
-    from diverse_asg.data.store import Store
-    from diverse_asg.decoders.server.choice import ServerChoice
-    from diverse_asg.evaluation.methods import Experiment
-    from diverse_asg.evaluation.reference_graphs import Decode
-    from diverse_asg.runtime.device import Runtime
 
-Models = Annotated[
-    list[Path] | None,
-    Option("--model", metavar="shipped|fast|DIR", help="Repeatable; each later one is compared with the first."),
+Model = Annotated[
+    Path | None,
+    Option(metavar="shipped|fast|DIR", help="The language model (default), the LSTM, or a folder that `train` wrote."),
 ]
-Baseline = Annotated[Path | None, Option(metavar="shipped|fast|DIR", help="One more model to compare.")]
-Load = Callable[[Path | None], "Captioner"]
-TOP_PS = (0.5, 0.7, 0.9)
+Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="auto takes a CUDA GPU if there is one.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "bf16", "int8"],
+    Option(help="auto takes int8 on x86, else bf16 where it is native; fp32 is the reference."),
+]
+Cache = Annotated[
+    Path | None, Option(metavar="DIR", help="Keep the backbones' output (up to 5.5 MB a photo) for later runs.")
+]
 
 
-def loader(
-    device: str,
-    precision: str,
-    encoder: str | None,
-    detector: str | None,
-    language_model: str | None,
-    cache: Path | None,
-    server: ServerChoice | None,
-) -> Load:
-    backbones = {"encoder": encoder, "detector": detector, "language_model": language_model, "cache": cache}
-    return lambda model: load_captioner(model, device=device, precision=precision, server=server, **backbones)
+@dataclass
+class BackboneOptions:
+    device: Device = "auto"
+    precision: Precision = "auto"
+    encoder: Annotated[str | None, Option(metavar="DIR", help="A folder with SigLIP, in place of the hub's.")] = None
+    detector: Annotated[str | None, Option(metavar="DIR", help="A folder with OWL-ViT, in place of the hub's.")] = None
 
 
-def by_name(
-    models: Sequence[Path] | None,
-    baseline: Path | None = None,
-    must_fit: Store | None = None,
-    server: ServerChoice | None = None,
-) -> dict[str, Path | None]:
-    """Each model under the name that labels its rows. All are checked now, and not when their turn comes."""
-    from diverse_asg.decoders.lexicon import Lexicon
+@dataclass
+class ModelOptions(BackboneOptions):
+    language_model: Annotated[
+        str | None, Option(metavar="DIR", help="A folder with SmolVLM, in place of the hub's.")
+    ] = None
 
-    named: dict[str, Path | None] = {}
-    listed: Sequence[Path | None] = models or [None]
-    for number, model in enumerate([*listed, baseline] if baseline else listed, 1):
-        lexicon = Lexicon.load(choose_model(model).folder)
-        if must_fit:
-            must_fit.check_fits(lexicon)
-        name = str(model or "shipped")
-        name = f"{server.model} with {name}" if server and _follows_graphs(model) else name
-        named[f"{name} ({number})" if name in named else name] = model
-    return named
+    def load(self, model: Path | None, **more: Any) -> "Captioner":
+        return load_captioner(
+            model, **{field.name: getattr(self, field.name) for field in fields(ModelOptions)}, **more
+        )
 
 
-def plan_experiments(
-    load: Load,
-    models: Mapping[str, Path | None],
-    options: Options,
-    samplers: Sequence[str] | None,
-    levels: Sequence[float] | None,
-    without_graphs: bool,
-    top_ps: Sequence[float] | None,
-) -> list[Callable[[], Experiment]]:
-    """A loader for each model. A later one that was trained without graphs runs beside the first, on its scenes."""
-    from diverse_asg.evaluation.methods import BaselineLstm, Experiment, WordSampling
+@dataclass
+class ServerOptions(ModelOptions):
+    server: Annotated[
+        str | None, Option(metavar="URL", help="Have your own model write, through this OpenAI-compatible address.")
+    ] = None
+    server_model: Annotated[str | None, Option(metavar="NAME", help="The server's vision model.")] = None
+    instruction: Annotated[
+        Path | None, Option(metavar="FILE", help="What the server is told, in place of our text.")
+    ] = None
+    server_requests: Annotated[
+        int | None, Option(metavar="N", help=f"Requests in flight at once.  [default: {REQUESTS}]")
+    ] = None
+    server_timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help=f"For one answer.  [default: {TIMEOUT:g}]")
+    ] = None
 
-    found = {name: find_sampler(name) for name in samplers or [DEFAULT_SAMPLER]}
-    levels, top_ps = sorted(set(levels or [DEFAULT_DIVERSITY])), list(dict.fromkeys(top_ps or TOP_PS))
-    first, *later = models
-    graphless = {name: choose_model(models[name]).folder for name in later if not _follows_graphs(models[name])}
+    def __post_init__(self) -> None:
+        try:
+            self.chosen_server = choose_server(
+                self.server, self.server_model, self.instruction, self.server_requests, self.server_timeout
+            )
+        except InputError as error:
+            raise typer.BadParameter(str(error)) from None
 
-    def experiment(name: str) -> Experiment:
-        captioner = load(models[name])
-        baselines: list[tuple[str, WordSampling | BaselineLstm]] = []
-        if without_graphs:
-            baselines.append((name, WordSampling(captioner, top_ps)))
-        if name == first:
-            baselines += [(key, BaselineLstm(folder, captioner, top_ps)) for key, folder in graphless.items()]
-        return Experiment(captioner, name, options, found, levels, baselines)
-
-    return [partial(experiment, name) for name in models if name not in graphless]
+    def load(self, model: Path | None, **more: Any) -> "Captioner":
+        return super().load(model, server=self.chosen_server, **more)
 
 
-def load_for_control(
-    load: Load,
-    model: Path | None,
-    store: Store,
-    runtime: Callable[[], Runtime],
-    beam: int,
-    detector_boxes: bool,
-    server: ServerChoice | None,
-) -> tuple[Decode, Callable[[], Captioner] | None]:
-    """What decodes the references' graphs, and what loads the whole captioner if the model can be given drawn ones."""
-    from diverse_asg.decoders.lexicon import Lexicon
-    from diverse_asg.decoders.lstm.search import Searcher
-    from diverse_asg.decoders.lstm.weights import load_lstm
-    from diverse_asg.evaluation.reference_graphs import from_photos, from_store
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so a parameter whose type is a dataclass is shown to it as that one's fields."""
+    groups, flat = dict[str, Any](), list[Parameter]()
+    for name, parameter in signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+        flat += signature(groups[name]).parameters.values() if name in groups else [parameter]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    run.__signature__ = Signature([one.replace(kind=Parameter.KEYWORD_ONLY) for one in flat])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run
+
+
+def load_captioner(model: Path | None, **options: Any) -> "Captioner":
+    return _import_captioner().load(model, **options)
+
+
+@cache
+def _import_captioner() -> type["Captioner"]:
+    """PyTorch's modules make many objects and no garbage, so the collector is kept from going through them."""
+    gc.disable()
+    try:
+        from diverse_asg.captioner import Captioner
+        from diverse_asg.runtime.device import tune_process
+    finally:
+        gc.freeze()
+        gc.enable()
+    tune_process()
+    return Captioner
+
+
+def download(
+    model: Annotated[
+        Path | None,
+        Option(metavar="fast|DIR", help="Fetch only what this model needs; fast needs no language model."),
+    ] = None,
+) -> None:
+    """Fetch the published models and their tokenizers, for a machine that will be offline."""
+    from diverse_asg.vision import hub
 
     choice = choose_model(model)
-    captioner = cache(partial(load, model))
-    if choice.part == ADAPTER or server:
-        return partial(from_photos, captioner(), store, beam, detector_boxes), captioner
-    lexicon = Lexicon.load(choice.folder)
-    searcher = Searcher(load_lstm(choice.folder, lexicon), lexicon, runtime())
-    return partial(from_store, searcher, store, beam, detector_boxes), captioner if searcher.config.graph else None
-
-
-def _follows_graphs(model: Path | None) -> bool:
-    from diverse_asg.decoders.lexicon import Lexicon
-    from diverse_asg.decoders.lstm.weights import load_lstm
-
-    choice = choose_model(model)
-    return choice.part != LSTM or load_lstm(choice.folder, Lexicon.load(choice.folder)).config.graph
+    if not (choice.folder / "lexicon.json").is_file():
+        raise InputError(f"{model}: no model here; --model takes fast, or a folder that `train` wrote")
+    about = read_json(choice.folder / f"{ADAPTER}.json") if choice.part == ADAPTER else {}
+    bases = [name for name in hub.PINS if name == about.get("base", {}).get("name")]
+    for name in (hub.ENCODER, hub.DETECTOR, *bases):
+        typer.echo(printable(f"{name}: {hub.download(name)}"))

@@ -11,8 +11,8 @@ from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.decoder import LmDecoder
 from diverse_asg.decoders.lm.weights import load_adapter
 from diverse_asg.decoders.lstm.decoder import LstmDecoder
+from diverse_asg.decoders.lstm.network import load_lstm
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Decoder
 from diverse_asg.decoders.server.choice import ServerChoice
 from diverse_asg.errors import InputError

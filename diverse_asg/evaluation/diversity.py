@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations, compress, islice
 from pathlib import Path
@@ -9,17 +10,19 @@ from typing import Any
 
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
-from diverse_asg.evaluation.caption_sets import score_set
-from diverse_asg.evaluation.grounding import grounded
+from diverse_asg.evaluation.caption_sets import grounded, score_set
 from diverse_asg.evaluation.methods import CaptionSet, Experiment, Method, run_experiments
-from diverse_asg.evaluation.saving import save_captions
 from diverse_asg.evaluation.summary import Scores, compare, summarise
+from diverse_asg.io.files import write_json
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d
-from diverse_asg.metrics.coverage import Descriptions
+from diverse_asg.metrics.diversity import Descriptions
+from diverse_asg.metrics.ngrams import Words
+from diverse_asg.text import detokenize
 
 PEOPLE = Method("people", model="references")
 Row = dict[str, Any]
+MAX_NAME = 80  # characters of a system's name in its file's
 
 
 def evaluate_diversity(
@@ -114,3 +117,26 @@ def best_word_sampling(rows: Sequence[Row], self_cider: float | None) -> Row | N
         for low, high, share in mixes
     ]
     return max(points, key=lambda point: point["cider_mean5"], default=None)
+
+
+def save_captions(
+    folder: Path, source: str, records: Sequence[Record], systems: Mapping[str, Sequence[Sequence[Words]]]
+) -> None:
+    """As COCO files, from which `score` gives the same figures. They are numbered, so that a shell keeps this order."""
+    for number, (name, photos) in enumerate(systems.items(), 1):
+        stem = re.sub(r"[^\w.]+", "-", name)[-MAX_NAME:].strip("-.")
+        write_json(folder / source / f"{number:02}-{stem}.json", _annotations(records, photos))
+    images = [{"id": record.id, "file_name": record.image} for record in records]
+    references = _annotations(records, [[caption.words for caption in record.captions] for record in records])
+    write_json(folder / f"{source}-references.json", {"images": images, "annotations": references})
+    labels = [(record.id, instance.category) for record in records for instance in record.instances]
+    if classes := sorted({name for _, name in labels}):
+        categories = [{"id": number, "name": name} for number, name in enumerate(classes)]
+        annotations = [{"image_id": key, "category_id": classes.index(name)} for key, name in labels]
+        content = {"images": images, "categories": categories, "annotations": annotations}
+        write_json(folder / f"{source}-instances.json", content)
+
+
+def _annotations(records: Sequence[Record], photos: Sequence[Sequence[Words]]) -> list[dict[str, str]]:
+    pairs = zip(records, photos, strict=True)
+    return [{"image_id": record.id, "caption": detokenize(words)} for record, captions in pairs for words in captions]

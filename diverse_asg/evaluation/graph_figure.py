@@ -1,13 +1,16 @@
 """A photo with its boxes, beside its graphs as ASG2Caption's paper draws them.
 
-An object is a rectangle in the colour of its box, an attribute an ellipse, and a relationship a diamond.
+An object is a rectangle in the colour of its box, an attribute an ellipse, and a relationship a diamond. Lengths are in
+inches, and y points down.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from dataclasses import dataclass
+from itertools import accumulate, count, cycle
 from pathlib import Path
+from typing import Literal
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
@@ -17,19 +20,97 @@ from matplotlib.path import Path as Polyline
 from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
-from diverse_asg.evaluation.figures import figure_in
-from diverse_asg.evaluation.graph_layout import NODE_WIDTH, Layout, Node, lay_out
+from diverse_asg.evaluation.plot import figure_in
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.io.console import printable
 from diverse_asg.photo import Photo
 from diverse_asg.text import MAX_LABEL
 from diverse_asg.vision.boxes import Box
 
+Point = tuple[float, float]
+NODE_WIDTH, NODE_HEIGHT = 0.62, 0.32  # of an attribute or a relationship
+GAP, ARROW, SPACE, PORT = 0.4, 0.36, 0.08, 0.09
 COLOURS = (
     "#d62728 #009e73 #e08a00 #1f77b4 #9467bd #d94fa8 #8c564b #0aa3b8 #8a8f00 #393b79 #6b6b6b #1b6b2a #7b1fa2".split()
 )
 FONT_SIZE = 10  # points
 MARGIN, PHOTO_HEIGHTS, MAX_PHOTO_WIDTH = 0.2, (3.0, 7.0), 9.0  # inches
+
+
+@dataclass(frozen=True)
+class PlacedNode:
+    role: Literal["object", "attribute", "relation"]
+    index: int  # in the graph's relations or, for the other roles, in its objects
+    x: float  # of its centre
+    y: float
+    width: float = NODE_WIDTH
+    height: float = NODE_HEIGHT
+
+
+@dataclass(frozen=True)
+class Layout:
+    nodes: list[PlacedNode]
+    arrows: list[list[Point]]
+
+    @property
+    def width(self) -> float:
+        return max(node.x + node.width / 2 for node in self.nodes)
+
+    @property
+    def height(self) -> float:
+        return max(node.y + node.height / 2 for node in self.nodes)
+
+
+def lay_out(graph: Graph, object_width: float) -> Layout:
+    """Objects stand in a column, with their attributes on the left.
+
+    A relationship lies on the right, in a vertical lane and level with a gap between two objects, so that no arrow runs
+    through a node.
+    """
+    links, lanes = graph.links, _lanes(graph.links)
+    ports = [_ports(at, links, lanes) for at in range(len(graph.objects))]
+    heights = [max(NODE_HEIGHT + SPACE, PORT * (len(attached) + 1)) for attached in ports]
+    rows = [max(h, entry.attributes * (NODE_HEIGHT + SPACE)) for h, entry in zip(heights, graph.objects, strict=True)]
+    tops = list(accumulate((row + GAP for row in rows), initial=0.0))
+    left = NODE_WIDTH + ARROW if any(entry.attributes for entry in graph.objects) else 0
+    right = left + object_width
+
+    nodes, arrows, ends = [], [], dict[tuple[int, int], float]()
+    for at, entry in enumerate(graph.objects):
+        middle = tops[at] + rows[at] / 2
+        nodes.append(PlacedNode("object", at, (left + right) / 2, middle, object_width, heights[at]))
+        for y in _spread(middle, entry.attributes, NODE_HEIGHT + SPACE):
+            nodes.append(PlacedNode("attribute", at, NODE_WIDTH / 2, y))
+            arrows.append([(left, middle), (NODE_WIDTH, y)])
+        levels = _spread(middle, len(ports[at]), heights[at] / (len(ports[at]) + 1))
+        ends |= {(at, link): y for link, y in zip(ports[at], levels, strict=True)}
+    for link, (subject, target) in enumerate(links):
+        x, y = right + ARROW + lanes[link] * (NODE_WIDTH + SPACE), tops[(subject + target + 1) // 2] - GAP / 2
+        tip = NODE_HEIGHT / 2 if subject < target else -NODE_HEIGHT / 2
+        nodes.append(PlacedNode("relation", link, x, y))
+        arrows.append([(right, ends[subject, link]), (x, ends[subject, link]), (x, y - tip)])
+        arrows.append([(x, y + tip), (x, ends[target, link]), (right, ends[target, link])])
+    return Layout(nodes, arrows)
+
+
+def _lanes(links: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """Each link takes the nearest lane that is free between its ends. Short ones choose first, so few arrows cross."""
+    lanes, taken = {}, set[tuple[int, int]]()
+    for link in sorted(range(len(links)), key=lambda at: abs(links[at][0] - links[at][1])):
+        gaps = range(*sorted(links[link]))
+        lanes[link] = next(lane for lane in count() if taken.isdisjoint((lane, gap) for gap in gaps))
+        taken.update((lanes[link], gap) for gap in gaps)
+    return lanes
+
+
+def _ports(at: int, links: Sequence[tuple[int, int]], lanes: dict[int, int]) -> list[int]:
+    """The links of one object from its top down: those that run up, nearest lane first, then those that run down."""
+    up, down = ([link for link, ends in enumerate(links) if end(ends) == at] for end in (max, min))
+    return [*sorted(up, key=lanes.__getitem__), *sorted(down, key=lanes.__getitem__, reverse=True)]
+
+
+def _spread(middle: float, number: int, step: float) -> list[float]:
+    return [middle + (at - (number - 1) / 2) * step for at in range(number)]
 
 
 def draw_graphs(photo: Photo, graphs: Sequence[Graph], path: Path) -> None:
@@ -85,7 +166,7 @@ def _draw_graph(axes: Axes, graph: Graph, layout: Layout, colours: Mapping[Box, 
         axes.text(node.x, node.y, text, size=size, ha="center", va="center")
 
 
-def _draw_node(axes: Axes, graph: Graph, node: Node, colours: Mapping[Box, str]) -> str:
+def _draw_node(axes: Axes, graph: Graph, node: PlacedNode, colours: Mapping[Box, str]) -> str:
     """Returns its text."""
     x, y, across, down = node.x, node.y, node.width / 2, node.height / 2
     if node.role == "attribute":

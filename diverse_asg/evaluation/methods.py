@@ -13,12 +13,12 @@ import numpy as np
 from diverse_asg.captioner import Captioner
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lstm.decoder import LstmDecoder, unlinked
+from diverse_asg.decoders.lstm.network import load_lstm
 from diverse_asg.decoders.lstm.nodes import GraphBatch
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.lstm.weights import load_lstm
 from diverse_asg.decoders.protocol import Search, Sentence
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import progress
+from diverse_asg.io.console import tracked
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
 from diverse_asg.pipeline.generation import CandidateGenerator
@@ -112,7 +112,7 @@ class BaselineLstm:
             low, high = np.tile(boxes[index, :2], 2), np.tile(boxes[index, 2:], 2)
             regions["box"] = ((regions["box"] - low) / (high - low).clip(1e-6)).clip(0, 1)
             crops.append(unlinked(self.searcher, regions))
-        return [sentences[0] for sentences in self.searcher.say(GraphBatch.pad(crops), Search())]
+        return [sentences[0] for sentences in self.searcher.generate(GraphBatch.pad(crops), Search())]
 
 
 def _best_first(sentences: list[Sentence]) -> list[Words]:
@@ -132,11 +132,10 @@ class Experiment:
 
     def run(self, images: Sequence[str]) -> dict[Method, list[CaptionSet]]:
         found = defaultdict[Method, list[CaptionSet]](list)
-        with progress("evaluating", len(images), "photos") as advance:
-            for sets in self.captioner.lanes.map(lambda image: list(self._caption(image)), images):
-                for model, caption_set in sets:
-                    found[replace(caption_set.method, model=model)].append(caption_set)
-                advance(1)
+        by_photo = self.captioner.lanes.map(lambda image: list(self._caption(image)), images)
+        for sets in tracked("evaluating", by_photo, "photos", len(images)):
+            for model, caption_set in sets:
+                found[replace(caption_set.method, model=model)].append(caption_set)
         return found
 
     def _caption(self, image: str) -> Iterator[tuple[str, CaptionSet]]:
@@ -144,10 +143,8 @@ class Experiment:
         for name, sampler in self.samplers.items():
             candidates, pool = self.captioner.candidates(scene, replace(self.options, sampler=sampler))
             for level in self.levels:
-                yield (
-                    self.model,
-                    _selected(Method(name, level, uses_graphs=True), candidates, pool, scene, self.options.n),
-                )
+                method = Method(name, level, uses_graphs=True)
+                yield self.model, _selected(method, candidates, pool, scene, self.options.n)
         for model, baseline in self.baselines:
             yield from ((model, caption_set) for caption_set in baseline(scene, self.options, self.levels))
 

@@ -12,7 +12,7 @@ from diverse_asg.data.parser import CaptionParser
 from diverse_asg.data.records import ParsedCaption
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_text
-from diverse_asg.metrics.tuples import Tuples, tuple_f_score
+from diverse_asg.metrics.semantic import Tuples, tuple_f_score
 
 NUMERALS = {word: str(n) for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}
 

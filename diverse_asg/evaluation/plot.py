@@ -1,21 +1,47 @@
-"""The plots of `evaluate`: accuracy against diversity, and precision against recall."""
+"""The page that every figure is drawn on, and the plots of `evaluate`."""
 
 from __future__ import annotations
 
 import math
+import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from diverse_asg.evaluation.figures import figure_in
-from diverse_asg.evaluation.relations import Ranking
-from diverse_asg.io.console import printable
+from diverse_asg.io.console import note, printable
+from diverse_asg.io.files import replacing
 
+if TYPE_CHECKING:
+    from diverse_asg.evaluation.relations import Ranking
+
+STYLE: Any = {
+    "text.parse_math": False,  # a `$` in a user's name stays text
+    "text.usetex": False,
+    "svg.fonttype": "none",  # text stays editable
+    "pdf.fonttype": 42,  # many publishers refuse Type 3 fonts
+}
+DPI = 200
 Row = Mapping[str, Any]
 PANEL_WIDTH, PANEL_HEIGHT, LEGEND_LINE = 4.6, 3.8, 0.22  # inches
+
+
+@contextmanager
+def figure_in(path: Path, width: float, height: float, layout: Any = None) -> Iterator[Figure]:
+    """A figure of this size in inches, which is saved in the format that the path's suffix names."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure = Figure((width, height), layout=layout)
+        yield figure
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=DPI, bbox_inches="tight")
+    if path.suffix.lower() != ".svg" and any("missing from" in str(warning.message) for warning in caught):
+        note(f"note: {path}: the font lacks some letters; an .svg file uses the viewer's fonts")
 
 
 def plot_diversity(sources: Mapping[str, Sequence[Row]], path: Path) -> None:

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from diverse_asg.data.records import Instance
 from diverse_asg.errors import InputError
-from diverse_asg.evaluation.annotations import Annotations, read_instances, read_references
-from diverse_asg.evaluation.caption_sets import VARIANTS, score_set
-from diverse_asg.evaluation.grounding import Size, grounded
-from diverse_asg.evaluation.matching import PhotoIndex
-from diverse_asg.evaluation.results_file import Captions, read_results
+from diverse_asg.evaluation.caption_sets import VARIANTS, Size, grounded, score_set
+from diverse_asg.evaluation.inputs import (
+    Annotations,
+    Captions,
+    PhotoIndex,
+    read_instances,
+    read_references,
+    read_results,
+)
 from diverse_asg.evaluation.summary import Scores, compare
-from diverse_asg.io.console import note, progress
+from diverse_asg.io.console import listed, note, tracked
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.metrics.coverage import Descriptions
+from diverse_asg.metrics.diversity import Descriptions
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import tokenize
 
-NAMED_IN_A_NOTE = 20
 REFERENCE_SCORES = ("cider_first", "cider_mean5", "cider_oracle")  # null without references
 Labels = dict[str, tuple[list[Instance], Size | None]]  # by photo, with the size that their boxes refer to
 
@@ -35,7 +38,7 @@ class System:
     captions: Mapping[str, Captions]  # by photo
 
     def renamed(self, keys: Mapping[str, str]) -> System:
-        return replace(self, captions={keys.get(name, name): own for name, own in self.captions.items()})
+        return replace(self, captions={keys.get(name, name): captions for name, captions in self.captions.items()})
 
 
 def score_files(
@@ -59,26 +62,22 @@ def score_files(
 
     scores: list[list[Scores]] = [[] for _ in systems]
     descriptions = Descriptions(wanted)
-    with progress("scoring", len(photos), "photos") as advance:
-        for key, own in zip(photos, wanted, strict=True):
-            for system, found in zip(systems, scores, strict=True):
-                said = system.captions[key]
-                row = {
-                    **score_set(said.words, own, frequencies),
-                    **(descriptions.score(said.words, own) if own else {}),
-                }
-                if classes:
-                    present, size = labels[key]
-                    row |= chair(said.words, own, (one.category for one in present), classes)
-                    if said.size and any(one.box[2] > one.box[0] for one in present):
-                        row["grounded"] = grounded(said.aligned, said.size, present, size or said.size, classes)
-                found.append(row)
-            advance(1)
+    for key, texts in zip(tracked("scoring", photos, "photos"), wanted, strict=True):
+        for system, found in zip(systems, scores, strict=True):
+            captions = system.captions[key]
+            row = dict(score_set(captions.words, texts, frequencies))
+            row |= descriptions.score(captions.words, texts) if texts else {}
+            if classes:
+                present, size = labels[key]
+                row |= chair(captions.words, texts, (one.category for one in present), classes)
+                if captions.size and any(one.box[2] > one.box[0] for one in present):
+                    row["grounded"] = grounded(captions.aligned, captions.size, present, size or captions.size, classes)
+            found.append(row)
 
     rows = []
     for name, system, summary in zip(system_names(files), systems, compare(scores), strict=True):
         if empty := [names[key] for key in photos if not all(system.captions[key].words)]:
-            note(f"note: {system.file}: a caption without words is scored as it is, for {_listed(empty)}")
+            note(f"note: {system.file}: a caption without words is scored as it is, for {listed(empty)}")
         rows.append({"name": name, "file": str(system.file), **dict.fromkeys(REFERENCE_SCORES), **summary})
     if len(rows) == 1:
         return {"version": 1, **rows[0], "variants": VARIANTS}
@@ -119,7 +118,7 @@ def _shared_photos(systems: Sequence[System], names: Mapping[str, str]) -> tuple
         shared = [key for key in shared if key in system.captions]
     for system in systems:
         if lacking := [name for key, name in names.items() if key not in system.captions]:
-            note(f"note: left out of all systems, since {system.file} has no captions of {_listed(lacking)}")
+            note(f"note: left out of all systems, since {system.file} has no captions of {listed(lacking)}")
     kept = set(shared)
     return shared, [name for key, name in names.items() if key not in kept]
 
@@ -152,10 +151,5 @@ def _labels(path: Path, synonyms: Path | None, photos: Mapping[str, str]) -> tup
     for key, name in photos.items():
         if name not in found and key not in instances.file_names:
             raise InputError(f"{path}: does not list the photo {name}")
-        labels[key] = instances.of(own := found.get(name, key)), instances.sizes.get(own)
+        labels[key] = instances.of(match := found.get(name, key)), instances.sizes.get(match)
     return ClassNames.load(synonyms).including(categories), labels
-
-
-def _listed(photos: Collection[str]) -> str:
-    more = f" and {len(photos) - NAMED_IN_A_NOTE} more" if len(photos) > NAMED_IN_A_NOTE else ""
-    return ", ".join(list(photos)[:NAMED_IN_A_NOTE]) + more

@@ -37,10 +37,10 @@ def read_subjects(table: Path, split: str) -> Subjects:
         raise InputError(f"{table}: its first line must name the columns {', '.join(COLUMNS)}")
     subjects = []
     for row in filter(lambda row: "".join(row).strip(), rows):
-        file, own_split, words = (dict(zip(header, row, strict=False)).get(name, "").strip() for name in COLUMNS)
-        if own_split.lower() not in SPLITS or not tokenize(words) or any(row[len(header) :]):
+        file, row_split, words = (dict(zip(header, row, strict=False)).get(name, "").strip() for name in COLUMNS)
+        if row_split.lower() not in SPLITS or not tokenize(words) or any(row[len(header) :]):
             raise InputError(f"{table}: line {rows.line_num} must hold a file, one of {', '.join(SPLITS)}, and words")
-        if own_split.lower() == split:
+        if row_split.lower() == split:
             if not (table.parent / file).is_file():
                 raise InputError(f"{table}: line {rows.line_num}: no such file as {table.parent / file}")
             subjects.append((table.parent / file, frozenset(map(singular, tokenize(words)))))

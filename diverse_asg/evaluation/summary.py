@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from diverse_asg.metrics.bleu import bleu4
 from diverse_asg.metrics.cider import Matrix
+from diverse_asg.metrics.ngrams import bleu4
 
 RESAMPLES, RESAMPLES_AT_ONCE = 1000, 100
 
@@ -47,12 +47,14 @@ def bootstrap(systems: Sequence[Mapping[str, Statistic]], photos: int) -> list[d
     values = [{name: np.concatenate(chunks) for name, chunks in found.items()} for found in parts]
 
     summaries: list[dict[str, Any]] = []
-    for own in values:
-        estimates = _estimates(own)
-        summary = {"photos": photos, **dict.fromkeys(own), **{name: e["mean"] for name, e in estimates.items()}}
+    for resampled in values:
+        estimates = _estimates(resampled)
+        summary = {"photos": photos, **dict.fromkeys(resampled), **{name: e["mean"] for name, e in estimates.items()}}
         summary["intervals"] = {name: [e["low"], e["high"]] for name, e in estimates.items()}
         if summaries:
-            summary["difference"] = _estimates({name: own[name] - values[0][name] for name in own if name in values[0]})
+            summary["difference"] = _estimates(
+                {name: resampled[name] - values[0][name] for name in resampled if name in values[0]}
+            )
         summaries.append(summary)
     return summaries
 
@@ -67,7 +69,7 @@ def _resamples(photos: int) -> Iterator[Matrix]:
 
 def _estimates(values: Mapping[str, Matrix]) -> dict[str, dict[str, Any]]:
     """Of the scores that are defined. The first value of each is that of the photos as they are."""
-    bounds = {name: np.nanpercentile(own[1:], [2.5, 97.5]) for name, own in values.items() if not np.isnan(own[0])}
+    bounds = {name: np.nanpercentile(row[1:], [2.5, 97.5]) for name, row in values.items() if not np.isnan(row[0])}
     return {
         name: {"mean": float(values[name][0]), "low": float(low), "high": float(high)}
         for name, (low, high) in bounds.items()

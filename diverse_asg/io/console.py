@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import TypeVar
@@ -67,9 +67,9 @@ def describe_rate(rate: float, unit: str) -> str:
     return f"{1 / rate:.1f} s a {unit.removesuffix('s')}" if 0 < rate < 1 else f"{rate:.1f} {unit}/s"
 
 
-def tracked(title: str, items: Collection[T], unit: str) -> Iterator[T]:
-    """The items, with a bar of `progress`."""
-    with progress(title, len(items), unit) as advance:
+def tracked(title: str, items: Iterable[T], unit: str, total: int | None = None) -> Iterator[T]:
+    """The items, with a bar of `progress`. `total` is for those that have no length."""
+    with progress(title, len(items) if isinstance(items, Sized) else total, unit) as advance:
         for item in items:
             yield item
             advance(1)

@@ -1,4 +1,7 @@
-"""Reading users' text files, and writing files that are whole or absent."""
+"""Reading users' text files, and writing files that are whole or absent.
+
+A new file is as readable as the umask allows, and a copy only by those who may read the original.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,17 @@ import json
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from diverse_asg.errors import InputError
-from diverse_asg.io import permissions
 from diverse_asg.io.console import listed, note
+
+OWNER = stat.S_IRUSR | stat.S_IWUSR
 
 
 def read_text(path: Path) -> str:
@@ -65,9 +70,9 @@ def replacing(path: Path, copy_of: Path | None = None, locked: bool = False) -> 
     try:
         if locked:
             scratch.unlink(missing_ok=True)
-        mode = permissions.create(scratch, copy_of, in_place_of=path)
+        mode = create_empty(scratch, copy_of, in_place_of=path)
         yield scratch
-        permissions.set_mode(scratch, mode)  # safetensors puts a file of its own there, which only we could read
+        _set_mode(scratch, mode)  # safetensors puts a file of its own there, which only we could read
         os.replace(scratch, path)
     except BaseException as error:
         if isinstance(error, OSError) and error.filename in (scratch, str(scratch)):  # a name that the user never saw
@@ -121,3 +126,44 @@ def as_json(content: Any) -> str:
 def check_version(found: object, supported: int, source: object) -> None:
     if found != supported:
         raise InputError(f"{source}: format version {found!r}, but this release reads version {supported}")
+
+
+def create_empty(path: Path, copy_of: Path | None = None, in_place_of: Path | None = None) -> int:
+    """Make an empty file that is as private as these two, where they exist. Raises `FileExistsError` if it is there.
+
+    Returns the mode that it should end with. Until then its owner may write it, even in place of a read-only file.
+    """
+    original, replaced = _status(copy_of), _status(in_place_of)
+    mode = stat.S_IMODE(replaced.st_mode) if replaced else 0o666
+    if original:
+        mode &= original.st_mode | OWNER
+    path.touch(mode | OWNER, exist_ok=False)
+    made = path.stat()
+    if not replaced:
+        mode = stat.S_IMODE(made.st_mode)  # less the umask
+    if (model := replaced or original) and model.st_gid != made.st_gid:
+        try:
+            os.chown(path, -1, model.st_gid)
+        except OSError:  # we are not in that group, so ours gets no more than anyone
+            mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    if mode | OWNER != stat.S_IMODE(made.st_mode):
+        _set_mode(path, mode | OWNER)
+    return mode
+
+
+def narrow_permissions(path: Path, copy_of: Path | None) -> None:
+    """Make a file that is there already as private as its original, if that exists."""
+    if (original := _status(copy_of)) and (mode := stat.S_IMODE(path.stat().st_mode)) & ~(original.st_mode | OWNER):
+        _set_mode(path, mode & (original.st_mode | OWNER))
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    with suppress(OSError):  # some network and FAT drives have no permissions
+        path.chmod(mode)
+
+
+def _status(path: Path | None) -> os.stat_result | None:
+    try:
+        return path.stat() if path else None
+    except (FileNotFoundError, NotADirectoryError):
+        return None

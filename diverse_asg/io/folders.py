@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 
 from diverse_asg.errors import InputError
+from diverse_asg.imaging.formats import RAW_SUFFIXES, SUFFIXES, UNREAD_SUFFIXES
 from diverse_asg.io.console import note
-from diverse_asg.photo import RAW_SUFFIXES, SUFFIXES, UNREAD_SUFFIXES
 
 # The thumbnails, bins and snapshots that systems keep for themselves, in lower case.
 SYSTEM_FOLDERS = frozenset(

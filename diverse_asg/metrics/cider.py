@@ -64,7 +64,7 @@ class Frequencies:
         counts = np.zeros((len(captions), len(columns)))
         rows = np.arange(len(found)).repeat(list(map(len, found)))
         places = np.fromiter(map(columns.__getitem__, grams), np.intp)
-        counts[rows, places] = np.fromiter(chain.from_iterable(own.values() for own in found), float)
+        counts[rows, places] = np.fromiter(chain.from_iterable(row.values() for row in found), float)
         return counts, math.log(self.photos) - np.log(np.fromiter(map(self.counts.get, columns, repeat(1)), float))
 
 

@@ -1,25 +1,66 @@
-"""`convert`: results from one format into another, without a model."""
+"""Opening the writer that a target names, and `convert`, which feeds it the results of another format."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import listed, note, tracked
-from diverse_asg.output.destination import open_output
+from diverse_asg.io.files import note_copies
+from diverse_asg.io.locks import locked, only_writer
 from diverse_asg.output.entries import Placed, completed
+from diverse_asg.output.exported_file import ExportWriter
+from diverse_asg.output.exports import Export, table
 from diverse_asg.output.image_folder import METADATA
-from diverse_asg.output.imports import Source, read_located
+from diverse_asg.output.imports import ResultSource, read_located
 from diverse_asg.output.recognition import Location, relocated
-from diverse_asg.output.tally import Tally
-from diverse_asg.output.target import WHOLE, Output, Target
+from diverse_asg.output.stored_file import StoreWriter
+from diverse_asg.output.target import WHOLE, ResultWriter, StreamWriter, Tally, Target
+from diverse_asg.output.text_files import TextFileWriter
 from diverse_asg.output.write_back import WriteBack, as_read
 from diverse_asg.result import Result
 
 PathName = str | os.PathLike[str]
 DRAW_GRAPHS = ("table", "html", "odvg")
+
+
+@contextmanager
+def open_output(target: Target, photos: Sequence[str], tally: Tally, table: Export = table) -> Iterator[ResultWriter]:
+    """`photos` are the files and folders that were named."""
+    with ExitStack() as stack:
+        if target.format == "txt":
+            output: ResultWriter = (files := TextFileWriter(target, tally, photos))
+            if files.top and files.top.is_file():
+                raise InputError(f"{files.top}: is a file, but the txt format needs a folder as --output")
+            if files.top:
+                stack.enter_context(only_writer(files.top / ".diverse-asg.lock", files.top))
+        else:
+            path, one_photo = target.file, len(photos) == 1 and not os.path.isdir(photos[0])
+            is_stream = path is None or (path.exists() and not path.is_file())
+            export = table if target.format == "table" else target.export(one_photo, to_file=not is_stream)
+            if path is None or is_stream:
+                file = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
+                output = StreamWriter(target, tally, file, export)
+            elif any(read and _is_same(path, read) for read in (target.source, target.annotations)):
+                raise InputError(f"{path}: is being read; choose another --output")
+            else:
+                stack.enter_context(locked(path))
+                is_store = target.format == "jsonl"
+                output = (
+                    StoreWriter(target, tally, path, path) if is_store else ExportWriter(target, tally, path, export)
+                )
+        try:
+            yield output
+        finally:
+            note_copies(dict.fromkeys(output.copies))
+
+
+def _is_same(output: Path, read: Path) -> bool:
+    return output.exists() and read.exists() and output.samefile(read)
 
 
 def convert(
@@ -55,7 +96,7 @@ def convert(
 
 
 def _wanted(
-    source: Source, found: list[Location], tally: Tally, reviewed_only: bool, allow_changed: bool
+    source: ResultSource, found: list[Location], tally: Tally, reviewed_only: bool, allow_changed: bool
 ) -> Iterator[Placed]:
     for at, entry in zip(tracked("converting", found, "photos"), source.entries, strict=True):
         if reviewed_only and not entry.get("reviewed"):
@@ -65,7 +106,7 @@ def _wanted(
             yield as_read(relocated(entry, at, allow_changed), at.place, source), at.place
 
 
-def _completed(results: Iterator[Placed], output: Output, count: int | None) -> Iterator[Placed]:
+def _completed(results: Iterator[Placed], output: ResultWriter, count: int | None) -> Iterator[Placed]:
     form = output.target.format
     tells_of_graphs = form in (*WHOLE, "table", "html")
     for entry, place in results:
@@ -79,7 +120,7 @@ def _completed(results: Iterator[Placed], output: Output, count: int | None) -> 
             yield entry, place
 
 
-def _admitted(results: Iterator[Placed], output: Output) -> Iterator[Placed]:
+def _admitted(results: Iterator[Placed], output: ResultWriter) -> Iterator[Placed]:
     """For `txt`, a photo without captions loses its file."""
     for entry, place in results:
         if not (entry["captions"] or output.target.format in (*WHOLE, "txt")):

@@ -12,20 +12,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from diverse_asg.errors import InputError
-from diverse_asg.io import permissions
 from diverse_asg.io.console import note
-from diverse_asg.io.files import keep_file
+from diverse_asg.io.files import keep_file, narrow_permissions
 from diverse_asg.output import image_folder, migration, odvg
 from diverse_asg.output.entries import Entry, Placed, is_from_model
 from diverse_asg.output.exports import Export, as_bytes
 from diverse_asg.output.settings import START_AGAIN, RunSettings
-from diverse_asg.output.store import MAIN, Record, encode, file_checksum, hidden, holds_bytes, staged
-from diverse_asg.output.stored_file import StoredFile
-from diverse_asg.output.tally import Tally
-from diverse_asg.output.target import IsStale, Target
+from diverse_asg.output.store import MAIN, ResultRecord, encode, file_checksum, hidden, holds_bytes, staged
+from diverse_asg.output.stored_file import StoreWriter
+from diverse_asg.output.target import IsStale, Tally, Target
 
 
-class ExportedFile(StoredFile):
+class ExportWriter(StoreWriter):
     def __init__(self, target: Target, tally: Tally, path: Path, export: Export) -> None:
         super().__init__(target, tally, path, hidden(path, "store"))
         self.export, self.format = export, target.format + " with --ids" * bool(target.annotations)
@@ -46,13 +44,13 @@ class ExportedFile(StoredFile):
             self._splits = {file for name in below for file in image_folder.split_files([name])}
         super().replace(results)
 
-    def _read(self) -> dict[int, Record]:
+    def _read(self) -> dict[int, ResultRecord]:
         if holds_bytes(self.path) and not self.store.real.exists():
             self._migrate()
         records = super()._read()
         for name in () if self._starts_again else self._names():
             self._refuse_others(name, self.store.marks.get(name, {}).get("format"), not self._is_ours(name))
-            permissions.narrow(self.store.real, self._file(name))
+            narrow_permissions(self.store.real, self._file(name))
         return records
 
     def _refuse_others(self, name: str, written_as: str | None, is_edited: bool) -> None:

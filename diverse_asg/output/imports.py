@@ -21,18 +21,18 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, printable, tracked
 from diverse_asg.io.files import parse_json, read_lines, read_text
 from diverse_asg.io.folders import CaptionFiles, Skipped, photos_in
-from diverse_asg.io.places import path_from, sha256_of
+from diverse_asg.io.paths import path_from, sha256_of
 from diverse_asg.output import migration
-from diverse_asg.output.coco_ids import photo_id
 from diverse_asg.output.entries import Entry, merged, read_entry, texts_of, without
+from diverse_asg.output.exports import photo_id
 from diverse_asg.output.image_folder import METADATA, METADATA_NAMES, metadata_files
 from diverse_asg.output.recognition import Location, Locator
 from diverse_asg.output.sheets import merged_with_cells, read_sheet
 from diverse_asg.output.store import (
     MAIN,
-    RECORD,
-    Record,
-    Store,
+    RESULT_RECORD,
+    ResultRecord,
+    ResultStore,
     bare,
     decode,
     file_checksum,
@@ -40,8 +40,8 @@ from diverse_asg.output.store import (
     is_cut_short,
     lines_of,
 )
-from diverse_asg.output.tally import Tally
-from diverse_asg.output.text_store import STORE
+from diverse_asg.output.target import Tally
+from diverse_asg.output.text_files import STORE
 
 READABLE = "we read jsonl, json, coco, csv, imagefolder, and a folder with .txt files beside its photos"
 HALF_WRITTEN = "ends in a half-written result, which is left out"
@@ -49,9 +49,9 @@ NAME_KEYS, TEXT_KEYS = ("file_name", "image", "filename"), ("text", "caption", "
 
 
 @dataclass
-class Source:
+class ResultSource:
     path: Path  # the file or folder that holds the captions
-    records: list[Record]
+    records: list[ResultRecord]
     entry: Callable[[int], Entry]  # that of a record, by its position; it has `image`, and `captions` with `text`
     is_export: bool = True
     names_photos: bool = True  # if not, each `image` is a COCO id
@@ -68,9 +68,9 @@ class Source:
 
 
 class _Stored(NamedTuple):
-    store: Store
+    store: ResultStore
     number: int
-    record: Record
+    record: ResultRecord
 
     @property
     def entry(self) -> Entry | None:
@@ -84,7 +84,7 @@ class _Stored(NamedTuple):
         return texts_of(entry) if (entry := self.entry) else []
 
 
-class _JsonList(Store):
+class _JsonList(ResultStore):
     """A `json` file with an entry a line, as we write it."""
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
@@ -99,7 +99,7 @@ class _JsonList(Store):
         return super().line(number).removeprefix(b",")
 
 
-def read_located(path: Path, tally: Tally) -> tuple[Source, list[Location]]:
+def read_located(path: Path, tally: Tally) -> tuple[ResultSource, list[Location]]:
     if not (source := read_source(path)).names_photos:
         raise InputError(f"{path}: needs `images` with a `file_name`; coco-results do not name their photos")
     if not (source.records or source.refused):
@@ -109,7 +109,7 @@ def read_located(path: Path, tally: Tally) -> tuple[Source, list[Location]]:
     return source, source.locate()
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path) -> ResultSource:
     if path.is_dir():
         return _from_folder(path)
     if path.name == METADATA and not path.exists() and (source := _from_splits(path.parent)):
@@ -132,7 +132,7 @@ def read_source(path: Path) -> Source:
         case [dict(), *_]:
             return _from_image_folder(path, values)
     entries = [read_entry(value, f"{path}: entry {number}") for number, value in enumerate(values, 1)]
-    return Source(path, list(map(RECORD.validate_python, entries)), entries.__getitem__, is_export=False)
+    return ResultSource(path, list(map(RESULT_RECORD.validate_python, entries)), entries.__getitem__, is_export=False)
 
 
 def _is_entry(value: Any) -> bool:
@@ -143,7 +143,7 @@ def _is_entry(value: Any) -> bool:
     return False
 
 
-def _from_our_lines(path: Path) -> Source | None:
+def _from_our_lines(path: Path) -> ResultSource | None:
     """None unless the file has one of our entries a line. A pipe can be read only once, and so only whole."""
     first, second, *_ = *islice(filter(bare, lines_of(path) if path.is_file() else ()), 2), b"", b""
     is_list = bare(first) == b"["
@@ -152,7 +152,7 @@ def _from_our_lines(path: Path) -> Source | None:
             return None
     except InputError:
         return None
-    store = _JsonList(path) if is_list else Store(path)
+    store = _JsonList(path) if is_list else ResultStore(path)
     try:
         records = store.records(advice="and try again")
     except InputError:
@@ -162,7 +162,7 @@ def _from_our_lines(path: Path) -> Source | None:
     if store.unfinished:
         note(f"note: {path}: {HALF_WRITTEN}")
     numbers = list(records)
-    return Source(path, list(records.values()), lambda at: store.read(numbers[at]), is_export=False)
+    return ResultSource(path, list(records.values()), lambda at: store.read(numbers[at]), is_export=False)
 
 
 def _json_values(text: str, path: Path) -> list[Any]:
@@ -179,7 +179,7 @@ def _json_values(text: str, path: Path) -> list[Any]:
     return [parse_json(line, f"{path}: line {at}") for at, line in enumerate(lines, 1) if line.strip()]
 
 
-def _from_coco(content: dict[str, Any], path: Path) -> Source:
+def _from_coco(content: dict[str, Any], path: Path) -> ResultSource:
     photos, unnamed = dict[str, Entry](), "images" not in content
     try:
         settings = _some(content.get("info") or {}, "settings")
@@ -203,7 +203,7 @@ def _merged_with_notes(imported: Entry, stored: Entry) -> Entry:
     return merged(imported, stored | {"notes": imported["notes"]} if is_changed else stored)
 
 
-def _from_image_folder(path: Path, rows: list[Any]) -> Source:
+def _from_image_folder(path: Path, rows: list[Any]) -> ResultSource:
     """A split's file is known to the store above it. Release 0.3 had its rows in the top file too."""
     for top in (folder / METADATA for folder in path.resolve().parents if not hidden(path, "store").exists()):
         if (stored := _stored(hidden(top, "store"))) and path_from(top.parent, str(path)) in stored[0].store.marks:
@@ -215,13 +215,13 @@ def _from_image_folder(path: Path, rows: list[Any]) -> Source:
     return _from_rows(path, files, stored)
 
 
-def _from_splits(folder: Path) -> Source | None:
+def _from_splits(folder: Path) -> ResultSource | None:
     names = (name for name in metadata_files(folder) if name.endswith(METADATA))
     files = {name: _json_values(read_text(folder / name), folder / name) for name in names}
     return _from_rows(folder / METADATA, files, _stored(hidden(folder / METADATA, "store"))) if files else None
 
 
-def _from_rows(top: Path, files: dict[str, list[Any]], stored: list[_Stored]) -> Source:
+def _from_rows(top: Path, files: dict[str, list[Any]], stored: list[_Stored]) -> ResultSource:
     """`files` go by their paths from the top one's folder. A photo in several rows has the captions of all."""
     by_path, photos = {found.record.path: found for found in stored}, defaultdict[str, list[Entry]](list)
     for name, rows in files.items():
@@ -268,7 +268,7 @@ def _joined(versions: list[Entry], stored: _Stored | None) -> Entry:
     return changed[0] | {"captions": [{"text": text} for text in dict.fromkeys(chain(*map(texts_of, changed)))]}
 
 
-def _from_folder(folder: Path) -> Source:
+def _from_folder(folder: Path) -> ResultSource:
     refused, skipped = list[InputError](), Skipped()
     source, has_text = read_caption_files(folder, list(photos_in(folder, refused.append, skipped)), refused)
     if not (refused or has_text):
@@ -280,7 +280,7 @@ def _from_folder(folder: Path) -> Source:
     return source
 
 
-def read_caption_files(folder: Path, photos: Sequence[Path], refused: list[InputError]) -> tuple[Source, bool]:
+def read_caption_files(folder: Path, photos: Sequence[Path], refused: list[InputError]) -> tuple[ResultSource, bool]:
     """Also tells whether any holds text. A store adds only what it knows of the very picture that is there."""
     files, stores, entries, found = CaptionFiles(), cache(_by_digest), list[Entry](), list[_Stored | None]()
     for photo in tracked("reading", photos, "photos"):
@@ -309,21 +309,23 @@ def _by_digest(folder: Path) -> dict[tuple[str | None, str | None], _Stored]:
     return named | {(found.record.sha256, None): found for found in stored if found.record.sha256}
 
 
-def _with_store(imported: list[Entry], path: Path, merge: Callable[[Entry, Entry], Entry]) -> Source:
+def _with_store(imported: list[Entry], path: Path, merge: Callable[[Entry, Entry], Entry]) -> ResultSource:
     """A file that was saved under a new name has no store, but its ratings show which one beside it it came from."""
     for at, entry in enumerate(imported):
         imported[at] = read_entry(entry, f"{path}: {entry['image']}")
-    own, by_name = hidden(path, "store"), defaultdict[str, list[_Stored]](list)
-    stores = [own] if own.exists() else sorted(own.parent.glob(".*.store")) if any(map(_ratings, imported)) else []
+    its_store, by_name = hidden(path, "store"), defaultdict[str, list[_Stored]](list)
+    stores = [its_store]
+    if not (has_store := its_store.exists()):
+        stores = sorted(its_store.parent.glob(".*.store")) if any(map(_ratings, imported)) else []
     for found in (stored := list(chain.from_iterable(map(_stored, stores)))):
         by_name[printable(found.record.image).strip()].append(found)
 
     def likeliest(entry: Entry) -> _Stored | None:
         known = by_name[printable(entry["image"]).strip()]
-        known = known if own in stores else [found for found in known if _ratings(found.entry) & _ratings(entry)]
+        known = known if has_store else [found for found in known if _ratings(found.entry) & _ratings(entry)]
         return max(known, key=lambda found: known[1:] and len({*found.texts} & {*texts_of(entry)}), default=None)
 
-    entries = imported if own in stores else migration.with_journal(imported, path)
+    entries = imported if has_store else migration.with_journal(imported, path)
     return _merging(path, entries, _unless_renamed(entries, list(map(likeliest, entries)), stored), merge)
 
 
@@ -344,7 +346,7 @@ def _merging(
     found: list[_Stored | None],
     merge: Callable[[Entry, Entry], Entry],
     shown: Iterable[str] = (),
-) -> Source:
+) -> ResultSource:
     """`shown` are the keys for which the file goes before the store."""
 
     def entry(at: int) -> Entry:
@@ -354,16 +356,16 @@ def _merging(
     records = [
         replace(known.record, columns=e.get("columns", known.record.columns), **_some(e, *shown))
         if known
-        else RECORD.validate_python(e)
+        else RESULT_RECORD.validate_python(e)
         for e, known in zip(imported, found, strict=True)
     ]
-    return Source(path, records, entry)
+    return ResultSource(path, records, entry)
 
 
 def _stored(path: Path) -> list[_Stored]:
     """A store only adds to what a file says, so a damaged one does not keep the file from being read."""
     with suppress(InputError, OSError):
-        store = Store(path)
+        store = ResultStore(path)
         return [_Stored(store, number, record) for number, record in store.records(advice="").items()]
     return []
 

@@ -14,11 +14,10 @@ from PIL import Image
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note, tracked
-from diverse_asg.io.endings import endings
 from diverse_asg.io.folders import photos_in
-from diverse_asg.io.places import path_from, place_of, sha256_of
+from diverse_asg.io.paths import endings, path_from, place_of, sha256_of
 from diverse_asg.output.entries import Entry, updated, without_picture
-from diverse_asg.output.store import Record
+from diverse_asg.output.store import ResultRecord
 
 
 class Location(NamedTuple):
@@ -63,14 +62,16 @@ class Locator:
         paths = ["/".join(ending) + "/" for ending in endings(parent)[1:]]
         return [*(path for path in paths if os.path.isdir(self.folder / path)), ""]
 
-    def locate(self, records: Mapping[int, Record], named: Mapping[str, str] | None = None) -> dict[int, Location]:
+    def locate(
+        self, records: Mapping[int, ResultRecord], named: Mapping[str, str] | None = None
+    ) -> dict[int, Location]:
         """`named` has a command's photos by place. Then any other that stands in its place is taken on trust."""
         base, found = self._base(records.values()), dict[int, Location]()
         for number, record in tracked("checking", records.items(), "photos"):
             found[number] = self._in_place(record, base, named)
         return found | self._search(found, records, named or {})
 
-    def locate_one(self, record: Record, among: Collection[Record]) -> Location:
+    def locate_one(self, record: ResultRecord, among: Collection[ResultRecord]) -> Location:
         """As `locate` would for all of them, but if the photo is in its place, no other is read."""
         if (at := self._in_place(record, base := self._base(among))).state == "same":
             return at
@@ -79,27 +80,27 @@ class Locator:
         found = {number: self._in_place(rival, base) for number, rival in rivals.items()}
         return self._search(found, rivals, {}).get(0, at)
 
-    def _in_place(self, record: Record, base: str, named: Mapping[str, str] | None = None) -> Location:
+    def _in_place(self, record: ResultRecord, base: str, named: Mapping[str, str] | None = None) -> Location:
         place = self.place(os.path.join(self.folder if record.path else base, record.path or record.image))
         if not os.path.exists(place):
             return Location(place, "missing", record.image)
         is_same = (named is not None and place not in named) or self.fits(record, place)
         return Location(place, "same" if is_same else "changed", record.image)
 
-    def fits(self, record: Record, image: str) -> bool:
+    def fits(self, record: ResultRecord, image: str) -> bool:
         """By content or, for a record without a digest, by size. A photo that cannot be read is taken on trust."""
         if record.sha256:
             return self._sha256(image) in (record.sha256, None)
         return not record.width or _sides(image) in (sorted((record.width, record.height)), None)
 
-    def _base(self, records: Iterable[Record]) -> str:
+    def _base(self, records: Iterable[ResultRecord]) -> str:
         """Names without a `path` were typed in the working folder only if none of them leads anywhere from ours."""
         names = [record.image for record in records if not (record.path or os.path.isabs(record.image))]
         is_here = any(os.path.exists(os.path.join(self.folder, name)) for name in names)
         return str(self.folder) if is_here or not any(map(os.path.exists, names)) else ""
 
     def _search(
-        self, found: dict[int, Location], records: Mapping[int, Record], named: Mapping[str, str]
+        self, found: dict[int, Location], records: Mapping[int, ResultRecord], named: Mapping[str, str]
     ) -> dict[int, Location]:
         """Each photo that no record fits answers for one lost record."""
         if not (lost := {number: at for number, at in found.items() if at.state != "same"}):

@@ -18,10 +18,9 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from diverse_asg.errors import InputError
-from diverse_asg.io import permissions
 from diverse_asg.io.console import note
-from diverse_asg.io.files import replacing
-from diverse_asg.io.places import stamp_of
+from diverse_asg.io.files import create_empty, replacing
+from diverse_asg.io.paths import stamp_of
 from diverse_asg.output.entries import Entry, Settings, read_entry
 
 BUFFER = 2**20
@@ -34,7 +33,7 @@ _CAPTIONS, _DIVERSITY = b', "captions": ', b', "diversity": {'
 
 
 @dataclass(slots=True)
-class Record:
+class ResultRecord:
     """The part of an entry that a later run needs."""
 
     version: Literal[1]
@@ -50,7 +49,7 @@ class Record:
     written_back: tuple[int, int] | None = None
 
 
-RECORD = TypeAdapter(Record)
+RESULT_RECORD = TypeAdapter(ResultRecord)
 
 
 class _Unchanged(list[Any]):
@@ -59,7 +58,7 @@ class _Unchanged(list[Any]):
     encoded: bytes
 
 
-class Store:
+class ResultStore:
     """Lines are numbered from 0. A hidden store also holds marks, each with the checksum of an exported file."""
 
     def __init__(self, path: Path) -> None:
@@ -114,15 +113,15 @@ class Store:
                 captions.encoded = line[start:end]
         return entry
 
-    def records(self, advice: str, checks_captions: bool = False) -> dict[int, Record]:
+    def records(self, advice: str, checks_captions: bool = False) -> dict[int, ResultRecord]:
         """Much faster than `entries`, since no caption is built."""
-        records, last = dict[int, Record](), None
+        records, last = dict[int, ResultRecord](), None
         for number, line in self.lines():
             try:
-                record = RECORD.validate_json(line if checks_captions else _without_captions(line))
+                record = RESULT_RECORD.validate_json(line if checks_captions else _without_captions(line))
             except ValidationError:
                 try:
-                    record = RECORD.validate_python(self.entry(number, line))
+                    record = RESULT_RECORD.validate_python(self.entry(number, line))
                 except InputError as error:
                     raise InputError(f"{error}; mend or remove that line, {advice}") from None
             if record.settings == last:
@@ -235,7 +234,7 @@ def staged(path: Path, pieces: Iterable[bytes], copy_of: Path | None = None) -> 
 
 def append_to(side_file: Path, pieces: Iterable[bytes], copy_of: Path) -> Path:
     with suppress(FileExistsError):
-        permissions.create(side_file, copy_of)
+        create_empty(side_file, copy_of)
     _write(side_file, pieces)
     return side_file
 

@@ -17,20 +17,19 @@ from diverse_asg.io.files import keep_file
 from diverse_asg.output.entries import Entry, Placed, is_from_model, redone, updated
 from diverse_asg.output.recognition import Location
 from diverse_asg.output.settings import START_AGAIN, RunSettings
-from diverse_asg.output.store import Record, Store, decode, encode, holds_bytes, keep_text
-from diverse_asg.output.tally import Tally
-from diverse_asg.output.target import IsStale, Output, Target, unless_empty
+from diverse_asg.output.store import ResultRecord, ResultStore, decode, encode, holds_bytes, keep_text
+from diverse_asg.output.target import IsStale, ResultWriter, Tally, Target, unless_empty
 
 WORK_PER_SAVE = 20  # the time between two exports or rewrites, in units of the last one's
 
 
-class StoredFile(Output):
+class StoreWriter(ResultWriter):
     """Use it under the file's lock."""
 
     def __init__(self, target: Target, tally: Tally, path: Path, store: Path) -> None:
         super().__init__(target, tally, path.resolve().parent)
-        self.path, self.store = path, Store(store)
-        self.records, self._starts_again = dict[int, Record](), target.overwrite
+        self.path, self.store = path, ResultStore(store)
+        self.records, self._starts_again = dict[int, ResultRecord](), target.overwrite
         self._old_lines: dict[str, list[int]] = {}  # of the photos that are done again
         self._waiting: dict[int, bytes] = {}  # their new lines
 
@@ -108,7 +107,7 @@ class StoredFile(Output):
             image = self.locator.place(image)
         return image if self.admits(image) else None
 
-    def _read(self) -> dict[int, Record]:
+    def _read(self) -> dict[int, ResultRecord]:
         return self.store.records(START_AGAIN, checks_captions=not self.store.is_hidden)
 
     def add(self, results: Iterable[Placed]) -> None:

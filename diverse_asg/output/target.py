@@ -1,8 +1,9 @@
-"""What `--format` and `--output` ask for, and how an entry is written there."""
+"""What `--format` and `--output` ask for, how an entry is written there, and what became of each photo."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, islice, starmap
@@ -10,15 +11,14 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import note
+from diverse_asg.io.console import note, progress
 from diverse_asg.io.folders import PICTURE_SUFFIXES
 from diverse_asg.output import exports, image_folder, odvg, report
-from diverse_asg.output.coco_ids import CocoIds
 from diverse_asg.output.entries import FILE_KEYS, Entry, Placed, Settings, without, without_removed_words
+from diverse_asg.output.exports import CocoIds
 from diverse_asg.output.recognition import Locator
 from diverse_asg.output.settings import RunSettings
-from diverse_asg.output.store import Record
-from diverse_asg.output.tally import Tally
+from diverse_asg.output.store import ResultRecord
 
 T = TypeVar("T")
 BY_SUFFIX = {".jsonl": "jsonl", ".json": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
@@ -27,7 +27,50 @@ TABLE_SUFFIXES = ("", ".txt", ".text", ".log", ".out")
 WHOLE = ("json", "jsonl")  # the formats that show all of an entry
 BY_PATH = ("imagefolder", "odvg")  # those that lead a trainer from their folder to each photo
 STANDARD_OUTPUT = Path("-")
-IsStale = Callable[[str, Record], bool]  # whether a photo must be done again, although it has this record
+IsStale = Callable[[str, ResultRecord], bool]  # whether a photo must be done again, although it has this record
+
+
+@dataclass
+class Tally:
+    written: int = 0
+    done_before: int = 0
+    without_captions: int = 0
+    without_boxes: int = 0
+    unreviewed: int = 0
+    changed_since: int = 0  # in the file that they were read from, and that is written back to
+    refused: list[InputError] = field(default_factory=list)  # one for each photo that failed
+
+    def fail(self, error: object) -> None:
+        self.refused.append(InputError(str(error)))  # a new error, since a traceback would keep the photo in memory
+        note(f"error: {error}")
+
+    @contextmanager
+    def skipping_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.fail(error)
+
+    def without_failures(self, outcomes: Iterable[T | InputError], title: str, count: int) -> Iterator[T]:
+        """Shows progress through the `count` photos that are left to do."""
+        with progress(title, self.done_before + count, "photos", self.done_before) as advance:
+            for outcome in outcomes:
+                if isinstance(outcome, InputError):
+                    self.fail(outcome)
+                else:
+                    yield outcome
+                advance(1)
+
+    def summary(self, verb: str, hint: str = "") -> str:
+        others = {
+            f"already done{hint}": self.done_before,
+            "left as they were changed after they were read": self.changed_since,
+            "left out for having no captions": self.without_captions,
+            "left out for having no phrase with a box": self.without_boxes,
+            "left out as not reviewed": self.unreviewed,
+        }
+        counted = "".join(f"{count} {what}, " for what, count in others.items() if count)
+        return f"{self.written} {verb}, {counted}{len(self.refused)} failed"
 
 
 @dataclass(frozen=True)
@@ -79,7 +122,7 @@ class Target:
             return partial(exports.csv_table, columns=self.columns, for_excel=to_file)
         return exports.json_object if self.format == "json" and one_photo else exports.EXPORTS[self.format]
 
-    def add_columns(self, records: Iterable[Record]) -> None:
+    def add_columns(self, records: Iterable[ResultRecord]) -> None:
         self.columns.update((name, None) for record in records for name in record.columns or ())
 
     def path_to(self, entry: Entry, place: str, locator: Locator) -> str:
@@ -92,7 +135,7 @@ class Target:
         return entry | {"thumbnail_jpeg": report.thumbnail_of(place)} if self.format == "html" else entry
 
 
-class Output:
+class ResultWriter:
     """Takes entries, and knows which photos are done. What is there stays until there is something to write."""
 
     def __init__(self, target: Target, tally: Tally, folder: Path) -> None:
@@ -135,7 +178,7 @@ class Output:
         return self.target.as_written(entry, place, self.locator)
 
 
-class Stream(Output):
+class StreamWriter(ResultWriter):
     """Standard output, a pipe or a device, which cannot be resumed."""
 
     def __init__(self, target: Target, tally: Tally, file: BinaryIO, export: exports.Export) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.folders import CaptionFiles
-from diverse_asg.io.places import path_from
+from diverse_asg.io.paths import path_from
 from diverse_asg.output.entries import (
     READ_FROM,
     WRITTEN_BACK,
@@ -26,15 +26,15 @@ from diverse_asg.output.entries import (
     texts_of,
     without,
 )
-from diverse_asg.output.imports import Source, read_caption_files, read_source
+from diverse_asg.output.imports import ResultSource, read_caption_files, read_source
 from diverse_asg.output.recognition import Location, relocated
-from diverse_asg.output.target import Output
-from diverse_asg.output.text_files import TextFiles
+from diverse_asg.output.target import ResultWriter
+from diverse_asg.output.text_files import TextFileWriter
 
 BESIDE = "."  # in `read_from`, the photo's own caption file; any other is named by its path from the photo
 
 
-def as_read(entry: Entry, place: str, source: Source) -> Entry:
+def as_read(entry: Entry, place: str, source: ResultSource) -> Entry:
     if not source.is_export:
         return entry
     key = BESIDE if source.path.is_dir() else _key(source.path, place)
@@ -42,9 +42,9 @@ def as_read(entry: Entry, place: str, source: Source) -> Entry:
 
 
 class WriteBack:
-    def __init__(self, output: Output, places: Sequence[str]) -> None:
+    def __init__(self, output: ResultWriter, places: Sequence[str]) -> None:
         self.output, self.places = output, places
-        self.file = None if isinstance(output, TextFiles) else output.target.file
+        self.file = None if isinstance(output, TextFileWriter) else output.target.file
 
     def merge(self, results: Iterable[Placed]) -> Iterator[Placed]:
         """What the output is to get: of each photo, the captions that have changed since they were read from it."""
@@ -65,7 +65,7 @@ class WriteBack:
         """None unless the entry was read from the file that it goes to."""
         if READ_FROM not in entry:
             return None
-        if isinstance(self.output, TextFiles):
+        if isinstance(self.output, TextFileWriter):
             return entry[READ_FROM].get(BESIDE) if self.output.is_beside(place) else None
         return entry[READ_FROM].get(_key(self.file, place)) if self.file else None
 
@@ -94,7 +94,7 @@ class WriteBack:
                 yield completed(entry, place if self.output.target.format == "coco" else None), place
 
     @cached_property
-    def _current(self) -> dict[str, tuple[Source, int, Location]]:
+    def _current(self) -> dict[str, tuple[ResultSource, int, Location]]:
         """What the output holds now, by photo. Where its files are all gone, there is nothing to merge with."""
         with suppress(InputError):
             if self.file:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from diverse_asg.metrics.coverage import content_words
+from diverse_asg.metrics.diversity import content_words
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.nouns import UNKNOWN, NounPhrase, all_noun_phrases

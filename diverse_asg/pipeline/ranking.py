@@ -12,7 +12,7 @@ import numpy as np
 
 from diverse_asg.decoders.protocol import SceneDecoder, Tuning
 from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
-from diverse_asg.metrics.coverage import content_words
+from diverse_asg.metrics.diversity import content_words
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
 from diverse_asg.pipeline.candidates import Candidate

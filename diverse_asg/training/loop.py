@@ -23,9 +23,8 @@ from diverse_asg.io.console import note, progress
 from diverse_asg.io.files import check_version, write_bytes
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
-from diverse_asg.training.log import Row, open_log
 from diverse_asg.training.recipe import Schedule
-from diverse_asg.training.run_folder import Run
+from diverse_asg.training.run_folder import LogRow, Run, open_log
 
 VERSION = 1
 WARM_UP = 0.05  # of the steps
@@ -146,7 +145,7 @@ class Trainer:
         tensors = {f"{part}/{key}": tensor.cpu() for part, named in parts.items() for key, tensor in named.items()}
         write_bytes(path, save(tensors, {"progress": json.dumps({"version": VERSION, **progress})}))
 
-    def _resume(self, run: Run) -> tuple[int, float, list[Row]]:
+    def _resume(self, run: Run) -> tuple[int, float, list[LogRow]]:
         """The epochs done, the best validation loss and the log so far."""
         if not (path := run.state).exists():
             return 0, math.inf, []

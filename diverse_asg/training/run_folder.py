@@ -1,8 +1,12 @@
-"""The folder that a training run writes into."""
+"""The folder that a training run writes into, and its log: a CSV file, and TensorBoard if that is installed."""
 
 from __future__ import annotations
 
+import csv
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,9 @@ from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.pipeline.classifier import load_classifier, save_classifier
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
+
+LogRow = Mapping[str, float]
+COLUMNS = ("step", "epoch", "learning_rate", "train_loss", "val_loss")
 
 
 @dataclass(frozen=True)
@@ -64,3 +71,30 @@ def open_folder(part: str, lexicon: Lexicon, frequencies: Frequencies, folder: P
             lexicon.save(folder)
         marker.touch()  # a run killed between its first two saves must not be taken for someone's finished model
     return state
+
+
+@contextmanager
+def open_log(
+    folder: Path, part: str, scores: Sequence[str], earlier: Sequence[LogRow]
+) -> Iterator[Callable[[LogRow], None]]:
+    """Yields what writes a row. The log starts from the `earlier` rows, so steps that a kill undid are not in it."""
+    with ExitStack() as stack:
+        file = stack.enter_context((folder / f"{part}-log.csv").open("w", 1, "utf-8", newline=""))
+        table = csv.DictWriter(file, [*COLUMNS, *scores], extrasaction="ignore", lineterminator="\n")
+        table.writeheader()
+        table.writerows(earlier)
+        board = None
+        if find_spec("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
+
+            undone = int(earlier[-1]["step"]) + 1 if earlier else 0
+            board = stack.enter_context(SummaryWriter(str(folder / "tensorboard" / part), purge_step=undone))
+
+        def write(row: LogRow) -> None:
+            table.writerow(row)
+            if board:
+                for name in row.keys() - {"step", "epoch"}:
+                    board.add_scalar(name, row[name], row["step"])
+                board.flush()
+
+        yield write

@@ -13,8 +13,7 @@ from diverse_asg.data.store import Store
 from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, ModelChoice, choose_model, holds
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.weights import load_adapter
-from diverse_asg.decoders.lstm.network import Asg2Caption
-from diverse_asg.decoders.lstm.weights import load_lstm
+from diverse_asg.decoders.lstm.network import Asg2Caption, load_lstm
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.files import write_bytes

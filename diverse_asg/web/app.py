@@ -1,18 +1,23 @@
-"""The two apps: one for photos that a person drops on the page, one for a file of results."""
+"""The two apps, for photos that a person drops on the page and for a file of results, on the loopback address."""
 
 from __future__ import annotations
 
+import socket
+import sys
+import threading
+import webbrowser
 from collections.abc import Awaitable, Callable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 
 from diverse_asg.errors import InputError
-from diverse_asg.io.console import printable
+from diverse_asg.io.console import note, printable
 from diverse_asg.web.caption_routes import caption_routes
 from diverse_asg.web.review import Conflict, Review
 from diverse_asg.web.review_routes import review_routes
@@ -83,3 +88,21 @@ async def _only_from_here(request: Request, call_next: Callable[[Request], Await
     response = await call_next(request)
     response.headers.update(HEADERS)
     return response
+
+
+def run(load: Callable[[], Captioner], port: int, open_browser: bool, results: Path | None = None) -> None:
+    """With `results`, the page reviews that file, and the model loads only when a caption is asked for."""
+    # Naming the protocol makes asyncio set TCP_NODELAY; without it every reply on a kept connection waits 40 ms.
+    with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1)
+        try:
+            listener.bind(("127.0.0.1", port))
+        except OSError as error:
+            raise InputError(f"port {port}: {error.strerror}; choose another with --port") from None
+        app = create_review_app(results, load) if results else create_app(load())
+        listener.listen()
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        note(f"serving on {address} (Ctrl-C stops)")
+        if open_browser and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -11,17 +11,16 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph, Wording, wording_of
 from diverse_asg.options import DEFAULT_SAMPLER, Options
 from diverse_asg.photo import load_photo
-from diverse_asg.web.bodies import Body, chunks, json_body
-from diverse_asg.web.service import CaptionService
+from diverse_asg.web.service import Body, CaptionService, chunks, json_body
 
 MAX_PHOTO_BYTES = 50_000_000
 
 
-class SayRequest(Wording, Body):
+class SayBody(Wording, Body):
     """Beside the graph."""
 
 
-class CaptionRequest(Wording, Body):
+class CaptionBody(Wording, Body):
     n: int = Options.n
     seed: int = Options.seed
     sampler: str = DEFAULT_SAMPLER
@@ -57,7 +56,7 @@ def caption_routes(service: CaptionService) -> APIRouter:
     @routes.post("/photos/{photo}/captions")
     async def captions(photo: str, request: Request) -> dict[str, Any]:
         """The body may give options. Answers with a result."""
-        options = _checked(CaptionRequest.of(await json_body(request)))
+        options = _checked(CaptionBody.of(await json_body(request)))
         return (await service.caption(request, photo, **options)).to_dict()
 
     @routes.post("/photos/{photo}/say")
@@ -67,7 +66,7 @@ def caption_routes(service: CaptionService) -> APIRouter:
         if not (isinstance(content, dict) and "graph" in content):
             content = {"graph": content}
         graph = Graph.from_dict(content.pop("graph"))
-        options = _checked(SayRequest.of(wording_of([graph]) | content))
+        options = _checked(SayBody.of(wording_of([graph]) | content))
         result = await service.caption(request, photo, graph=graph, **options)
         return result.captions[0].to_dict() | {"notes": list(result.notes)}
 

@@ -17,14 +17,14 @@ from diverse_asg.metrics.diversity import BEST, div_n
 from diverse_asg.output.entries import Entry, retyped, texts_of, whole_picture, with_captions, with_checksums
 from diverse_asg.result import Caption
 from diverse_asg.text import tokenize
-from diverse_asg.web.bodies import Body
 from diverse_asg.web.history import Replaced
 from diverse_asg.web.review import Line
+from diverse_asg.web.service import Body
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-class Slot(Body):
+class CaptionEdit(Body):
     """One caption of a photo's new list: an old one, typed words or a whole caption; or an old one changed to those."""
 
     was: int | None = Field(default=None, ge=0)  # its position in the old list
@@ -41,7 +41,7 @@ class Slot(Body):
         return self
 
 
-class Search(Body):
+class TextSearch(Body):
     find: str
     whole_words: bool = True
     match_case: bool = False
@@ -60,19 +60,19 @@ class Search(Body):
         return {n: count for n, line in lines.items() if (count := sum(bool(search(text)) for text in line.texts))}
 
 
-class Replacement(Search):
+class Replacement(TextSearch):
     replace: str
 
     def applied(self, line: Line) -> Entry | None:
         """None if no caption changes. One that is left without words is dropped."""
-        pattern, slots = self.pattern, []
+        pattern, edits = self.pattern, []
         for position, text in enumerate(line.texts):
             if (new := pattern.sub(lambda _: self.replace, text)) == text:
-                slots.append(Slot(was=position))
+                edits.append(CaptionEdit(was=position))
             elif one_line(new):
-                slots.append(Slot(was=position, text=new))
-        changes = len(slots) < len(line.texts) or any(slot.text for slot in slots)
-        return rearranged(line.entry, line.confidence, slots) if changes else None
+                edits.append(CaptionEdit(was=position, text=new))
+        changes = len(edits) < len(line.texts) or any(edit.text for edit in edits)
+        return rearranged(line.entry, line.confidence, edits) if changes else None
 
 
 def one_line(text: str) -> str:
@@ -83,8 +83,8 @@ def typed(text: str, entry: Entry) -> Caption:
     return Caption(text, 0.0, Graph.from_dict(whole_picture(entry)), edited=True)
 
 
-def rearranged(entry: Entry, confidence: float | None, slots: Sequence[Slot]) -> Entry:
-    return _recaptioned(entry, confidence, [_filled(slot, entry) for slot in slots])
+def rearranged(entry: Entry, confidence: float | None, edits: Sequence[CaptionEdit]) -> Entry:
+    return _recaptioned(entry, confidence, [_filled(edit, entry) for edit in edits])
 
 
 def reverted(now: Line, before: Line, step: Replaced) -> tuple[Entry, bool]:
@@ -133,13 +133,13 @@ def _recaptioned(entry: Entry, confidence: float | None, captions: list[dict[str
     return entry
 
 
-def _filled(slot: Slot, entry: Entry) -> dict[str, Any]:
-    if slot.was is not None and slot.was >= len(entry["captions"]):
-        raise InputError(f"was is {slot.was}, but the photo has {len(entry['captions'])} captions, counted from 0")
-    old = {} if slot.was is None else entry["captions"][slot.was]
-    if slot.caption:
-        return (retyped(old, "") if old else {}) | slot.caption.to_dict()
-    if slot.text is None or (text := one_line(slot.text)) == old.get("text"):
+def _filled(edit: CaptionEdit, entry: Entry) -> dict[str, Any]:
+    if edit.was is not None and edit.was >= len(entry["captions"]):
+        raise InputError(f"was is {edit.was}, but the photo has {len(entry['captions'])} captions, counted from 0")
+    old = {} if edit.was is None else entry["captions"][edit.was]
+    if edit.caption:
+        return (retyped(old, "") if old else {}) | edit.caption.to_dict()
+    if edit.text is None or (text := one_line(edit.text)) == old.get("text"):
         return old
     return retyped(old, text) if old else typed(text, entry).to_dict()
 

@@ -30,7 +30,7 @@ class Tab:
 
 
 @dataclass(frozen=True)
-class Step:
+class UndoStep:
     offset: int  # in the file
     tab: str
     direction: Direction  # that reverses it
@@ -41,7 +41,7 @@ class History:
     """A tab may reverse its own steps, and a program any. A new tab also inherits from before this server."""
 
     def __init__(self, results: Path) -> None:
-        self.results, self.path, self._steps = results, hidden(results, "history"), dict[int, Step]()
+        self.results, self.path, self._steps = results, hidden(results, "history"), dict[int, UndoStep]()
         self._earlier_tabs = set[str]()
         with suppress(OSError), self.path.open("rb") as file:
             for line in iter(file.readline, b""):
@@ -50,7 +50,7 @@ class History:
                     self._earlier_tabs.add(step["tab"])
                     self._add(file.tell() - len(line), Tab(step["tab"], frozenset()), step["reverses"], is_earlier=True)
 
-    def steps(self, direction: Direction, tab: Tab) -> list[Step]:
+    def steps(self, direction: Direction, tab: Tab) -> list[UndoStep]:
         """Those that the tab may reverse, the latest first."""
         is_new = tab.id not in self._earlier_tabs
         return [
@@ -60,7 +60,7 @@ class History:
             and (tab.id in ("", step.tab) or (is_new and step.is_earlier and step.tab not in tab.open_ids))
         ]
 
-    def lines(self, step: Step) -> dict[str, Replaced]:
+    def lines(self, step: UndoStep) -> dict[str, Replaced]:
         """By the photo's id. Empty if the file has been deleted."""
         with suppress(OSError, ValueError, KeyError, TypeError), self.path.open("rb") as file:
             file.seek(step.offset)
@@ -68,7 +68,9 @@ class History:
         return {}
 
     @contextmanager
-    def recording(self, lines: dict[str, Replaced], tab: Tab, reverses: Step | None) -> Iterator[Callable[[], object]]:
+    def recording(
+        self, lines: dict[str, Replaced], tab: Tab, reverses: UndoStep | None
+    ) -> Iterator[Callable[[], object]]:
         """Yields the function that writes the step, which is taken out again if the results are not written."""
         end, before = self.path.stat().st_size if self.path.exists() else 0, reverses.offset if reverses else None
         step = b"\n" + encode({"tab": tab.id, "reverses": before, "lines": lines})  # a new line even after half of one
@@ -86,4 +88,4 @@ class History:
             for step in self.steps("redo", tab):
                 del self._steps[step.offset]
         direction: Direction = "redo" if reversed_step and reversed_step.direction == "undo" else "undo"
-        self._steps[offset] = Step(offset, tab.id, direction, is_earlier)
+        self._steps[offset] = UndoStep(offset, tab.id, direction, is_earlier)

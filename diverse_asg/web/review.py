@@ -15,11 +15,11 @@ from pathlib import Path
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.locks import locked
-from diverse_asg.io.places import sha256_of, stamp_of
+from diverse_asg.io.paths import sha256_of, stamp_of
 from diverse_asg.output.entries import Entry, read_entry, texts_of
 from diverse_asg.output.recognition import Location, Locator
-from diverse_asg.output.store import CHANGED, Record, Store, bare, decode, encode
-from diverse_asg.web.history import Direction, History, Replaced, Step, Tab
+from diverse_asg.output.store import CHANGED, ResultRecord, ResultStore, bare, decode, encode
+from diverse_asg.web.history import Direction, History, Replaced, Tab, UndoStep
 
 _OF_THE_PHOTO = ("version", "image", "width", "height", "sha256", "path")
 
@@ -34,7 +34,7 @@ class Line:
 
     number: int
     raw: bytes  # without its line ending
-    record: Record  # of no more than tells which photo it is about
+    record: ResultRecord  # of no more than tells which photo it is about
     texts: tuple[str, ...]
     confidence: float | None  # which gives the photo its place in the list
     reviewed: bool
@@ -44,7 +44,7 @@ class Line:
         confidence = entry.get("model_confidence", (entry["captions"] or [{}])[0].get("confidence"))
         texts = tuple(unicodedata.normalize("NFC", text) for text in texts_of(entry))
         rating = None if confidence is None else float(confidence)
-        record = Record(**{key: entry[key] for key in _OF_THE_PHOTO if key in entry})
+        record = ResultRecord(**{key: entry[key] for key in _OF_THE_PHOTO if key in entry})
         return cls(number, bare(raw), record, texts, rating, entry.get("reviewed", False))
 
     @property
@@ -68,11 +68,11 @@ Revert = Callable[[Line, Line, Replaced], tuple[Entry, bool]]
 
 class Review:
     def __init__(self, path: Path) -> None:
-        self.path, self.store = path, Store(path)
+        self.path, self.store = path, ResultStore(path)
         self.lines: dict[str, Line] = {}  # by the photo's id; replaced and never changed, so readers need no lock
         self.id = _digest(bytes(self.store.real))
         self._turn = threading.Lock()
-        self._refused = set[Step]()  # of which nothing could be reversed
+        self._refused = set[UndoStep]()  # of which nothing could be reversed
         self._sha256 = cache(lambda photo, stamp: sha256_of(photo))  # a search for a lost photo reads its whole folder
         self.read()
         self.history = History(path)
@@ -88,7 +88,7 @@ class Review:
                 raise InputError(f"{self.path}: no such file; write results with `caption --output NAME.jsonl`")
             known = {line.raw: key for key, line in self.lines.items()}
             kept, new = dict[str, Line](), list[Line]()
-            store = Store(self.path)  # so that after a failure, the old one still refuses to write
+            store = ResultStore(self.path)  # so that after a failure, the old one still refuses to write
             try:
                 for number, raw in store.lines():
                     if known and (key := known.pop(bare(raw), None)):
@@ -120,7 +120,7 @@ class Review:
                 self._write(changed, tab)
             return changed
 
-    def travel(self, direction: Direction, tab: Tab, revert: Revert) -> tuple[list[str], list[str]]:
+    def reverse(self, direction: Direction, tab: Tab, revert: Revert) -> tuple[list[str], list[str]]:
         """Undoes or redoes what it can of the tab's last step.
 
         Returns the ids of the photos that changed, and the names of those that are changed elsewhere. A step of which
@@ -141,7 +141,7 @@ class Review:
                 raise refusal
             return [], []
 
-    def _reversed(self, step: Step, revert: Revert) -> tuple[dict[str, Line], list[str]]:
+    def _reversed(self, step: UndoStep, revert: Revert) -> tuple[dict[str, Line], list[str]]:
         lines, conflicts = dict[str, Line](), list[str]()
         for key, replaced in self.history.lines(step).items():
             now, entry = self.lines.get(key), _entry(raw := replaced.line.encode(), key)
@@ -157,7 +157,7 @@ class Review:
                     conflicts.append(now.image)
         return lines, conflicts
 
-    def _write(self, lines: dict[str, Line], tab: Tab, reverses: Step | None = None) -> None:
+    def _write(self, lines: dict[str, Line], tab: Tab, reverses: UndoStep | None = None) -> None:
         old = {
             key: Replaced(self.lines[key].raw.decode(), _digest(line.raw), line.texts, line.reviewed)
             for key, line in lines.items()

@@ -17,11 +17,10 @@ from diverse_asg.output.entries import Entry
 from diverse_asg.output.recognition import Location
 from diverse_asg.photo import Photo, load_photo
 from diverse_asg.result import Caption
-from diverse_asg.web.bodies import Body, json_body
-from diverse_asg.web.edits import Replacement, Search, Slot, rearranged, reverted, typed
+from diverse_asg.web.edits import CaptionEdit, Replacement, TextSearch, rearranged, reverted, typed
 from diverse_asg.web.history import Direction, Tab
 from diverse_asg.web.review import Conflict, Line, Review
-from diverse_asg.web.service import PREVIEW_SIDE, CaptionService
+from diverse_asg.web.service import PREVIEW_SIDE, Body, CaptionService, json_body
 
 
 def _tab(x_tab: Annotated[str, Header(max_length=64)] = "", x_open_tabs: Annotated[str, Header()] = "") -> Tab:
@@ -35,7 +34,7 @@ _CAPTION = TypeAdapter(Caption)
 
 class Change(Body):
     revision: str  # of the captions that the change was made to
-    captions: list[Slot] = Field(max_length=MAX_GRAPHS)
+    captions: list[CaptionEdit] = Field(max_length=MAX_GRAPHS)
     reviewed: bool = True
 
 
@@ -65,9 +64,9 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
         except InputError as error:
             raise Conflict(str(error)) from None
 
-    def travel(direction: Direction, tab: Tab) -> Response:
+    def reverse(direction: Direction, tab: Tab) -> Response:
         refresh_to_write()
-        ids, conflicts = review.travel(direction, tab, reverted)
+        ids, conflicts = review.reverse(direction, tab, reverted)
         return answer(tab, ids=ids, conflicts=list(map(printable, conflicts)))
 
     @routes.get("")
@@ -122,7 +121,7 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
     @routes.post("/search")
     def search(content: Json, tab: FromTab) -> Response:
         review.refresh()
-        matches = Search.of(content).matches(review.lines)
+        matches = TextSearch.of(content).matches(review.lines)
         return answer(tab, ids=list(matches), captions=sum(matches.values()))
 
     @routes.post("/replace")
@@ -137,11 +136,11 @@ def review_routes(review: Review, service: CaptionService) -> APIRouter:
 
     @routes.post("/undo")
     def undo(tab: FromTab) -> Response:
-        return travel("undo", tab)
+        return reverse("undo", tab)
 
     @routes.post("/redo")
     def redo(tab: FromTab) -> Response:
-        return travel("redo", tab)
+        return reverse("redo", tab)
 
     return routes
 

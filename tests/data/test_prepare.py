@@ -6,7 +6,7 @@ import tiny
 from PIL import Image
 
 from diverse_asg.data import prepare as preparation
-from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole
 from diverse_asg.errors import InputError
 from diverse_asg.training.lstm.batches import Batches
 from diverse_asg.training.lstm.examples import build_examples
@@ -87,4 +87,4 @@ def test_detect_spares_the_detector_and_training_borrows_the_labels(prepare, coc
     examples = build_examples(spared.records("train"), spared.lexicon, augment=False)
     batches = Batches(examples, spared.regions, Mix(), True, len(spared.lexicon.nouns))
     graphs = GraphBatch(*batches.make(np.arange(len(examples)), np.random.default_rng(0), training=False)[4:])
-    assert (graphs.label_scores[graphs.role == Role.OBJECT][:, 0] > 0).all()
+    assert (graphs.label_scores[graphs.role == NodeRole.OBJECT][:, 0] > 0).all()

@@ -11,8 +11,8 @@ from pycocoevalcap.cider.cider import Cider
 
 import samplers
 from diverse_asg.data.records import Instance
+from diverse_asg.evaluation.control import largest_pair
 from diverse_asg.evaluation.diversity import best_word_sampling
-from diverse_asg.evaluation.obedience import largest_pair
 from diverse_asg.evaluation.relations import Ranking
 from diverse_asg.text import tokenize
 from diverse_asg.training.lstm.task import train_captioner

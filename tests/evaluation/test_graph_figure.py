@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from diverse_asg import Graph
-from diverse_asg.evaluation.graph_layout import lay_out
+from diverse_asg.evaluation.graph_figure import lay_out
 
 OBJECTS = [
     {"id": "a", "box": [10, 30, 70, 90], "attributes": 2, "label": "<b>R&D $x_1$"},

@@ -8,14 +8,11 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from diverse_asg.metrics import java
-from diverse_asg.metrics.alignment import needleman_wunsch
-from diverse_asg.metrics.bleu import bleu4, bleu_counts
 from diverse_asg.metrics.chair import ClassNames, chair
 from diverse_asg.metrics.cider import Frequencies, cider_d, cider_kernel
 from diverse_asg.metrics.diversity import measure_diversity
-from diverse_asg.metrics.rouge import rouge_l
-from diverse_asg.metrics.tuples import graph_structure, tuple_f_score
+from diverse_asg.metrics.ngrams import bleu4, bleu_counts, rouge_l
+from diverse_asg.metrics.semantic import graph_structure, meteor, needleman_wunsch, tuple_f_score
 from diverse_asg.text import tokenize
 
 CAPTION = st.lists(st.sampled_from("a the dog cat runs on grass red".split()), min_size=1, max_size=10)
@@ -95,4 +92,4 @@ def test_tuple_scores():
 @pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 def test_meteor_survives_newlines_and_bars():
     words = tokenize("a dog\nruns ||| on grass")
-    assert java.meteor([words], [[words]]) == pytest.approx(1)
+    assert meteor([words], [[words]]) == pytest.approx(1)

@@ -74,8 +74,7 @@ def paint():
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    monkeypatch.setattr("diverse_asg.cli.caption.load_captioner", machine.load)
-    monkeypatch.setattr("diverse_asg.cli.check.load_captioner", machine.load)
+    monkeypatch.setattr("diverse_asg.cli.models.load_captioner", machine.load)
     monkeypatch.setattr(settings, "choose_model", machine.choose)
     return machine
 

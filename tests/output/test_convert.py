@@ -8,12 +8,14 @@ import pytest
 
 from diverse_asg import InputError, Result
 from diverse_asg.output import exports
-from diverse_asg.output.convert import convert
-from diverse_asg.output.store import Store
+from diverse_asg.output.convert import convert, open_output
+from diverse_asg.output.store import ResultStore
+from diverse_asg.output.target import Tally, Target
 
 RESULTS = Path("results.jsonl")
 NAMES = ["photos/a.png", "photos/b.png", "photos/c.png", "photos/sub/a.png"]
 SAID = [[f"red {red}", f"shade {red}"] for red in (0, 40, 80, 120)]
+FORMATS = ["jsonl", "json", "coco", "csv", "html", "table", "txt"]
 
 
 def lines(path):
@@ -138,10 +140,10 @@ def test_a_captions_other_keys_survive(results, form, n):
 
 @pytest.mark.parametrize("source", ["results.jsonl", "all.json", "all.csv"])
 def test_entries_are_read_only_as_they_are_written(results, monkeypatch, source):
-    steps, read, write = [], Store.read, exports.csv_rows
+    steps, read, write = [], ResultStore.read, exports.csv_rows
     if source != RESULTS.name:
         convert(RESULTS, source)
-    monkeypatch.setattr(Store, "read", lambda *given: steps.append("read") or read(*given))
+    monkeypatch.setattr(ResultStore, "read", lambda *given: steps.append("read") or read(*given))
     monkeypatch.setattr(exports, "csv_rows", lambda *given: steps.append("write") or write(*given))
     convert(source, "out.csv")
     assert steps == ["read", "write"] * 4
@@ -206,3 +208,42 @@ def test_it_loads_no_torch(reviewed):
     command = [sys.executable, "-c", code, RESULTS.resolve(), Path("out.html").resolve()]
     modules = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True).stdout
     assert "torch" not in modules.split()
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_overwriting_waits_for_something_to_write(run, machine, form):
+    Path("bad.png").write_text("no picture")
+    run("photos", form, "out")
+    before = contents()
+    assert run("bad.png", form, "out", "--overwrite", "--seed", 1).status == 1
+    machine.error = MemoryError()
+    assert run("photos", form, "out", "--overwrite", "--seed", 1).status == 1
+    assert contents() == before
+
+
+@pytest.mark.parametrize("form", FORMATS[:-1])
+def test_overwriting_leaves_only_the_new(run, form):
+    run("photos", form, "out")
+    run("photos/sub", form, "out", "--overwrite")
+    run("photos/sub", form, "fresh")
+    assert Path("out").read_bytes() == Path("fresh").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("form", "link"), [("jsonl", os.symlink), ("csv", os.symlink), ("txt", os.symlink), ("csv", os.link)]
+)
+def test_a_second_run_through_a_link_is_refused(run, form, link):
+    run("photos/sub", form, "out")
+    with open_output(Target(form, Path("out")), ["photos"], Tally()):
+        link("out", "link")
+        assert run("photos", form, "link").err == "error: link: another run is writing to it\n"
+
+
+def test_a_run_resumes_through_a_link(run):
+    run("photos", "csv", "out")
+    os.symlink("out", "link")
+    assert "4 already done" in run("photos", "csv", "link").err

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from diverse_asg import InputError
-from diverse_asg.evaluation.results_file import read_results
+from diverse_asg.evaluation.inputs import read_results
 from diverse_asg.output.convert import convert
 from diverse_asg.output.entries import texts_of
 from diverse_asg.output.imports import read_source

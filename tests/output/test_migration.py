@@ -121,7 +121,7 @@ def test_the_stores_of_txt_files_open_whole(release):
 
 def test_a_review_is_undone(release):
     release("0.3")
-    Review(Path("reviewed.jsonl")).travel("undo", Tab("", frozenset()), reverted)
+    Review(Path("reviewed.jsonl")).reverse("undo", Tab("", frozenset()), reverted)
     assert Path("reviewed.jsonl").read_bytes() == Path("finished.jsonl").read_bytes()
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from diverse_asg.decoders.lstm.tuning import TUNING
+from diverse_asg.decoders.lstm.decoder import TUNING
 from diverse_asg.pipeline.grammar import repeats, slips
 from diverse_asg.text import tokenize
 

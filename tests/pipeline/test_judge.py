@@ -11,7 +11,7 @@ import tiny
 from diverse_asg import Captioner, InputError
 from diverse_asg.decoders.protocol import Sentence
 from diverse_asg.graph import Graph
-from diverse_asg.metrics.auc import auc
+from diverse_asg.metrics.semantic import auc
 from diverse_asg.models.verifier import Answer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import Candidate

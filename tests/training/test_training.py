@@ -11,13 +11,13 @@ import torch
 from safetensors.torch import load_file
 
 from diverse_asg.decoders.lexicon import END, PAD
-from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.training import loop
 from diverse_asg.training.augment import cut, turn
-from diverse_asg.training.lstm.batches import Batches, draw_shortlist
+from diverse_asg.training.lstm.batches import Batches, sample_vocabulary
 from diverse_asg.training.lstm.examples import build_examples
 from diverse_asg.training.lstm.task import CaptionTask, train_captioner
 from diverse_asg.training.recipe import CaptionerRecipe, Mix, RelationsRecipe, load_recipe
@@ -162,7 +162,7 @@ def test_a_shortlist_holds_the_batch_and_estimates_the_whole_vocabulary(size):
     random, words, counts = np.random.default_rng(0), torch.tensor([[7, 150, 199, 0, 3, 9]]), 2000 // np.arange(1, 201)
     totals = []
     for _ in range(2000):
-        drawn = draw_shortlist(words, counts, size, random)
+        drawn = sample_vocabulary(words, counts, size, random)
         weights = dict(zip(drawn.words.tolist(), drawn.weights.tolist(), strict=True))
         assert list(weights) == sorted(weights)
         assert [weights[word] for word in words[0].tolist()] == [1] * 6
@@ -187,7 +187,7 @@ def test_captions_without_a_photo_borrow_regions_of_the_same_noun(store):
     batches = Batches(examples, store.regions, Mix(), True, len(store.lexicon.nouns))
     unseen = np.nonzero(examples["proposals"] == 0)[0]
     graphs = GraphBatch(*batches.make(unseen, random, training=False)[4:])
-    objects, pictured = graphs.role == Role.OBJECT, examples[examples["proposals"] > 0]
+    objects, pictured = graphs.role == NodeRole.OBJECT, examples[examples["proposals"] > 0]
     nouns = examples["nouns"][unseen, : objects.shape[1]][objects.numpy()]
     detected = store.regions[pictured["rows"][:, 1] + pictured["first_row"][:, None]]
     for noun, box, scores in zip(nouns, graphs.box[objects], graphs.label_scores[objects], strict=True):

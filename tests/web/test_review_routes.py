@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import printable
 from diverse_asg.io.locks import locked
-from diverse_asg.io.places import sha256_of
+from diverse_asg.io.paths import sha256_of
 from diverse_asg.output.imports import read_source
 from diverse_asg.result import Result
 from diverse_asg.web.app import create_review_app

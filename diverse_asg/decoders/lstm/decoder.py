@@ -1,4 +1,4 @@
-"""ASG2Caption as a `Decoder`."""
+"""ASG2Caption as a `Decoder`. Its searches were chosen on val."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from itertools import groupby, islice
 
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.lstm.tuning import TUNING
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import CaptionRequest, Outcome, Sentence, Writer
+from diverse_asg.decoders.protocol import CaptionRequest, Outcome, Search, Sentence, Tuning, Writer
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.photo import Photo
@@ -17,6 +16,18 @@ from diverse_asg.vision.boxes import Box, union
 from diverse_asg.vision.regions import RegionTable
 from diverse_asg.vision.scene import Scene, fractions_of
 
+TUNING = Tuning(
+    least_graphs=30,
+    graphs_per_caption=3,
+    attribute_odds=1.0,
+    relation_odds=1.0,
+    spare_captions=4,
+    searches=(Search(beam=2, keep=2, max_words=18), Search(beam=4, keep=4), Search(beam=8, keep=8)),
+    drawn=Search(beam=5, keep=3, max_words=60, insist=True),
+    unguided=(Search(beam=24, top_p=0.9, max_words=16),),
+    offers_unguided=False,
+    slips=r"\bit 's|\ba large body$",
+)
 GRAPHS_AT_ONCE = 64
 
 
@@ -46,15 +57,15 @@ class LstmSceneDecoder:
         self.searcher, self.scene = searcher, scene
 
     def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
-        said = []
+        generated = []
         for (search, is_free), alike in groupby(requests, lambda request: (request.search, request.graph is None)):
             while batch := list(islice(alike, GRAPHS_AT_ONCE)):
                 graphs = self._picture(len(batch)) if is_free else self._tensors([r.graph for r in batch if r.graph])
-                said += self.searcher.say(graphs, search, seed, [request.limits for request in batch])
-        return said
+                generated += self.searcher.generate(graphs, search, seed, [request.limits for request in batch])
+        return generated
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
-        return self.searcher.rate(self._picture(1), captions)
+        return self.searcher.log_probabilities(self._picture(1), captions)
 
     def _picture(self, times: int) -> GraphBatch:
         return GraphBatch.pad([unlinked(self.searcher, self.scene.regions)] * times)

@@ -1,24 +1,62 @@
-"""The whole model. Training and every search call the same `step`.
+"""The whole model, and its files in a model folder. Training and every search call the same `step`.
 
 Equations are ASG2Caption's. docs/papers.md lists where the model departs from the papers.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diverse_asg.decoders.checkpoint import load_part, save_part
+from diverse_asg.decoders.choice import LSTM
 from diverse_asg.decoders.lexicon import PAD, START, Lexicon
-from diverse_asg.decoders.lstm.attention import GraphAttention
+from diverse_asg.decoders.lstm.attention import GatedUpdate, GraphAttention, SentinelUpdate
 from diverse_asg.decoders.lstm.config import ModelConfig
-from diverse_asg.decoders.lstm.embedding import RegionEmbedding
-from diverse_asg.decoders.lstm.graph_encoder import GraphEncoder
-from diverse_asg.decoders.lstm.head import WordHead
-from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
-from diverse_asg.decoders.lstm.update import GatedUpdate, SentinelUpdate
+from diverse_asg.decoders.lstm.encoder import GraphEncoder, RegionEmbedding
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole
+from diverse_asg.errors import InputError
+
+SIMILARITY_THRESHOLD = 0.2
+
+
+class WordHead(nn.Module):
+    """ASG2Caption eq. 5 or, with `fusion_constraint`, IANR eqs. 19 to 22.
+
+    The papers have a free matrix W_p. Ours is a projection followed by the table of input embeddings.
+    A gate adds the attended nodes' labels, so that a noun can be said although training rarely showed it.
+    """
+
+    def __init__(self, config: ModelConfig, words: int) -> None:
+        super().__init__()
+        width = config.width
+        self.project, self.words = nn.Linear(width, width), nn.Linear(width, words)
+        nn.init.normal_(self.words.weight, std=width**-0.5)
+        self.label_gate = nn.Linear(width, 1) if config.labels else None
+        self.second = nn.Linear(width, words) if config.fusion_constraint else None
+        if self.second is not None:
+            nn.init.ones_(self.second.bias)  # the product starts out as the first factor
+
+    def forward(self, language: Tensor, labels: Tensor, among: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """The logits of all words, or of those `among`; with the fusion constraint, also the similarity loss."""
+        hidden = self.project(language)
+        if self.label_gate is not None:
+            hidden = torch.addcmul(hidden, self.label_gate(language).sigmoid(), labels, value=0.5)
+        first = _scores(self.words, hidden, among)
+        if self.second is None:
+            return first, None
+        second = _scores(self.second, language, among)
+        return first * second, (
+            F.cosine_similarity(first.float(), second.float(), dim=-1) - SIMILARITY_THRESHOLD
+        ).relu()
+
+
+def _scores(layer: nn.Linear, x: Tensor, among: Tensor | None) -> Tensor:
+    return layer(x) if among is None else F.linear(x, layer.weight.index_select(0, among), layer.bias[among])
 
 
 class Encoded(NamedTuple):
@@ -54,7 +92,7 @@ class Scored(NamedTuple):
     similarity_loss: Tensor | None
 
 
-class Shortlist(NamedTuple):
+class SampledVocabulary(NamedTuple):
     """A sample of the vocabulary that stands in for all of it in training's softmax."""
 
     words: Tensor  # ascending, and holding every word of the batch
@@ -80,7 +118,7 @@ class Asg2Caption(nn.Module):
         nodes, labels = self.regions(graphs, self.head.words.weight)
         nodes, whole = self.encoder(nodes, graphs)
         nodes = self.dropout(nodes)[:, None].to(dtype)
-        mask = torch.where(graphs.role == Role.PADDING, -torch.inf, 0.0)[:, None]
+        mask = torch.where(graphs.role == NodeRole.PADDING, -torch.inf, 0.0)[:, None]
         flow = graphs.flow()
         stay = torch.eye(flow.shape[-1], device=flow.device).expand_as(flow)
         flows = torch.stack([stay, flow, (flow[..., None] * flow[:, None]).sum(2)], dim=1)
@@ -95,7 +133,7 @@ class Asg2Caption(nn.Module):
         return self.dropout(F.embedding(words, self.head.words.weight) * self.config.width**0.5)
 
     def step(self, encoded: Encoded, state: State, word: Tensor) -> State:
-        """Reads the last word's embedding. The nodes of the result are still those before `remember`."""
+        """Reads the last word's embedding. The nodes of the result are still those before `update_graph`."""
         dtype = state.nodes.dtype
         gates = self.attention_lstm(torch.cat([word.to(dtype), state.language, state.query], dim=-1))
         query, query_cell = _lstm(gates + encoded.global_gates, state.query_cell, dtype)  # eq. 3
@@ -107,7 +145,7 @@ class Asg2Caption(nn.Module):
         language, language_cell = _lstm(gates, state.language_cell, dtype)  # eq. 4
         return State(query, query_cell, language, language_cell, attention, context, state.nodes, state.keys)
 
-    def remember(self, state: State) -> State:
+    def update_graph(self, state: State) -> State:
         if self.update is None:
             return state
         if not 0 < self.config.updated_nodes < state.nodes.shape[2]:
@@ -127,29 +165,33 @@ class Asg2Caption(nn.Module):
         return self.head(self.dropout(language), attention.to(encoded.labels.dtype) @ encoded.labels, among)
 
     def forward(
-        self, graphs: GraphBatch, words: Tensor, dtype: torch.dtype = torch.float32, shortlist: Shortlist | None = None
+        self,
+        graphs: GraphBatch,
+        words: Tensor,
+        dtype: torch.dtype = torch.float32,
+        vocabulary: SampledVocabulary | None = None,
     ) -> Scored:
         """`words` (captions, length) end with the end token and are padded."""
         encoded, state = self.encode(graphs, dtype)
         states: list[State] = []
         for word in self.embed(F.pad(words[:, :-1], (1, 0), value=START)).to(dtype).split(1, dim=1):
-            state = self.step(encoded, self.remember(state) if states else state, word)
+            state = self.step(encoded, self.update_graph(state) if states else state, word)
             states.append(state)
         attention = torch.cat([state.attention for state in states], dim=1)
-        language, spoken = torch.cat([state.language for state in states], dim=1), words != PAD
-        logits, similarity = self.logits(encoded, language, attention, shortlist and shortlist.words)
-        chosen, mean = _log_probabilities(logits, words, shortlist)
-        return Scored(chosen * spoken, mean * spoken, attention, similarity)
+        language, is_word = torch.cat([state.language for state in states], dim=1), words != PAD
+        logits, similarity = self.logits(encoded, language, attention, vocabulary and vocabulary.words)
+        chosen, mean = _log_probabilities(logits, words, vocabulary)
+        return Scored(chosen * is_word, mean * is_word, attention, similarity)
 
 
-def _log_probabilities(logits: Tensor, words: Tensor, shortlist: Shortlist | None) -> tuple[Tensor, Tensor]:
+def _log_probabilities(logits: Tensor, words: Tensor, vocabulary: SampledVocabulary | None) -> tuple[Tensor, Tensor]:
     """Of `words`, and the mean over the vocabulary."""
-    if shortlist is None:
+    if vocabulary is None:
         everything = logits.log_softmax(-1, dtype=torch.float32)
         return everything.gather(-1, words[..., None])[..., 0], everything.mean(-1)
-    boosts, shares = shortlist.weights.log(), shortlist.weights / shortlist.weights.sum()
+    boosts, shares = vocabulary.weights.log(), vocabulary.weights / vocabulary.weights.sum()
     everything = (logits + boosts).log_softmax(-1, dtype=torch.float32)
-    chosen = everything.gather(-1, torch.searchsorted(shortlist.words, words.contiguous())[..., None])[..., 0]
+    chosen = everything.gather(-1, torch.searchsorted(vocabulary.words, words.contiguous())[..., None])[..., 0]
     with torch.autocast(logits.device.type, enabled=False):
         return chosen, everything @ shares - boosts @ shares
 
@@ -159,3 +201,17 @@ def _lstm(gates: Tensor, cell: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tens
     write, keep, read = gated.sigmoid().chunk(3, dim=-1)
     cell = torch.addcmul(keep * cell, write, candidate.tanh())
     return (read * cell.tanh()).to(dtype), cell
+
+
+def save_lstm(model: Asg2Caption, lexicon: Lexicon, folder: Path) -> None:
+    about = {"lexicon": lexicon.fingerprint, "feature_width": model.feature_width, "config": model.config.model_dump()}
+    save_part(folder, LSTM, model, about)
+
+
+def load_lstm(folder: Path, lexicon: Lexicon) -> Asg2Caption:
+    def build(content: dict[str, Any]) -> Asg2Caption:
+        if content["lexicon"] != lexicon.fingerprint:
+            raise InputError(f"{folder / LSTM}.json: was trained with other words or backbones than in lexicon.json")
+        return Asg2Caption(ModelConfig(**content["config"]), lexicon, content["feature_width"])
+
+    return load_part(folder, LSTM, build)

@@ -16,7 +16,7 @@ from diverse_asg.graph import start_index
 from diverse_asg.vision.regions import RegionTable
 
 
-class Role(IntEnum):
+class NodeRole(IntEnum):
     PADDING = 0
     START = 1
     OBJECT = 2
@@ -36,12 +36,12 @@ def lay_out(attribute_counts: Sequence[int], links: Sequence[tuple[int, int]]) -
 
     def row(node: Node) -> NodeRow:
         if node.role == "picture":
-            return Role.START, 1 + start_index(len(attribute_counts), links) if attribute_counts else 0, 0, 0
+            return NodeRole.START, 1 + start_index(len(attribute_counts), links) if attribute_counts else 0, 0, 0
         if node.role == "object":
-            return Role.OBJECT, 0, 0, 0
+            return NodeRole.OBJECT, 0, 0, 0
         if node.role == "attribute":
-            return Role.ATTRIBUTE, 1 + node.objects[0], 0, node.number
-        return Role.RELATION, 1 + node.objects[0], 1 + node.objects[1], 0
+            return NodeRole.ATTRIBUTE, 1 + node.objects[0], 0, node.number
+        return NodeRole.RELATION, 1 + node.objects[0], 1 + node.objects[1], 0
 
     return [row(node) for node in node_order(attribute_counts, links)]
 
@@ -75,7 +75,7 @@ class GraphBatch(NamedTuple):
     def to(self, device: torch.device) -> GraphBatch:
         return GraphBatch(*(tensor.to(device) for tensor in self))
 
-    def pointing(self, role: Role, at: Tensor) -> Tensor:
+    def pointing(self, role: NodeRole, at: Tensor) -> Tensor:
         """(graphs, nodes, nodes): 1 where node i has this role and `at[i]` is j."""
         positions = torch.arange(at.shape[1], device=at.device)
         return ((at[..., None] == positions) & (self.role == role)[..., None]).float()
@@ -83,14 +83,14 @@ class GraphBatch(NamedTuple):
     def edges(self) -> Tensor:
         """(graphs, 6, receiver, sender): object to attribute, subject to relation, relation to object, and back."""
         forward = [
-            self.pointing(Role.ATTRIBUTE, self.source),
-            self.pointing(Role.RELATION, self.source),
-            self.pointing(Role.RELATION, self.target).mT,
+            self.pointing(NodeRole.ATTRIBUTE, self.source),
+            self.pointing(NodeRole.RELATION, self.source),
+            self.pointing(NodeRole.RELATION, self.target).mT,
         ]
         return torch.stack([*forward, *(edge.mT for edge in forward)], dim=1)
 
     def flow(self) -> Tensor:
         """M_f, (graphs, receiver, sender): attributes link both ways, dead ends loop, rows sum to 1 or 0."""
-        edges = self.edges()[:, :4].sum(1) + self.pointing(Role.START, self.source).mT
+        edges = self.edges()[:, :4].sum(1) + self.pointing(NodeRole.START, self.source).mT
         edges = edges + torch.diag_embed((edges.sum(1) == 0).float())
         return edges / edges.sum(2, keepdim=True).clamp_min(1)

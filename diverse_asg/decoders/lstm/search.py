@@ -11,10 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diverse_asg.decoders.lexicon import END, PAD, START, Lexicon
+from diverse_asg.decoders.lstm.logit_filters import BANNED, LimitsFilter, WordFilter, choose_stand_ins
 from diverse_asg.decoders.lstm.network import Asg2Caption, Encoded, State
 from diverse_asg.decoders.lstm.nodes import GraphBatch
-from diverse_asg.decoders.lstm.rules import BANNED, Rules
-from diverse_asg.decoders.lstm.steering import Steering, choose_stand_ins
 from diverse_asg.decoders.protocol import NATURAL_END, Limits, Search, Sentence
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.runtime.device import Runtime
@@ -22,7 +21,7 @@ from diverse_asg.runtime.linear import freeze
 from diverse_asg.text import agree_articles
 
 NUCLEUS_WORDS = 64  # the nucleus is cut from so many likeliest words
-Tensors = TypeVar("Tensors", Encoded, State, Steering, "_Beams", "_Finished")
+Tensors = TypeVar("Tensors", Encoded, State, LimitsFilter, "_Beams", "_Finished")
 
 
 class _Beams(NamedTuple):
@@ -45,20 +44,22 @@ class Searcher:
     def __init__(self, model: Asg2Caption, lexicon: Lexicon, runtime: Runtime) -> None:
         self.lexicon, self.runtime, self.config = lexicon, runtime, model.config
         self.model = freeze(model, runtime)
-        self.rules = Rules(lexicon, runtime.device)
+        self.word_filter = WordFilter(lexicon, runtime.device)
 
     @torch.inference_mode()
-    def say(
+    def generate(
         self, graphs: GraphBatch, search: Search, seed: int = 0, limits: Sequence[Limits] = ()
     ) -> list[list[Sentence]]:
         count = len(graphs.role)
         generator = torch.Generator().manual_seed(seed % 2**63)
         draws = torch.rand(count, search.beam, search.max_words + 1, generator=generator)
         limits = limits or [Limits()] * count
-        stand_ins = [choose_stand_ins(own, self.rules) for own in limits]
-        steering = Steering.of(limits, stand_ins, self.rules)
+        stand_ins = [choose_stand_ins(request, self.word_filter) for request in limits]
+        limit_filter = LimitsFilter.of(limits, stand_ins, self.word_filter)
         device = self.runtime.device
-        found = self._search(search, draws.to(device), Steering(*(t.to(device) for t in steering)), graphs.to(device))
+        found = self._search(
+            search, draws.to(device), LimitsFilter(*(t.to(device) for t in limit_filter)), graphs.to(device)
+        )
         words, nodes, _, means = (tensor.tolist() for tensor in found)
         return [
             [self._sentence(*beam, stand_ins=wanted) for beam in zip(a, b, c, strict=True) if beam[2] > BANNED / 100]
@@ -66,43 +67,45 @@ class Searcher:
         ]
 
     @torch.inference_mode()
-    def rate(self, graph: GraphBatch, captions: Sequence[Words]) -> list[list[float]]:
+    def log_probabilities(self, graph: GraphBatch, captions: Sequence[Words]) -> list[list[float]]:
         """The log-probability of each word and of the end, for one graph. Captions that begin alike share a beam."""
         ids, device = [[*self.lexicon.encode(list(words)), END] for words in captions], self.runtime.device
         encoded, state = self.model.encode(graph.to(device), self.runtime.dtype)
-        rated: list[list[float]] = [[] for _ in ids]
+        by_caption: list[list[float]] = [[] for _ in ids]
         beam_of, last = dict.fromkeys(range(len(ids)), 0), torch.tensor([[START]], device=device)
         for length in range(max(map(len, ids), default=0)):
             state = self.model.step(encoded, state, self.model.embed(last))
             scores = self.model.logits(encoded, state.language, state.attention)[0].log_softmax(-1, dtype=torch.float32)
             words, beams = [ids[at][length] for at in beam_of], dict[tuple[int, int], int]()
             for at, score in zip(beam_of, scores[0, list(beam_of.values()), words].tolist(), strict=True):
-                rated[at].append(score)
+                by_caption[at].append(score)
             going_on = {at: (beam, ids[at][length]) for at, beam in beam_of.items() if length + 1 < len(ids[at])}
             if beam_of := {at: beams.setdefault(step, len(beams)) for at, step in going_on.items()}:
                 parents, last = torch.tensor(list(beams), device=device).T[:, None]
-                state = _follow(self.model.remember(state), parents)
-        return rated
+                state = _follow(self.model.update_graph(state), parents)
+        return by_caption
 
     def _sentence(self, words: list[int], nodes: list[int], mean: float, stand_ins: list[int]) -> Sentence:
         """The penalty for repeats steers the search, and is no part of the score."""
-        spoken = agree_articles([self.lexicon.words[word] for word in words[1:] if word != PAD])
-        mean -= self.rules.penalty(words) / (len(spoken) + 1)
+        caption = agree_articles([self.lexicon.words[word] for word in words[1:] if word != PAD])
+        mean -= self.word_filter.penalty(words) / (len(caption) + 1)
         spans = tuple((words.index(word) - 1, words.index(word)) for word in stand_ins)
-        return Sentence(spoken, tuple(nodes[1 : 1 + len(spoken)]), mean, spans)
+        return Sentence(caption, tuple(nodes[1 : 1 + len(caption)]), mean, spans)
 
-    def _search(self, search: Search, draws: Tensor, steering: Steering, graphs: GraphBatch) -> _Finished:
+    def _search(self, search: Search, draws: Tensor, limit_filter: LimitsFilter, graphs: GraphBatch) -> _Finished:
         encoded, state = self.model.encode(graphs, self.runtime.dtype)
         if search.top_p is None:
-            return self._advance(search, encoded, state, draws, steering)
+            return self._advance(search, encoded, state, draws, limit_filter)
         # Each sample gets a row of its own, so that it is dropped as soon as it ends.
         rows = torch.arange(len(draws) * search.beam, device=draws.device) // search.beam
         found = self._advance(
-            search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None], _rows(steering, rows)
+            search, _rows(encoded, rows), _rows(state, rows), draws.flatten(0, 1)[:, None], _rows(limit_filter, rows)
         )
         return _Finished(*(tensor[:, 0].unflatten(0, draws.shape[:2]) for tensor in found))
 
-    def _advance(self, search: Search, encoded: Encoded, state: State, draws: Tensor, steering: Steering) -> _Finished:
+    def _advance(
+        self, search: Search, encoded: Encoded, state: State, draws: Tensor, limit_filter: LimitsFilter
+    ) -> _Finished:
         count, device = len(draws), draws.device
         start = torch.full((count, 1, 1), START, device=device)
         beams = _Beams(start, start * 0, torch.zeros(count, 1, device=device), start[..., 0] < 0)
@@ -116,8 +119,8 @@ class Searcher:
             logits, _ = self.model.logits(encoded, state.language, state.attention)
             scores = logits.log_softmax(-1, dtype=torch.float32)
             attended = state.attention.argmax(-1)
-            scores, is_owing = steering.apply(scores, beams.words, attended, self.rules.noun)
-            scores, stop = self.rules.apply(scores, beams.words, beams.in_phrase, length == search.max_words - 1)
+            scores, is_owing = limit_filter.apply(scores, beams.words, attended, self.word_filter.noun)
+            scores, stop = self.word_filter.apply(scores, beams.words, beams.in_phrase, length == search.max_words - 1)
             is_cut = (stop < NATURAL_END) & (length == search.max_words and not search.insist)
             stop = stop + BANNED * (is_owing | is_cut | (length < search.min_words))
             if search.top_p is None:
@@ -132,7 +135,7 @@ class Searcher:
                 done = (finished.total > BANNED).all(1)
 
             beams = _follow(beams._replace(nodes=torch.cat([beams.nodes, attended[..., None]], dim=-1)), parents)
-            in_phrase = self.rules.in_phrase(beams.in_phrase, words)
+            in_phrase = self.word_filter.in_phrase(beams.in_phrase, words)
             beams = _Beams(torch.cat([beams.words, words[..., None]], dim=-1), beams.nodes, total, in_phrase)
             if done.any():
                 for result, found in zip(results, finished, strict=True):
@@ -141,9 +144,9 @@ class Searcher:
                     return results
                 rest = (~done).nonzero()[:, 0]
                 encoded, state, beams = _rows(encoded, rest), _rows(state, rest), _rows(beams, rest)
-                steering = _rows(steering, rest)
+                limit_filter = _rows(limit_filter, rest)
                 finished, alive, parents = _rows(finished, rest), alive[rest], parents[rest]
-            state = _follow(self.model.remember(state), parents)
+            state = _follow(self.model.update_graph(state), parents)
         for result, found in zip(results, finished, strict=True):
             result[alive] = found
         return results

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import logging
 import os
 import re
@@ -10,12 +12,12 @@ from threading import Lock
 from typing import Any
 
 import urllib3
+from PIL import Image, ImageDraw
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 from urllib3 import BaseHTTPResponse, exceptions
 
 from diverse_asg.decoders.server.answers import ONLY_THINKS, Reply
 from diverse_asg.decoders.server.choice import KEY_VARIABLE, ServerChoice
-from diverse_asg.decoders.server.pictures import circle, data_url
 from diverse_asg.decoders.server.transport import RETRY, error_message, open_pool
 from diverse_asg.errors import InputError, ServerError
 
@@ -30,6 +32,7 @@ SHOWN_LENGTH, SHOWN_MODELS = 300, 10
 TEST_COLOURS, TEST_QUESTION = ("green", "yellow"), "What color is the circle? Answer in English."
 _PICTURES = re.compile(r"(?<![\w-])(?:image|vision|multimodal)", re.IGNORECASE)
 _NO_MODEL = re.compile(r"\bmodel\b.*(?:not found|not exist)|(?:invalid|unknown|no such) model", re.IGNORECASE)
+LONGEST_SIDE, SHORTEST_SIDE = 1024, 32  # pixels; some models refuse a picture that is thinner than a patch
 
 
 class _Rejected(InputError):
@@ -237,3 +240,20 @@ class ChatClient:
 def _stem(name: str) -> str:
     """Servers take a name with or without its owner and its tag, and themselves refuse a tag that they lack."""
     return name.lower().replace("\\", "/").rpartition("/")[2].partition(":")[0].removesuffix(".gguf")
+
+
+def data_url(image: Image.Image) -> str:
+    """A JPEG, which all servers read, of the pixels alone."""
+    scale = min(1, LONGEST_SIDE / max(image.size))
+    width, height = (max(SHORTEST_SIDE, round(side * scale)) for side in image.size)
+    small, file = image.resize((width, height), Image.Resampling.LANCZOS), io.BytesIO()
+    small.info = {}
+    small.save(file, "JPEG", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def circle(colour: str) -> Image.Image:
+    """A picture whose content we know."""
+    image = Image.new("RGB", (256, 256), "white")
+    ImageDraw.Draw(image).ellipse((32, 32, 224, 224), colour)
+    return image

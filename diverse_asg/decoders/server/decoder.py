@@ -19,9 +19,8 @@ from diverse_asg.decoders.protocol import (
 )
 from diverse_asg.decoders.server.answers import Reply, sentence_of
 from diverse_asg.decoders.server.choice import ServerChoice
-from diverse_asg.decoders.server.client import ChatClient
+from diverse_asg.decoders.server.client import ChatClient, data_url
 from diverse_asg.decoders.server.dispatch import Dispatcher
-from diverse_asg.decoders.server.pictures import data_url
 from diverse_asg.decoders.server.prompt import prompt_for
 from diverse_asg.errors import InputError, ServerError
 from diverse_asg.metrics.ngrams import Words

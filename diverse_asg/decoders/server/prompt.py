@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from diverse_asg.decoders.order import speaking_order
 from diverse_asg.decoders.protocol import CaptionRequest
-from diverse_asg.decoders.server.instruction import Instruction
+from diverse_asg.decoders.server.choice import Instruction
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.options import ALT_TEXT_LENGTH, COLOURS, Options
 from diverse_asg.vision.boxes import Box

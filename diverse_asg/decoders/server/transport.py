@@ -50,12 +50,12 @@ RETRY = _Retry(
 class _Connection(HTTPConnection):
     def getresponse(self) -> urllib3.HTTPResponse:  # type: ignore[override]
         """A socket's time-out starts anew with each byte, so a timer ends the whole answer."""
-        own, expired = self.sock, Event()
+        connection, expired = self.sock, Event()
 
         def expire() -> None:
             expired.set()
             with suppress(OSError):
-                own.shutdown(socket.SHUT_RDWR)
+                connection.shutdown(socket.SHUT_RDWR)
 
         timer = Timer(self.timeout, expire)  # type: ignore[arg-type]
         timer.daemon = True

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from diverse_asg.decoders.lstm.network import Shortlist
-from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeTable, Role
+from diverse_asg.decoders.lstm.network import SampledVocabulary
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole, NodeTable
 from diverse_asg.training.lstm.examples import MAX_NODES, MAX_WORDS, Examples, Origin
 from diverse_asg.training.recipe import Mix
 from diverse_asg.vision.regions import RegionTable
@@ -30,7 +30,7 @@ class Batches:
         self.lengths = np.searchsorted(LENGTHS, np.count_nonzero(examples["words"], axis=1))
         roles = examples["nodes"]["role"]
         without_graph = np.maximum(
-            examples["proposals"], (examples["proposals"] == 0) * (1 + (roles == Role.OBJECT).sum(1))
+            examples["proposals"], (examples["proposals"] == 0) * (1 + (roles == NodeRole.OBJECT).sum(1))
         )
         sizes = np.count_nonzero(roles, axis=1) if graph else without_graph
         self.shapes = self.lengths * MAX_NODES + sizes - 1
@@ -75,7 +75,7 @@ class Batches:
         nodes, regions = nodes[:, :width], np.take(self.regions, rows[:, :width])
         # Without a graph a photo's nodes are its proposals, whose nouns we do not know.
         nouns = np.where(self.graph | unseen[:, None], batch["nouns"][:, :width], -1)
-        self._lend(regions, nouns, nodes["role"] == Role.OBJECT, unseen, random)
+        self._lend(regions, nouns, nodes["role"] == NodeRole.OBJECT, unseen, random)
         if training:
             regions["label_scores"][random.random(nodes.shape) < self.mix.label_dropout] = 0
         _inherit(nodes, regions, unseen)
@@ -107,32 +107,34 @@ class Batches:
         )
 
 
-def draw_shortlist(words: Tensor, counts: NDArray[np.int64], size: int, random: Generator) -> Shortlist:
-    """Priority sampling: a weighted sum over the shortlist is an unbiased estimate of the sum over the vocabulary."""
-    appeal = counts.astype(np.float64)
-    appeal[words.numpy()] = np.inf
-    size *= -(-3 * int(np.isinf(appeal).sum()) // (2 * size))  # a large batch must leave room for other words
-    priorities = np.append(appeal / (1 - random.random(len(appeal))), 0)
+def sample_vocabulary(words: Tensor, counts: NDArray[np.int64], size: int, random: Generator) -> SampledVocabulary:
+    """Priority sampling: a weighted sum over the sample is an unbiased estimate of the sum over all words."""
+    frequency = counts.astype(np.float64)
+    frequency[words.numpy()] = np.inf
+    size *= -(-3 * int(np.isinf(frequency).sum()) // (2 * size))  # a large batch must leave room for other words
+    priorities = np.append(frequency / (1 - random.random(len(frequency))), 0)
     order = np.argsort(-priorities, kind="stable")[: size + 1]
     kept = np.sort(order[:-1])
-    weights = np.maximum(1, priorities[order[-1]] / appeal[kept])
-    return Shortlist(torch.from_numpy(kept), torch.from_numpy(weights).float())
+    weights = np.maximum(1, priorities[order[-1]] / frequency[kept])
+    return SampledVocabulary(torch.from_numpy(kept), torch.from_numpy(weights).float())
 
 
 def _without_structure(batch: Examples, rows: Indices, unseen: Mask) -> tuple[NodeTable, Indices]:
     """A photo's proposals as the nodes; a caption without a photo has its objects stand in for them."""
     positions = np.arange(MAX_NODES)
-    present = np.where(unseen[:, None], batch["nodes"]["role"] == Role.OBJECT, positions < batch["proposals"][:, None])
+    present = np.where(
+        unseen[:, None], batch["nodes"]["role"] == NodeRole.OBJECT, positions < batch["proposals"][:, None]
+    )
     nodes = np.zeros_like(batch["nodes"])
-    nodes["role"] = np.where(positions == 0, Role.START, present * Role.OBJECT)
+    nodes["role"] = np.where(positions == 0, NodeRole.START, present * NodeRole.OBJECT)
     return nodes, np.where(unseen[:, None], rows, batch["first_row"][:, None] + positions * present)
 
 
 def _inherit(nodes: NodeTable, regions: RegionTable, unseen: Mask) -> None:
     """An attribute shares its object's box and labels; a borrowed relation spans its two ends."""
-    graph, node = np.nonzero(nodes["role"] == Role.ATTRIBUTE)
+    graph, node = np.nonzero(nodes["role"] == NodeRole.ATTRIBUTE)
     for name in ("box", "labels", "label_scores"):
         regions[name][graph, node] = regions[name][graph, nodes["source"][graph, node]]
-    graph, node = np.nonzero((nodes["role"] == Role.RELATION) & unseen[:, None])
+    graph, node = np.nonzero((nodes["role"] == NodeRole.RELATION) & unseen[:, None])
     subject, target = (regions["box"][graph, nodes[end][graph, node]] for end in ("source", "target"))
     regions["box"][graph, node] = np.hstack([np.minimum(subject, target)[:, :2], np.maximum(subject, target)[:, 2:]])

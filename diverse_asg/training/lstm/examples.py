@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.decoders.lexicon import END, Lexicon
 from diverse_asg.decoders.lstm.nodes import NODE, NodeRow, lay_out
+from diverse_asg.decoders.order import node_order
 from diverse_asg.training.augment import cut, turn
-from diverse_asg.training.targets import node_rows, word_nodes
 
 MAX_WORDS = 28  # with the end token; a longer caption, or a larger graph, is learned from only through its parts
 MAX_NODES = 20
@@ -72,3 +72,29 @@ def _encode(caption: ParsedCaption, lexicon: Lexicon) -> tuple[object, ...] | No
         list(zip(*rows, *[(0, 0)] * spare, strict=True)),
         [-1, *nouns, *[-1] * MAX_NODES][:MAX_NODES],
     )
+
+
+def node_rows(caption: ParsedCaption) -> list[tuple[int, int]]:
+    """Each node's two rows of regions: people's box, and the detector's."""
+    rows = []
+    for role, objects, number in node_order(caption.attribute_counts, caption.links):
+        if role == "relation":
+            rows.append(caption.relations[number].rows)
+        else:
+            rows.append(caption.objects[objects[0]].rows if objects else (0, 0))
+    return rows
+
+
+def word_nodes(caption: ParsedCaption) -> list[int]:
+    """Each word's node. One that belongs to none, such as "a", gets the picture's, which is 0."""
+    nodes = [0] * len(caption.words)
+    for node, (role, objects, number) in enumerate(node_order(caption.attribute_counts, caption.links)):
+        if role == "relation":
+            positions = caption.relations[number].words
+        elif role == "attribute":
+            positions = [caption.objects[objects[0]].attributes[number]]
+        else:
+            positions = caption.objects[objects[0]].noun if objects else []
+        for at in positions:
+            nodes[at] = nodes[at] or node
+    return nodes

@@ -12,16 +12,15 @@ from torch import Tensor, nn
 
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lexicon import PAD, SPECIALS, Lexicon
-from diverse_asg.decoders.lstm.network import Asg2Caption, Scored, Shortlist
+from diverse_asg.decoders.lstm.network import Asg2Caption, SampledVocabulary, Scored, save_lstm
 from diverse_asg.decoders.lstm.nodes import GraphBatch
-from diverse_asg.decoders.lstm.weights import save_lstm
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
-from diverse_asg.training.lstm.batches import Batches, draw_shortlist
+from diverse_asg.training.lstm.batches import Batches, sample_vocabulary
 from diverse_asg.training.lstm.examples import Examples, Origin, build_examples
-from diverse_asg.training.lstm.imagination import FeatureRegressor
+from diverse_asg.training.lstm.feature_regressor import FeatureRegressor
 from diverse_asg.training.recipe import CaptionerRecipe
 from diverse_asg.training.run_folder import open_run
 from diverse_asg.vision.boxes import Array
@@ -62,11 +61,9 @@ class CaptionTask:
         torch.manual_seed(recipe.train.seed)
         self.model = Asg2Caption(recipe.model, lexicon, regions["feature"].shape[1])
         self._initialise(train, regions, torch.from_numpy(word_vectors))
-        self.imagination = None
+        self.regressor = None
         if recipe.data.without_photos == "imagined" and (train["proposals"] == 0).any():
-            self.imagination = FeatureRegressor(
-                torch.from_numpy(word_vectors).to(runtime.device), self._pictured(train)
-            )
+            self.regressor = FeatureRegressor(torch.from_numpy(word_vectors).to(runtime.device), self._pictured(train))
 
     @torch.no_grad()
     def _initialise(self, train: Examples, regions: RegionTable, word_vectors: Tensor) -> None:
@@ -91,11 +88,11 @@ class CaptionTask:
             yield words, alignment, GraphBatch(*graphs)
 
     def batches(self, steps: range, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:
-        epoch, own = self.train.epoch(len(steps), size, random), random.spawn(world.size)[world.rank]
+        epoch, rank_random = self.train.epoch(len(steps), size, random), random.spawn(world.size)[world.rank]
         sampled = self.recipe.loss.sampled_words
         for indices in epoch:
-            batch = self.train.make(indices[world.rank :: world.size], own)
-            yield *batch, *(draw_shortlist(batch[0], self.word_counts, sampled, own) if sampled else ())
+            batch = self.train.make(indices[world.rank :: world.size], rank_random)
+            yield *batch, *(sample_vocabulary(batch[0], self.word_counts, sampled, rank_random) if sampled else ())
 
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
         weights = self.recipe.loss
@@ -112,8 +109,8 @@ class CaptionTask:
         words, alignment, unseen, forgotten, *tensors = batch
         graphs, sampled = GraphBatch(*tensors[: len(GraphBatch._fields)]), tensors[len(GraphBatch._fields) :]
         stand_in = self.model.regions.feature_mean
-        if self.imagination:
-            stand_in = self.imagination(words, alignment, graphs, unseen)
+        if self.regressor:
+            stand_in = self.regressor(words, alignment, graphs, unseen)
         graphs = graphs._replace(feature=torch.where(unseen[:, None, None], stand_in.float(), graphs.feature.float()))
         kept = ~forgotten[:, None]
         role = torch.cat([graphs.role[:, :1], graphs.role[:, 1:] * kept], dim=1)
@@ -121,7 +118,7 @@ class CaptionTask:
         return (
             words,
             alignment * kept,
-            model(graphs, words, self.runtime.dtype, Shortlist(*sampled) if sampled else None),
+            model(graphs, words, self.runtime.dtype, SampledVocabulary(*sampled) if sampled else None),
         )
 
     def validate(self, model: Asg2Caption) -> float:

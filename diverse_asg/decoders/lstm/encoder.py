@@ -1,4 +1,4 @@
-"""The role-aware graph encoder, and IANR's information-augmented one."""
+"""From regions to node embeddings: ASG2Caption's role-aware graph encoder, and IANR's information-augmented one."""
 
 from __future__ import annotations
 
@@ -6,11 +6,59 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lstm.config import ModelConfig
-from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole
 
 ATTRIBUTE_POSITIONS = 6  # later attributes of one object share the last
 EDGE_TYPES = 6
+
+
+class RegionEmbedding(nn.Module):
+    """Turns each node's region into v_i: its feature, its place in the picture and its soft labels.
+
+    The papers' v_i is the feature alone. `labels = false` leaves out the labels, but every recipe has the place.
+    """
+
+    feature_mean: Tensor
+    feature_scale: Tensor
+    noun_words: Tensor
+
+    def __init__(self, config: ModelConfig, lexicon: Lexicon, feature_width: int) -> None:
+        super().__init__()
+        self.register_buffer("feature_mean", torch.zeros(feature_width))
+        self.register_buffer("feature_scale", torch.ones(feature_width))
+        names = [noun.split() for noun in lexicon.nouns]
+        words = torch.tensor([lexicon.encode([name[0], name[-1]]) for name in names])
+        self.register_buffer("noun_words", words, persistent=False)
+        self.feature, self.geometry = nn.Linear(feature_width, config.width), nn.Linear(16, config.width)
+        self.labels = nn.Linear(2 * config.width + 1, config.width) if config.labels else None
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, graphs: GraphBatch, word_table: Tensor) -> tuple[Tensor, Tensor]:
+        """The nodes, and each one's likeliest labels as a mix of word embeddings; both (graphs, nodes, width)."""
+        nodes = self.feature(self.dropout((graphs.feature.float() - self.feature_mean) * self.feature_scale))
+        nodes = nodes + self.geometry(_geometry(graphs))
+        if self.labels is None:
+            return F.gelu(nodes), torch.zeros_like(nodes)
+        # A union box overlaps detections by chance, so only objects and their attributes have labels.
+        named = (graphs.role == NodeRole.OBJECT) | (graphs.role == NodeRole.ATTRIBUTE)
+        scores = graphs.label_scores.float() * named[..., None]
+        best = scores.amax(-1, keepdim=True)
+        relative = scores / best.clamp_min(1e-6)
+        mixes = F.normalize(torch.stack([relative**6, relative], dim=-2), p=1, dim=-1)
+        words = F.embedding(self.noun_words[graphs.labels.long()], word_table).mean(-2)
+        labels = (mixes @ words).float() * word_table.shape[1] ** 0.5
+        nodes = nodes + self.labels(torch.cat([labels.flatten(-2), 8 * best.sqrt()], dim=-1))
+        return F.gelu(nodes), labels[..., 0, :]
+
+
+def _geometry(graphs: GraphBatch) -> Tensor:
+    """A node's box and, for a relation, where its object lies from its subject."""
+    size = graphs.box[..., 2:] - graphs.box[..., :2]
+    place = torch.cat([4 * graphs.box - 2, 4 * size - 2, (size + 0.02).log() + 1], dim=-1)
+    subject, target = (place.take_along_dim(at[..., None], dim=1) for at in (graphs.source, graphs.target))
+    return torch.cat([place, (target - subject) * (graphs.role == NodeRole.RELATION)[..., None]], dim=-1)
 
 
 class MemoryAugmentedAttention(nn.Module):
@@ -48,14 +96,14 @@ class RoleEmbedding(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.role = nn.Parameter(1 + 0.5 * torch.randn(len(Role), width))
+        self.role = nn.Parameter(1 + 0.5 * torch.randn(len(NodeRole), width))
         self.position = nn.Parameter(0.3 * torch.randn(ATTRIBUTE_POSITIONS, width))
         self.first = nn.Parameter(0.3 * torch.randn(width))
 
     def forward(self, nodes: Tensor, graphs: GraphBatch) -> Tensor:
         position = F.embedding(graphs.order.clamp_max(ATTRIBUTE_POSITIONS - 1), self.position)
-        role = F.embedding(graphs.role, self.role) + position * (graphs.role == Role.ATTRIBUTE)[..., None]
-        return nodes * role + self.first * graphs.pointing(Role.START, graphs.source)[:, 0, :, None]
+        role = F.embedding(graphs.role, self.role) + position * (graphs.role == NodeRole.ATTRIBUTE)[..., None]
+        return nodes * role + self.first * graphs.pointing(NodeRole.START, graphs.source)[:, 0, :, None]
 
 
 class GraphConvolution(nn.Module):
@@ -89,10 +137,12 @@ class GraphConvolution(nn.Module):
         kind, graph, receiver, sender = weights.transpose(0, 1).nonzero(as_tuple=True)
         flat, first = nodes.flatten(0, 1), graph * nodes.shape[1]
         sent = flat.index_select(0, first + sender) * weights[graph, kind, receiver, sender, None]
-        own, *by_type = self.project.weight.chunk(1 + EDGE_TYPES, dim=1)
+        self_loop, *by_type = self.project.weight.chunk(1 + EDGE_TYPES, dim=1)
         messages = map(F.linear, sent.split(kind.bincount(minlength=EDGE_TYPES).tolist()), by_type)
         return (
-            F.linear(flat, own, self.project.bias).index_add(0, first + receiver, torch.cat([*messages])).view_as(nodes)
+            F.linear(flat, self_loop, self.project.bias)
+            .index_add(0, first + receiver, torch.cat([*messages]))
+            .view_as(nodes)
         )
 
 
@@ -111,7 +161,7 @@ class GraphEncoder(nn.Module):
 
         Ours are the final norm, and adding the memory's output to the nodes where there is no discriminator.
         """
-        present, picture = graphs.role != Role.PADDING, nodes[:, 0]
+        present, picture = graphs.role != NodeRole.PADDING, nodes[:, 0]
         if self.memory is not None:
             augmented = self.memory(nodes, present)
             nodes = nodes + augmented if self.discriminator is None else self.discriminator(nodes, augmented)

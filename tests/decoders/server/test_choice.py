@@ -1,6 +1,6 @@
 import pytest
 
-from diverse_asg.decoders.server.instruction import Instruction
+from diverse_asg.decoders.server.choice import Instruction
 from diverse_asg.errors import InputError
 
 

@@ -4,7 +4,7 @@ import importlib.util
 import pytest
 import torch
 
-from diverse_asg.training import log, loop
+from diverse_asg.training import loop, run_folder
 from diverse_asg.training.recipe import RelationsRecipe, load_recipe
 from diverse_asg.training.run_folder import Run
 
@@ -41,7 +41,7 @@ def test_a_resumed_run_logs_each_step_once(train, interrupted_at, tmp_path, monk
         rows = csv.DictReader((tmp_path / "relations-log.csv").read_text().splitlines())
         return [(int(row["step"]), float(row["train_loss"]), row["val_loss"], row["val_ap"]) for row in rows]
 
-    monkeypatch.setattr(log, "find_spec", lambda name: None)
+    monkeypatch.setattr(run_folder, "find_spec", lambda name: None)
     expected = [(2, 1.5, "", ""), (4, 3.5, "", ""), (5, 5, "0.5", "0.25")]
     expected += [(6, 6, "", ""), (8, 7.5, "", ""), (10, 9.5, "0.5", "0.25")]
     with interrupted_at(9):

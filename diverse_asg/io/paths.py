@@ -1,12 +1,17 @@
-"""Where a result's photo is, and whether it is still the same file."""
+"""Where a photo is, whether it is still the same file, and which name in someone else's list means it."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+Parts = tuple[str, ...]
 
 
 def stamp_of(path: str | Path) -> tuple[int, int, int] | None:
@@ -38,3 +43,24 @@ def path_from(folder: Path, image: str) -> str:
     with suppress(ValueError):  # no relative path leads to another drive
         path = os.path.relpath(path, folder)
     return path.replace(os.sep, "/")
+
+
+class ByEnding(Generic[T]):
+    """For names whose paths start in another folder than ours."""
+
+    def __init__(self, named: Iterable[tuple[str, T]]) -> None:
+        self._whole, self._ending = defaultdict[Parts, list[T]](list), defaultdict[Parts, list[T]](list)
+        for name, value in named:
+            for at, ending in enumerate(endings(name)):
+                (self._ending if at else self._whole)[ending].append(value)
+
+    def find(self, name: str) -> list[T]:
+        """The values whose names share the longest end with this one. A name that is no more than that end wins."""
+        found = (self._whole.get(ending) or self._ending.get(ending) for ending in endings(name))
+        return next(filter(None, found), [])
+
+
+def endings(name: str) -> list[Parts]:
+    """The longest first."""
+    parts = PureWindowsPath(name).parts  # which splits at both kinds of slash
+    return [parts[at:] for at in range(len(parts))]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diverse_asg.metrics.coverage import Descriptions, content_words, covered, idle
+from diverse_asg.metrics.diversity import Descriptions, content_words, covered, idle
 
 CAPTIONS = st.lists(st.lists(st.sampled_from("a the dog dogs runs on grass red".split())), min_size=1, max_size=5)
 

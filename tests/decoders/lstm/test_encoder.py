@@ -5,14 +5,14 @@ import torch
 from closeness import assert_close
 
 from diverse_asg.decoders.lstm.config import ModelConfig
-from diverse_asg.decoders.lstm.graph_encoder import (
+from diverse_asg.decoders.lstm.encoder import (
     GraphConvolution,
     GraphEncoder,
     MemoryAugmentedAttention,
     RelationalDiscriminator,
     RoleEmbedding,
 )
-from diverse_asg.decoders.lstm.nodes import Role
+from diverse_asg.decoders.lstm.nodes import NodeRole
 
 WIDTH = 8
 
@@ -35,12 +35,12 @@ def test_role_embedding_is_eq_1(scramble, sketched):
     v = torch.randn(*batch.role.shape, WIDTH)
     found, w_r = layer(v, batch), layer.role
     for at, sketch in enumerate(sketches):
-        x = [v[at, i] * w_r[Role.OBJECT] for i in range(sketch.size)]
+        x = [v[at, i] * w_r[NodeRole.OBJECT] for i in range(sketch.size)]
         for _, i, position in sketch.attributes:
-            x[i] = v[at, i] * (w_r[Role.ATTRIBUTE] + layer.position[min(position, 5)])  # ours: six positions
+            x[i] = v[at, i] * (w_r[NodeRole.ATTRIBUTE] + layer.position[min(position, 5)])  # ours: six positions
         for _, i, _ in sketch.relations:
-            x[i] = v[at, i] * w_r[Role.RELATION]
-        x[0] = v[at, 0] * w_r[Role.START]  # ours
+            x[i] = v[at, i] * w_r[NodeRole.RELATION]
+        x[0] = v[at, 0] * w_r[NodeRole.START]  # ours
         x[sketch.first] += layer.first  # ours
         assert_close(found[at, : sketch.size], torch.stack(x))
 
@@ -77,7 +77,7 @@ def test_mr_wgcn_is_ianr_eqs_6_and_7(convolution, sketched):
 def test_memory_augmented_attention_is_ianr_eq_1(scramble, sketched):
     (batch, sketches), layer = sketched, scramble(MemoryAugmentedAttention(WIDTH, slots=3))
     x = torch.randn(*batch.role.shape, WIDTH)
-    found = layer(x, batch.role != Role.PADDING)
+    found = layer(x, batch.role != NodeRole.PADDING)
     (w_q, w_k, w_v), (b_q, b_k, b_v) = layer.project.weight.chunk(3), layer.project.bias.chunk(3)
     m_k, m_v = layer.memory[:, 0]
     for at, sketch in enumerate(sketches):
@@ -105,9 +105,9 @@ def test_the_encoder_stacks_its_parts_and_fuses_their_mean_with_the_picture(scra
     x = v = torch.randn(*batch.role.shape, WIDTH)
     found, whole = encoder(v, batch)
     if "discriminator" in switches:
-        x = encoder.discriminator(v, encoder.memory(v, batch.role != Role.PADDING))
+        x = encoder.discriminator(v, encoder.memory(v, batch.role != NodeRole.PADDING))
     elif "memory_slots" in switches:
-        x = v + encoder.memory(v, batch.role != Role.PADDING)  # ours: the sum
+        x = v + encoder.memory(v, batch.role != NodeRole.PADDING)  # ours: the sum
     first, second = encoder.layers
     x = encoder.norm(second(first(encoder.role(x, batch), batch.edges()), batch.edges()))  # ours: the norm
     for at, sketch in enumerate(sketches):

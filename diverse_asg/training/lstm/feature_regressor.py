@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diverse_asg.decoders.lstm.nodes import GraphBatch, Role
+from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole
 
-ROLES = (Role.START, Role.OBJECT, Role.RELATION)
+ROLES = (NodeRole.START, NodeRole.OBJECT, NodeRole.RELATION)
 RIDGE = 2.0
 RESIDUALS = 4096
 
@@ -41,10 +41,10 @@ class FeatureRegressor(nn.Module):
 
     def forward(self, words: Tensor, alignment: Tensor, graphs: GraphBatch, unseen: Tensor) -> Tensor:
         """Only the features of the `unseen` captions are meaningful."""
-        imagined = self._imagine(words[unseen], alignment[unseen], GraphBatch(*(part[unseen] for part in graphs)))
-        return imagined.new_zeros(graphs.feature.shape).index_put_((unseen,), imagined)
+        predicted = self._predict(words[unseen], alignment[unseen], GraphBatch(*(part[unseen] for part in graphs)))
+        return predicted.new_zeros(graphs.feature.shape).index_put_((unseen,), predicted)
 
-    def _imagine(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
+    def _predict(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
         bags = self._bags(words, alignment, graphs)
         draws = torch.randint(RESIDUALS, graphs.role.shape, device=words.device)
         setting = self.residuals[0][draws[:, :1]]  # what the caption leaves unsaid is common to all its regions
@@ -55,15 +55,17 @@ class FeatureRegressor(nn.Module):
             residuals = setting.expand_as(features)[at] + self.residuals[index][draws[at]]
             features[at] = bags[at] @ self.maps[index] + 0.7 * residuals
         of_owner = features.take_along_dim(graphs.source[..., None], dim=1)
-        return torch.where((graphs.role == Role.ATTRIBUTE)[..., None], of_owner, features)
+        return torch.where((graphs.role == NodeRole.ATTRIBUTE)[..., None], of_owner, features)
 
     def _bags(self, words: Tensor, alignment: Tensor, graphs: GraphBatch) -> Tensor:
         """For each node: its own words, its attributes' or its ends' words, the caption's words, and a constant."""
         positions = torch.arange(graphs.role.shape[1], device=words.device)
-        spoken = ((alignment[:, None] == positions[:, None]) & (alignment[:, None] > 0)).float()
-        own = spoken @ self.word_vectors[words]
-        near = graphs.pointing(Role.ATTRIBUTE, graphs.source).mT
-        near = near + graphs.pointing(Role.RELATION, graphs.source) + graphs.pointing(Role.RELATION, graphs.target)
-        whole = (self.word_vectors[words] * (alignment > 0)[..., None]).sum(1, keepdim=True).expand_as(own)
-        bags = [F.normalize(bag.float(), dim=-1) for bag in (own, near @ own, whole)]
+        aligned = ((alignment[:, None] == positions[:, None]) & (alignment[:, None] > 0)).float()
+        node_words = aligned @ self.word_vectors[words]
+        near = graphs.pointing(NodeRole.ATTRIBUTE, graphs.source).mT
+        near = (
+            near + graphs.pointing(NodeRole.RELATION, graphs.source) + graphs.pointing(NodeRole.RELATION, graphs.target)
+        )
+        whole = (self.word_vectors[words] * (alignment > 0)[..., None]).sum(1, keepdim=True).expand_as(node_words)
+        bags = [F.normalize(bag.float(), dim=-1) for bag in (node_words, near @ node_words, whole)]
         return F.pad(torch.cat(bags, dim=-1), (0, 1), value=3.0)
