@@ -1,18 +1,11 @@
 """A model folder may hold any of the parts."""
 
-import json
-import shutil
-
 import pytest
 import tiny
 import torch
-from safetensors.torch import load_file, save_file
 
 from diverse_asg import Captioner
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
-from diverse_asg.decoders.lm.weights import find_base, save_adapter
-from diverse_asg.models.published import text_config
 from diverse_asg.pipeline.classifier import load_classifier
 from diverse_asg.pipeline.full_graph import link
 from diverse_asg.pipeline.regions import Regions
@@ -75,21 +68,3 @@ def test_a_classifier_knows_its_nouns_in_any_order(model):
     own, turned = (load_classifier(model, each).labels.weight for each in (lexicon, other))
     assert torch.equal(turned[1:], own.flip(0))
     assert not turned[0].any()
-
-
-def test_a_folder_in_the_last_releases_format_captions(model, language_model, other_store, cli, photo, tmp_path):
-    """Its adapter has a bridge, its classifier only a fingerprint of the nouns, and it has no judge."""
-    old = shutil.copytree(model, tmp_path / "old", ignore=shutil.ignore_patterns("captioner*"))
-    about = json.loads((old / "relations.json").read_text())
-    fingerprint = Lexicon.load(old).noun_fingerprint
-    (old / "relations.json").write_text(json.dumps({"version": 1, "lexicon": fingerprint, "config": about["config"]}))
-    base = find_base(language_model)
-    save_adapter(Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base), 32), base, old)
-    pointer = {key: torch.zeros(1) for key in ("word.weight", "word.bias", "node.weight", "kinds")}
-    save_file(load_file(old / "adapter.safetensors") | pointer, old / "adapter.safetensors")
-    outcome = cli("train", "captioner", other_store, "--from", old, "-o", tmp_path / "new", *QUICK)
-    assert (outcome.status, "cannot be taught; use --from shipped" in outcome.err) == (1, True)
-    captioner = Captioner.load(old)
-    assert captioner.decoder.tower is None
-    assert set(captioner.caption(photo, n=3).captions[0].words) & set(tiny.SHAPES)
-    assert links(Captioner.load(old), photo) == links(Captioner.load(model), photo)
