@@ -86,7 +86,7 @@ def score_chart(row: Row) -> Row:
 def report(arguments: argparse.Namespace) -> None:
     from accuracy_report import show
 
-    from diverse_asg.metrics.coverage import Descriptions
+    from diverse_asg.metrics.diversity import Descriptions
 
     judged = {row["photo"]: row["texts"] for row in map(json.loads, JUDGED.read_text("utf-8").splitlines())}
     missing = dict[str, set[str]]()

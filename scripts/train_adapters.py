@@ -25,7 +25,7 @@ from diverse_asg.decoders.lm.adapter import WRITER, Adapter, AdapterConfig, Judg
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.io.files import read_lines
-from diverse_asg.metrics.auc import auc
+from diverse_asg.metrics.semantic import auc
 from diverse_asg.models.llama import LanguageModel
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.published import text_config

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from diverse_asg.decoders.people import FEMALE, MALE
 from diverse_asg.graph import MAX_NODES, GraphObject
-from diverse_asg.metrics.coverage import content_words
+from diverse_asg.metrics.diversity import content_words
 from diverse_asg.pipeline.facts import thing_of
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.nouns import SETTINGS, UNKNOWN, all_noun_phrases

@@ -10,7 +10,7 @@ from statistics import fmean
 from diverse_asg.decoders import people
 from diverse_asg.decoders.protocol import COMMA, Limits, WritingRequest
 from diverse_asg.graph import MAX_NODES, Graph, GraphObject, Relation
-from diverse_asg.metrics.coverage import content_words
+from diverse_asg.metrics.diversity import content_words
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.candidates import with_words
 from diverse_asg.pipeline.clauses import Clause, Mention, spoken

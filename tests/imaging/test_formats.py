@@ -9,9 +9,9 @@ import tifffile
 from PIL import Image
 
 from diverse_asg.errors import InputError
-from diverse_asg.imaging.formats import FORMATS
+from diverse_asg.imaging.formats import FORMATS, SUFFIXES, UNREAD_SUFFIXES
 from diverse_asg.io.folders import photos_in
-from diverse_asg.photo import SUFFIXES, UNREAD_SUFFIXES, load_photo
+from diverse_asg.photo import load_photo
 
 
 @pytest.mark.parametrize("suffix", [".tga", ".TGA", ".qoi", ".pcx", ".dds", ".dib", ".sgi", ".pnm", ".j2k", ".ico"])

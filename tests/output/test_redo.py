@@ -81,7 +81,7 @@ def test_a_kill_at_any_step_leaves_every_photo_its_old_or_new_entry(run, monkeyp
         assert all(f"shade {red}" in OUT.read_text() for red in (0, 40, 80, 120))
         assert "0 captioned, 4 already done" in run("photos", form, OUT).err
         assert all(f"shade {red}" in OUT.read_text() for red in (0, 40, 80, 120))
-        stored = store.Store(OUT if form == "jsonl" else store.hidden(OUT, "store")).entries()
+        stored = store.ResultStore(OUT if form == "jsonl" else store.hidden(OUT, "store")).entries()
         assert all(entry["captions"][0]["text"] in OUT.read_text() for entry in stored)
     assert fatal >= 6
 
