@@ -6,7 +6,7 @@
 `paragraphs` and `charts` use only what every release documents, so with PYTHONPATH set to another checkout they
 measure that release. `base` is the base model's own paragraph, and belongs in a run of its own.
 `labels/judged-paragraphs.jsonl` has each text's `true` and `false` facts, whether it is `flawed` (it repeats or
-contradicts itself, or its grammar is broken), and how many facts of the picture's checklist it `covers` and gets `right`.
+contradicts itself, or its grammar is broken), and how many items of the checklist it `covers` and gets `right`.
 """
 
 import argparse

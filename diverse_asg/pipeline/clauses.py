@@ -9,6 +9,7 @@ from itertools import combinations
 from diverse_asg.decoders.people import FEMALE, MALE
 from diverse_asg.graph import MAX_NODES, GraphObject
 from diverse_asg.metrics.diversity import content_words
+from diverse_asg.pipeline.evidence import NUMBERS
 from diverse_asg.pipeline.facts import thing_of
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.nouns import SETTINGS, UNKNOWN, all_noun_phrases
@@ -131,7 +132,7 @@ class Clauses:
 
     def __init__(self, names: Names) -> None:
         self.names, self.clauses, self.things = names, list[Clause](), list[Mention]()
-        self._stems, self._pairs = set[str](), set[frozenset[int]]()
+        self._stems, self._pairs = set[str](), set[frozenset[Mention]]()
 
     @classmethod
     def of(cls, captions: Sequence[Caption], names: Names) -> Clauses:
@@ -173,9 +174,15 @@ class Clauses:
         same = [known for known in self.things if _is_same_box(mention, known) and (known.label or known in akin)]
         near = same or [known for known in akin if not self._is_other(mention, known)]
         if not near:
-            if mention.determiner in (["a"], ["an"], ["the"]) and any(mention.noun == known.noun for known in akin):
+            like = [known for known in akin if known.noun == mention.noun]
+            if like and mention.determiner in (["a"], ["an"], ["the"]):
                 mention.determiner = ["another"]
-            return True
+            # Two boxes are no proof of two things, and "a white purse" in the box of "a white bag" is that bag.
+            twins = [known for known in self.things if _is_same_box(mention, known) and mention.colours]
+            return not any(
+                set(mention.modifiers) <= set(known.modifiers) and (mention.modifiers or not self._is_person(known))
+                for known in (*like, *twins)
+            )
         mention.first = known = near[0]
         is_unclear = len(near) > 1 or (mention.has_box and known.has_box) or mention.noun != known.noun
         is_other_colour = bool(known.colours) and not mention.colours <= known.colours
@@ -202,14 +209,12 @@ class Clauses:
         if mention.is_plural == first.is_plural:
             said = content_words([SAME_AS.get(word, word) for word in (*first.modifiers, *first.noun)])
             new = [word for word in mention.modifiers if content_words([SAME_AS.get(word, word)]) - said]
-            is_whole = set(first.modifiers) <= set(mention.modifiers) and len(new) + len(first.modifiers) == len(
-                [word for word in mention.modifiers if word != "and" or word in first.modifiers]
-            )
-            merged = mention.modifiers if is_whole else [*new, *first.modifiers]
-            if len(merged) <= MAX_MODIFIERS and (
-                is_whole or not mention.colours - first.colours or not first.modifiers
+            if set(first.modifiers) <= set(mention.modifiers) and len(mention.modifiers) <= MAX_MODIFIERS:
+                first.modifiers = mention.modifiers
+            elif len(new) == len(first.modifiers) == 1 and _rank(new[0], self.names) != _rank(
+                first.modifiers[0], self.names
             ):
-                first.modifiers = merged
+                first.modifiers = sorted([*new, *first.modifiers], key=lambda word: _rank(word, self.names))
         elif mention.is_plural and all(clause.subject is not first for clause in self.clauses):
             # "A room with a bed" has two beds. A subject stays, since what it does may be true of only one.
             first.determiner, first.modifiers, first.noun = [], mention.modifiers, mention.noun
@@ -231,7 +236,7 @@ class Clauses:
             if dropped and between is not dropped and not "".join(words[:1]).endswith("ing"):
                 break
             is_said = mention and mention.first and any(_pair(other, mention) in self._pairs for other in said)
-            is_weak = mention and mention.first and said[-1].first and WEAK_LINKS.issuperset(words)
+            is_weak = mention and mention.first and (WEAK_LINKS if said[-1].first else {"with", "and"}) >= {*words}
             if is_said and self._belongs_to_a_body(mention):
                 dropped = between
                 continue
@@ -266,6 +271,11 @@ class Clauses:
         return [replace(owners[0], first=owners[0]), link, part]
 
 
+def _rank(modifier: str, names: Names) -> int:
+    """English has a number first, and a colour before a material: "two tall gray stone walls"."""
+    return 0 if modifier in NUMBERS | {"many"} else 2 if modifier in COLOURS else 3 if modifier in names.ids else 1
+
+
 def _unlinked(part: Mention | Word, key: str) -> Mention | Word:
     return Word(part.word, "picture", ()) if isinstance(part, Word) and key in part.objects else part
 
@@ -286,8 +296,8 @@ def _stems(words: Sequence[Word]) -> set[str]:
     return content_words([SAME_AS.get(word, word) for word in said if word != QUOTE]) | ({QUOTE} & set(said))
 
 
-def _pair(first: Mention, second: Mention) -> frozenset[int]:
-    return frozenset(id(mention.first or mention) for mention in (first, second))
+def _pair(first: Mention, second: Mention) -> frozenset[Mention]:
+    return frozenset(mention.first or mention for mention in (first, second))
 
 
 def _overlap(first: Mention, second: Mention) -> float:

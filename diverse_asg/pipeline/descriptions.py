@@ -71,7 +71,9 @@ class Describer:
         return [replace(read, score=captions[0].score), *others][: self.options.n]
 
     def tags(self, first: Caption, candidates: Sequence[Caption], pool: Pool) -> Caption:
-        style = [fact.text.removeprefix("a ") for fact in self.style.values() if fact.text != "photo"]
+        style = [
+            fact.text.removeprefix("a ").removeprefix("in ") for fact in self.style.values() if fact.text != "photo"
+        ]
         captions = [*filter(None, [self._reading]), first, *self._believed(candidates, pool, self.least)]
         return as_tags(captions, style, self.scene.names, self.options.max_words)
 
@@ -80,7 +82,7 @@ class Describer:
         believed, texts = self._believed(candidates, pool, self.least) if pool else [], [self._reading]
         for opening in openings[: self.options.n - bool(texts[0])]:
             facts = Clauses.of([opening, *believed], self.scene.names)
-            texts.append(self.composer.alt_text(telling(facts, self._kind(opening, says_photo=False)), opening))
+            texts.append(self.composer.alt_text(telling(facts, self._kind(opening, is_paragraph=False)), opening))
         return _different([text for text in texts if text])
 
     def paragraphs(self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
@@ -103,20 +105,26 @@ class Describer:
         facts, ground = Clauses.of([opening, *believed], self.scene.names), self.style.get("background")
         has_ground = any(thing.noun[-1] == "background" for thing in facts.things)
         setting = [Clause.plain(ground.text, ground.confidence)] if ground and not has_ground else []
-        return self.composer.paragraph(plan(facts, self._kind(opening, says_photo=True), setting, self.scene), opening)
+        return self.composer.paragraph(
+            plan(facts, self._kind(opening, is_paragraph=True), setting, self.scene), opening
+        )
 
-    def _kind(self, opening: Caption, says_photo: bool) -> list[Clause]:
-        """The kind of picture and its light, unless the `opening` tells them."""
+    def _kind(self, opening: Caption, is_paragraph: bool) -> list[Clause]:
+        """The kind of picture, unless the `opening` tells it. Only a paragraph says "a photo", and the light."""
         style = {kind: fact for kind, fact in self.style.items() if fact.text.split()[-1] not in opening.words}
         texts = {kind: fact.text for kind, fact in style.items()}
         medium = texts.get("medium", "picture" if "colour" in texts else "")
         medium = f"{self.style['colour'].text} {medium}" if "colour" in self.style and medium else medium
-        medium = "" if medium == "photo" and ("framing" in texts or not says_photo) else medium
+        medium = "" if medium == "photo" and ("framing" in texts or not is_paragraph) else medium
         kinds = [
             f"a {text}" for text in (medium, texts.get("framing")) if text and FRAMES.isdisjoint(opening.words[:6])
         ]
         sure = min((fact.confidence for fact in style.values()), default=1.0)
-        said = [" ".join(agree_articles(text.split())) for text in (*kinds, texts.get("light")) if text]
+        said = [
+            " ".join(agree_articles(text.split()))
+            for text in (*kinds, texts.get("light") if is_paragraph else "")
+            if text
+        ]
         return [Clause.plain(text, sure) for text in said if self.composer.writer]
 
     def _believed(self, candidates: Sequence[Caption], pool: Pool, least: float) -> list[Caption]:

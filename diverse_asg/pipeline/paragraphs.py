@@ -21,6 +21,7 @@ from diverse_asg.vision.scene import Scene
 MAX_CLAUSES, MAX_SENTENCE_WORDS = 3, 17  # that one sentence is written from
 SIDE, MIDDLE = 0.3, 0.5  # a box has a place if its centre is so near an edge, and it does not cross the middle
 TELLING_CLAUSES = 2  # that alt text may have beside its opening
+Position = tuple[int, str]  # of a clause in a paragraph: its section, and its thing's place
 
 
 def place_of(box: Box) -> str:
@@ -28,36 +29,28 @@ def place_of(box: Box) -> str:
     x1, y1, x2, y2 = box
     spans = {"on the left": (x1, x2), "on the right": (1 - x2, 1 - x1), "at the top": (y1, y2)}
     spans["at the bottom"] = 1 - y2, 1 - y1
-    return next((place for place, (near, far) in spans.items() if near + far < 2 * SIDE and far < MIDDLE), "")
+    is_central = max(abs(x1 + x2 - 1), abs(y1 + y2 - 1)) < SIDE and max(x2 - x1, y2 - y1) < MIDDLE
+    places = (place for place, (near, far) in spans.items() if near + far < 2 * SIDE and far < MIDDLE)
+    return next(places, "in the center" * is_central)
 
 
 def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene) -> list[Sentence]:
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
-    first_mentions = {
-        id(mention): at for at, clause in enumerate(rest) for mention in clause.mentions if not mention.first
-    }
-    ranks = dict[int, tuple[int, str, int]]()
-    for at, clause in enumerate(rest):
-        subject = clause.subject
-        if (
-            subject
-            and subject.has_box
-            and subject.entry
-            and len(clause.mentions) == 1
-            and clause.mentions[0] is subject
-        ):
-            place = "" if facts.is_setting(subject) else place_of(scene.fractions(subject.entry.box))
-            rest[at] = replace(clause, parts=[*clause.parts, *plain_words(place)])
-        else:
-            place = ""
-        rank = 0 if subject is opening.subject else 2 if not subject or facts.is_setting(subject) else 1
+    placed, named_in = list[tuple[Position, Clause]](), dict[Mention, Position]()
+    for clause in rest:
+        subject, place = clause.subject, ""
+        is_setting, is_alone = not subject or facts.is_setting(subject), clause.mentions == [subject]
+        if subject and subject.entry and subject.has_box and is_alone and not is_setting:
+            place = place_of(scene.fractions(subject.entry.box))
+        section = 0 if subject is opening.subject else 4 if is_setting else 1 if not is_alone else 2 if place else 3
         # A clause cannot come before the one that first names any of its things.
-        earlier = [ranks[first_mentions[id(m.first)]] for m in clause.mentions if id(m.first) in first_mentions]
-        ranks[at] = max([(rank, place, 0), *earlier])
-    ordered = [(ranks[at][:1], rest[at]) for at in sorted(ranks, key=ranks.__getitem__)]
+        position = max([(section, place), *(named_in[m.first] for m in clause.mentions if m.first in named_in)])
+        named_in |= dict.fromkeys(clause.mentions, position)
+        placed.append((position, replace(clause, parts=[*clause.parts, *plain_words(place)])))
+    ordered = sorted([*placed, *(((4, ""), clause) for clause in setting)], key=lambda pair: pair[0])
     sentences, topic = [Sentence([*kind, opening], is_opening=True)], opening.subject
-    for _, section in groupby([*ordered, *(((2,), clause) for clause in setting)], key=lambda pair: pair[0]):
+    for _, section in groupby(ordered, key=lambda pair: pair[0][0]):
         for clauses in _grouped([clause for _, clause in section]):
             sentences.append(Sentence(clauses, topic=topic))
             topic = clauses[0].subject if all(one.subject is clauses[0].subject for one in clauses) else None
@@ -81,13 +74,8 @@ def _length(clause: Clause) -> int:
 def telling(facts: Clauses, kind: Sequence[Clause]) -> list[Sentence]:
     """Alt texts, the fullest first: the opening with the text in the picture, and what else is known of its subject."""
     opening, *rest = facts.clauses
-    known = {id(mention) for mention in opening.mentions}
-    linked = [
-        clause
-        for clause in rest
-        if all(id(mention.first) in known for mention in clause.mentions if mention.first)
-        and (clause.subject is opening.subject or any(mention.first for mention in clause.mentions))
-    ]
+    known = {None, *opening.mentions}
+    linked = [c for c in rest if any(m.first for m in c.mentions) and known >= {m.first for m in c.mentions}]
     quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in Sentence([clause]).others)]
     linked = [*quoting[:1], *(clause for clause in linked if clause not in quoting)][:TELLING_CLAUSES]
     return [Sentence([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
@@ -101,16 +89,17 @@ class Composer:
 
     def paragraph(self, sentences: Sequence[Sentence], opening: Caption) -> Caption:
         """It leaves out each sentence that would pass the limit on words, and those that refer to its things."""
-        words, clauses, unsaid = list[Word](), list[Clause](), set[int]()
+        words, clauses, unsaid = list[Word](), list[Clause](), set[Mention]()
         for sentence, written in zip(sentences, self._write(sentences), strict=True):
             said = [word for part in written or sentence.as_given() for word in self._sentence(part, sentence, opening)]
-            if len(with_words(opening, [*words, *said]).text.split()) > (self.options.word_range[1] or 0) or any(
-                id(mention.first) in unsaid or (unsaid and mention.first is sentence.topic is not None)
-                for mention in sentence.mentions
+            is_too_long = len(with_words(opening, [*words, *said]).text.split()) > (self.options.word_range[1] or 0)
+            # After a gap, a pronoun would stand for something else.
+            if is_too_long or any(
+                m.first in unsaid or (unsaid and m.first and m.first is sentence.topic) for m in sentence.mentions
             ):
                 if not words:
                     return with_words(opening, as_sentence(opening))
-                unsaid |= set(map(id, sentence.mentions))
+                unsaid |= set(sentence.mentions)
             else:
                 words, clauses = words + said, [*clauses, *sentence.clauses]
         return caption_from(words, clauses, opening)

@@ -67,19 +67,19 @@ class Sentence:
 
     def is_faithful(self, words: Words, limits: Limits) -> bool:
         """Whether each attribute stays with its thing, and the things of a clause keep their order."""
-        places = dict[int, int]()
+        places = dict[Mention, int]()
         for mention in (mention for mention in self.mentions if not mention.first):
             free = (at for at, word in enumerate(words) if word == _noun(mention)[-1] and at not in places.values())
             if (at := next(free, None)) is None:
                 return False
-            places[id(mention)], own = at, {*mention.modifiers, *_noun(mention), "and", COMMA}
+            places[mention], own = at, {*mention.modifiers, *_noun(mention), "and", COMMA}
             before = takewhile(own.__contains__, reversed(words[:at]))
             after = (
                 takewhile(own.__contains__, words[at + 2 :]) if words[at + 1 : at + 2] in (("is",), ("are",)) else ()
             )
             if not {*before, *after, "and"} >= set(mention.modifiers):
                 return False
-        orders = ([places[id(m)] for m in clause.mentions if not m.first] for clause in self.clauses)
+        orders = ([places[m] for m in clause.mentions if not m.first] for clause in self.clauses)
         return all(order == sorted(order) for order in orders) and not (
             breaks(limits, list(words)) or people.guesses_origin(words)
         )

@@ -19,7 +19,7 @@ def as_tags(captions: Sequence[Caption], style: Sequence[str], names: Names, mos
     for clause in facts.clauses:
         for words in _tags(clause):
             tags.setdefault(" ".join(word.word for word in words), (words, clause))
-    for text in style:
+    for text in (text for text in style if not any(key.endswith(text.split()[-1]) for key in tags)):
         tags.setdefault(text, (plain_words(text), facts.clauses[0]))
     line, sources = list[Word](), list[Clause]()
     for words, clause in tags.values():

@@ -14,7 +14,7 @@ from diverse_asg.models.llama import Llama
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import DANGLING
 
-BEAM = 3
+BEAM = 2
 SPARE_WORDS = 8  # beyond twice the required ones
 END_WORD = ""
 
