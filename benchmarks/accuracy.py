@@ -114,7 +114,7 @@ def main() -> None:
     found = pictures(arguments.data, arguments.split, arguments.output)
     sets = {name: found[name][: PICTURES[name]][: arguments.limit] for name in arguments.sets}
     jobs = [(at / len(own), name, at, sample) for name, own in sets.items() for at, sample in enumerate(own)]
-    list(captioner.lanes.map(measure, sorted(jobs, key=lambda job: job[:3])))
+    list(captioner.scheduler.map(measure, sorted(jobs, key=lambda job: job[:3])))
 
 
 if __name__ == "__main__":

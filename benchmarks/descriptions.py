@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(about | row))
 
-    list(captioner.lanes.map(measure, jobs))
+    list(captioner.scheduler.map(measure, jobs))
 
 
 def score_chart(row: Row) -> Row:

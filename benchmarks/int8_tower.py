@@ -7,21 +7,21 @@ They are taken of what the layer adds to its input, and of the 64 tokens that th
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from diverse_asg.decoders.lm.adapter import AdapterConfig
 from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.models.hub import LANGUAGE_MODEL
 from diverse_asg.models.picture_tower import TOWER, PictureTower
+from diverse_asg.models.tower import onnx_encoder
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime, tune_process
-from diverse_asg.vision.backbone import LANGUAGE_MODEL
-from diverse_asg.vision.region_encoder import STYLE
-from diverse_asg.vision.tower_layers import int8_layers
-from diverse_asg.vision.tower_weights import layers_of, load_weights
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -43,18 +43,18 @@ def main() -> None:
     tune_process()
     base = find_base(LANGUAGE_MODEL)
     picture = PictureTower(base, Runtime.choose("cpu", "fp32"), AdapterConfig().grid)
-    tower, heads = picture.tower, base.vision_config("idefics3")["num_attention_heads"]
-    weights = load_weights(base, TOWER, ("model.connector.",), STYLE, Runtime.choose("cpu", "int8")).under(TOWER)
-    cheap = [int8_layers(weights, [layer], heads, STYLE.quick_gelu) for layer in layers_of(weights)]
-    exact, norm = tower.layers, tower.post_norm
-    vars(tower).update(layers=[], post_norm=torch.nn.Identity())  # it now gives the first layer's input
+    tower: Any = picture.tower
+    weights = TOWER.load_weights(base, Runtime.choose("cpu", "int8")).under(TOWER.prefix)
+    cheap = [onnx_encoder(weights, [layer], tower.heads, TOWER.quick_gelu) for layer in weights.layers()]
+    exact, norm = [partial(layer, attention_mask=None) for layer in tower.encoder.module.layers], tower.post_norm
+    tower.encoder = tower.post_norm = torch.nn.Identity()  # it now gives the first layer's input
 
     def tokens(x: Tensor) -> Tensor:
         return picture.picture_tokens(norm(x))
 
     added, given = defaultdict[str, list[Tensor]](list), defaultdict[str, list[Tensor]](list)
     for path in arguments.photos:
-        true = states(tower([load_photo(path)]), exact)
+        true = states(tower([load_photo(path)])[0][None], exact)
         for depth, layer in enumerate(cheap):
             rough = states(true[depth], [layer, *exact[depth + 1 :]])
             added[str(depth)].append(errors(rough[1] - true[depth], true[depth + 1] - true[depth]))

@@ -87,7 +87,7 @@ def main() -> None:
     for name, rate in rates.items():
         print(f"kept by {name}: {rate / 1e3:.1f} kB a photo")
     growth = sum(rates.values()) * (MANY - FEW) / 1e9
-    print(f"from {FEW} to {MANY} photos: {growth * 1e3:.0f} MB, or {growth / peak:.1%} of one lane's {peak:.2f} GB")
+    print(f"from {FEW} to {MANY} photos: {growth * 1e3:.0f} MB, or {growth / peak:.1%} of one run's {peak:.2f} GB")
 
 
 if __name__ == "__main__":

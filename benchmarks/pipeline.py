@@ -17,7 +17,7 @@ from timing import timed, typical
 
 from diverse_asg.io.folders import photos_in
 from diverse_asg.runtime.device import Runtime, tune_process
-from diverse_asg.runtime.lanes import Lanes
+from diverse_asg.runtime.scheduler import Scheduler
 
 EARLY = 200  # photos, after which the first peak is read
 CHECKED_CAPTIONS, CHECKED_ROUNDS = 5, 4  # a round is as many photos as are worked on at once
@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--model", default="shipped")
     arguments = parser.parse_args()
     batch, repeats = Runtime.choose(arguments.device, arguments.precision).batch, arguments.repeats
-    at_once = Lanes.choose().count if batch == 1 else batch
+    at_once = max(Scheduler.choose().workers, batch)
     rounds = max(2, arguments.photos // at_once)
     photos = list(islice(cycle(photos_in(arguments.folder)), rounds * at_once))
     machine = [f"--device={arguments.device}", f"--precision={arguments.precision}"]

@@ -47,7 +47,7 @@ def main() -> None:
     classes, scores = ClassNames.load(arguments.synonyms).including(categories), []
     for precision in PRECISIONS:
         captioner = Captioner.load(device="cpu", precision=precision, cache=arguments.cache)
-        rows = list(captioner.lanes.map(partial(measure, captioner, data, arguments.work / precision), labels))
+        rows = list(captioner.scheduler.map(partial(measure, captioner, data, arguments.work / precision), labels))
         scores.append(list(map(against_references(samples, classes), rows)))
         pairs = [(sure, kind == "true") for row in rows for kind in ("true", "false") for sure in row[kind]]
         print(f"{precision}: the judge's AUC is {auc(*zip(*pairs, strict=True)):.3f} on {len(pairs)} sentences")

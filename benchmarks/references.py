@@ -14,8 +14,9 @@ from PIL import Image
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import LANGUAGE_MODEL
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.vision.backbone import LANGUAGE_MODEL, Backbone
 
 QUESTION = "Describe this image in one sentence."
 TILE, PICTURE_TOKENS, SAMPLES, NEW_TOKENS = 512, 64, 10, 25

@@ -48,7 +48,7 @@ def main() -> None:
             if not pause:
                 captioner.caption(photos[0])  # to warm up
                 started = time.process_time()
-                detector = timed(list, captioner.lanes.map(captioner.see, photos))[0] / len(photos)
+                detector = timed(list, captioner.scheduler.map(captioner.see, photos))[0] / len(photos)
                 seen = time.process_time()
                 own, pause = timed(run, captioner)[0] / len(photos), 1
                 share = (time.process_time() - seen) / (seen - started)

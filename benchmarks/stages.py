@@ -8,9 +8,11 @@ Times are the processor's, and those of a stage leave out the stages that it cal
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from time import process_time
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,28 +20,26 @@ from torch import Tensor
 
 from diverse_asg import Captioner
 from diverse_asg.decoders.lm.decoder import LmDecoder, LmSceneDecoder
-from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.io.folders import photos_in
+from diverse_asg.models import owlvit, picture_tower, tower
 from diverse_asg.models.encoded_picture import EncodedPicture
-from diverse_asg.models.llama import Llama, Request
+from diverse_asg.models.language_model import ModelInput
+from diverse_asg.models.llama_onnx import OnnxLlama
 from diverse_asg.models.picture_tower import PictureTower
-from diverse_asg.models.published import text_config
+from diverse_asg.models.siglip import Siglip
 from diverse_asg.models.verifier import BaseVerifier
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import tune_process
-from diverse_asg.runtime.linear import FrozenLinear
+from diverse_asg.runtime.linear import Linear, fp32_linear
 from diverse_asg.runtime.onnx_graph import GraphBuilder
-from diverse_asg.vision import names, owlvit
-from diverse_asg.vision.backbone import LANGUAGE_MODEL
+from diverse_asg.vision import names
 from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.named_regions import NamedRegions
-from diverse_asg.vision.region_encoder import RegionEncoder
-from diverse_asg.vision.tower import Tower
 
 SIDE = 1536  # of the matrices that the rates are measured on
 TOWER_DEPTH = 12
 STAGES: dict[str, list[tuple[type, str]]] = {
-    "SigLIP": [(RegionEncoder, "encode")],
+    "SigLIP": [(Siglip, "encode")],
     "The detector": [(owlvit.OwlVit, "detect")],
     "Names and regions": [(BoxNamer, "__init__"), (NamedRegions, "__init__")],
     "The language model's tower": [(PictureTower, "patches")],
@@ -90,38 +90,43 @@ def rates() -> dict[str, float]:
 
     def rate(build: Callable[[GraphBuilder, str], str]) -> float:
         graph, times = GraphBuilder(), []
-        program = graph.compile([build(graph, graph.input(SIDE, SIDE))], 1)
+        session = graph.compile([build(graph, graph.input(SIDE, SIDE))], 1)
         for _ in range(10):
             started = process_time()
-            program(x)
+            session(x)
             times.append(process_time() - started)
         return 2 * SIDE**3 / min(times)
 
     return {
-        "int8": rate(lambda graph, rows: graph.normed_product(rows, int8.Quantised.of(x, None))),
+        "int8": rate(lambda graph, rows: graph.normed_linear(rows, int8.Quantised.of(x, None))),
         "fp32": rate(lambda graph, rows: graph("MatMul", rows, x)),
     }
 
 
-def tower_work(tokens: Tensor, *_: object) -> dict[str, int]:
-    count, width = tokens.shape[1:]
+def tower_work(tokens: list[Tensor], *_: object) -> dict[str, int]:
+    count, width = tokens[0].shape
     return {"int8": 2 * TOWER_DEPTH * count * 12 * width**2, "fp32": 4 * TOWER_DEPTH * count**2 * width}
 
 
-def count_work(meter: Meter, model: Llama) -> None:
-    """A token of the language model counts only the keys that it may see."""
-    inner = text_config(find_base(LANGUAGE_MODEL))["intermediate_size"]
-    weights = model.depth * model.width * (2 * (model.heads + model.shared_heads) * model.head_width + 3 * inner)
+def counted_linear(meter: Meter, *arguments: Any) -> Linear:
+    layer = SimpleNamespace(call=fp32_linear(*arguments))
+    meter.count(layer, "call", lambda y, x: {"fp32": 2 * y.numel() * x.shape[-1]})
+    return layer.call
 
-    def layers_work(_: object, requests: Sequence[Request]) -> dict[str, int]:
-        rows, keys = sum(len(one.x) for one in requests), sum(int(one.sees.sum()) for one in requests)
+
+def count_work(meter: Meter, model: OnnxLlama) -> None:
+    """A token of the language model counts only the keys that it may see."""
+    inner = model.config["intermediate_size"]
+    weights = model.depth * model.width * (2 * (model.heads + model.kv_heads) * model.head_width + 3 * inner)
+
+    def layers_work(_: object, inputs: Sequence[ModelInput]) -> dict[str, int]:
+        rows, keys = sum(len(one.embeddings) for one in inputs), sum(int(one.attention_mask.sum()) for one in inputs)
         return {"rows": rows, "int8": 2 * rows * weights, "fp32": 4 * model.depth * model.width * keys}
 
     meter.count(model, "run", layers_work)
-    for head in ("head", "unspoken_head"):
+    for head in ("head", "other_logits"):
         meter.count(model, head, lambda logits, _: {"int8": 2 * model.width * logits.numel()})
-    meter.count(Tower, "__call__", tower_work)
-    meter.count(FrozenLinear, "__call__", lambda y, _, x: {"fp32": 2 * y.numel() * x.shape[-1]})
+    meter.count(tower.Tower, "__call__", tower_work)
     meter.count(names, "_product", lambda y, x, _: {"fp32": 2 * y.size * x.shape[-1]})
     meter.count(owlvit, "_ask", lambda y, x, *_: {"fp32": 2 * y.size * x.shape[-1]})
 
@@ -134,8 +139,11 @@ def main() -> None:
     photos = list(islice(photos_in(arguments.folder), arguments.photos))
     tune_process()
     torch.set_num_threads(1)
-    captioner, meter = Captioner.load(device="cpu", precision="int8"), Meter()
-    assert isinstance(captioner.decoder, LmDecoder)
+    meter = Meter()
+    for module in (tower, owlvit, picture_tower):
+        vars(module)["fp32_linear"] = partial(counted_linear, meter)
+    captioner = Captioner.load(device="cpu", precision="int8")
+    assert isinstance(captioner.decoder, LmDecoder) and isinstance(captioner.decoder.model, OnnxLlama)
     captioner.graph(photos[0])  # to warm up
     for stage, methods in STAGES.items():
         for owner, method in methods:

@@ -73,7 +73,7 @@ def main() -> None:
         return dict(read_json(path))
 
     jobs = [(name, photos[rank]) for rank in range(arguments.photos) for name, photos in sets.items()]
-    both = list(captioner.lanes.map(row_of, jobs))
+    both = list(captioner.scheduler.map(row_of, jobs))
     labelled = [row for (name, _), row in zip(jobs, both, strict=True) if name == "coco"]
     labels = (instance.category for one in samples.values() for instance in one.instances)
     classes = ClassNames.load(arguments.synonyms).including(labels)

@@ -22,8 +22,10 @@ from diverse_asg.errors import InputError, ServerError
 from diverse_asg.graph import Graph, wording_of
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
+from diverse_asg.models.hub import Unavailable
+from diverse_asg.models.vision import Vision
 from diverse_asg.options import MAX_WORDS, USUAL_COUNT, Options
-from diverse_asg.photo import Photo, PhotoSource, load_ahead, load_photo
+from diverse_asg.photo import Photo, PhotoSource, load_photo
 from diverse_asg.pipeline import full_graph
 from diverse_asg.pipeline.alt_text import as_sentence
 from diverse_asg.pipeline.answer_rules import reads_as_english
@@ -54,16 +56,18 @@ from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption, Result, Word
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.lanes import Lanes
-from diverse_asg.runtime.waiting import WaitingLanes
-from diverse_asg.vision.backbone import Unavailable
+from diverse_asg.runtime.scheduler import Scheduler
 from diverse_asg.vision.boxes import Box, area, as_boxes
 from diverse_asg.vision.detector import Detector
-from diverse_asg.vision.scene import Scene, Vision
+from diverse_asg.vision.scene import Scene
 from relclassifier import RelationClassifier
 
 log = logging.getLogger(__name__)
 
+NO_JUDGE = (
+    "note: no judge was fitted for the base model of %s, so a weak one rates its captions; "
+    "`python scripts/fit_judge.py DATA WORK --model %s` fits one (see docs/training.md)"
+)
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 Generator = CandidateGenerator | AskingGenerator
 
@@ -75,11 +79,11 @@ class Captioner:
         lexicon: Lexicon,
         decoder: Decoder,
         vision: Vision,
-        lanes: Lanes,
+        scheduler: Scheduler,
         server: ServerChoice | None = None,
     ) -> None:
         self.choice, self.folder, self.server = choice, choice.folder, server
-        self.lexicon, self.decoder, self.vision, self.lanes = lexicon, decoder, vision, lanes
+        self.lexicon, self.decoder, self.vision, self.scheduler = lexicon, decoder, vision, scheduler
         self.frequencies = Frequencies.load(self.folder)
         self.judge = Judge(JudgeWeights.load(self.folder), decoder.kind, TaughtWords.load(self.folder))
         self.ranker = Ranker(self.judge, decoder.tuning, self.frequencies, vision)
@@ -112,11 +116,11 @@ class Captioner:
             server = choose_server(server, server_model, instruction, server_requests, server_timeout)
         around_local = connect(server) if server else None  # first, so that a wrong address does not wait for models
         runtime, choice = Runtime.choose(device, precision), choose_model(model)
-        # A detector of the caller's may not be safe in threads.
-        is_shared = runtime.device.type == "cpu" and isinstance(detector, str | None)
-        lanes = Lanes.choose() if is_shared else Lanes.choose(1)
-        lanes = lanes.for_one_photo() if one_at_a_time and runtime.int8 else lanes
-        runtime, lexicon = replace(runtime, threads=lanes.pool), Lexicon.load(choice.folder)
+        # Neither MPS nor a detector of the caller's need be safe in threads.
+        is_shared = runtime.device.type != "mps" and isinstance(detector, str | None)
+        scheduler = Scheduler.choose(under_way=runtime.batch) if is_shared else Scheduler.choose(1)
+        scheduler = scheduler.for_one_photo() if one_at_a_time and runtime.int8 else scheduler
+        runtime, lexicon = replace(runtime, threads=scheduler.onnx_threads), Lexicon.load(choice.folder)
         vision = Vision(lexicon, runtime, encoder, detector, cache, choice.folder)
         if choice.classifier_folder != choice.folder:
             own, lacks = (choice.classifier_folder, "decoder") if choice.is_shipped else (choice.folder, "classifier")
@@ -127,8 +131,11 @@ class Captioner:
             remedy = "run `diverse-asg download` with a network; or pass --model fast, which knows far fewer things"
             raise Unavailable(f"{error}; or {remedy}") from None
         if server and around_local:
-            decoder, lanes = around_local(decoder), WaitingLanes(lanes.count, lanes.threads, server.requests)
-        return cls(choice, lexicon, decoder, vision, lanes, server)
+            decoder, scheduler = around_local(decoder), replace(scheduler, waiting=scheduler.waiting + server.requests)
+        captioner = cls(choice, lexicon, decoder, vision, scheduler, server)
+        if decoder.revision and decoder.revision not in captioner.judge.weights.verified:
+            log.warning(NO_JUDGE, choice.folder, choice.folder)
+        return captioner
 
     @cached_property
     def classifier(self) -> RelationClassifier:
@@ -136,12 +143,12 @@ class Captioner:
 
     def see(self, image: PhotoSource | Scene) -> Scene:
         """Runs the backbones. Pass the scene in place of the image to caption it again at little cost."""
-        return image if isinstance(image, Scene) else self.vision.see([load_photo(image)], self.lanes.map)[0]
+        return image if isinstance(image, Scene) else self.vision.see([load_photo(image)], self.scheduler.map)[0]
 
     def graph(self, image: PhotoSource | Scene) -> Graph:
         """The full graph with its scores, cut to the likeliest relations."""
         scene = self.see(image)
-        with self.lanes.one():
+        with self.scheduler.as_worker():
             return full_graph.likeliest(self.full_graph(scene))
 
     def caption(
@@ -151,7 +158,7 @@ class Captioner:
         given = [graph] if isinstance(graph, Graph | dict) else graph or []
         graphs = [entry if isinstance(entry, Graph) else Graph.from_dict(entry) for entry in given]
         settings, scene = Options(n, seed, **wording_of(graphs) | options), self.see(image)
-        with self.lanes.one():
+        with self.scheduler.as_worker():
             if graph is None:
                 return self._sampled(scene, settings)
             captions = [self._say_drawn(scene, entry, settings) for entry in graphs]
@@ -159,19 +166,8 @@ class Captioner:
 
     def caption_many(self, images: Iterable[PhotoSource], **options: Any) -> Iterator[Result | InputError]:
         """In order, as `caption` would. A photo that fails gives its error in place of a result."""
-        attempt = partial(self._attempt, options)
-        if isinstance(self.lanes, WaitingLanes):
-            unfinished: Any = InputError("a photo was left unfinished, since the run stopped")
-            yield from self.lanes.map(attempt, images, unfinished)
-            return
-        if self.lanes.count > 1:
-            yield from self.lanes.map(attempt, images)
-            return
-        for loaded in load_ahead(images, self.vision.batch_size):
-            with self.lanes.one():
-                scenes = self.vision.see([photo for photo in loaded if isinstance(photo, Photo)])
-            outcomes = iter(self.decoder.together([partial(attempt, scene) for scene in scenes]))
-            yield from (next(outcomes) if isinstance(photo, Photo) else photo for photo in loaded)
+        unfinished: Any = InputError("a photo was left unfinished, since the run stopped")
+        return self.scheduler.map(partial(self._attempt, options), images, unfinished)
 
     def check(self, image: PhotoSource | Scene, texts: Sequence[str]) -> list[float]:
         """For each of anyone's captions, the chance that all of it is true of the picture."""
@@ -186,7 +182,7 @@ class Captioner:
             scene = self.see(seen)
             return self.judge.weigh(self.look(scene), scene, sentences)
 
-        with self.lanes.one():
+        with self.scheduler.as_worker():
             return check_texts(texts, weigh, seen.name)
 
     def regions(self, scene: Scene, focus: Box | None = None) -> Regions:

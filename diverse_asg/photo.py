@@ -6,11 +6,8 @@ import io
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import PurePath
 from typing import BinaryIO
 
@@ -101,23 +98,6 @@ def load_photo(source: PhotoSource, name: str | None = None) -> Photo:
             raise MemoryError(f"{name}: {error}") from None
         cause = getattr(error, "strerror", None) or f"damaged picture ({error})"
         raise InputError(f"{name}: {cause}") from None
-
-
-def load_ahead(sources: Iterable[PhotoSource], batch: int) -> Iterator[list[Photo | InputError]]:
-    """Batches of photos, each decoded in the background while the caller works on the one before."""
-
-    def attempt(source: PhotoSource) -> Photo | InputError:
-        try:
-            return load_photo(source)
-        except InputError as error:
-            return InputError(str(error))  # without the traceback, which holds on to the pixels
-
-    sources = iter(sources)
-    with ThreadPoolExecutor(batch) as threads:
-        coming = threads.map(attempt, islice(sources, batch))
-        while ready := list(coming):
-            coming = threads.map(attempt, islice(sources, batch))
-            yield ready
 
 
 def _read_or_salvage(file: BinaryIO, name: str) -> Photo:

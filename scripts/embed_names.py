@@ -10,11 +10,11 @@ from safetensors.numpy import save
 
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.io.files import read_json, write_bytes
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.text_towers import TextTower
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import agree_articles
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.names import LIST, VECTORS, pack
-from diverse_asg.vision.text_towers import TextTower
 
 
 def main() -> None:

@@ -22,14 +22,15 @@ from torch.nn import functional as F
 
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.io.files import read_lines, write_bytes, write_json
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.siglip import Siglip
+from diverse_asg.models.text_towers import TextTower
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import WHOLE, Array, as_boxes
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.proposals import GRAPHICS
-from diverse_asg.vision.region_encoder import RegionEncoder
 from diverse_asg.vision.style import (
     BLACK_AND_WHITE,
     LIST,
@@ -40,7 +41,6 @@ from diverse_asg.vision.style import (
     StyleClassifier,
     pixel_statistics,
 )
-from diverse_asg.vision.text_towers import TextTower
 
 LABELS = Path(__file__).parents[1] / "labels" / "style.jsonl"
 MIN_PRECISION, MIN_STATED, FOLDS = 0.9, 4, 5
@@ -102,7 +102,7 @@ def cached(path: Path, keys: Sequence[str], embed: Callable[[str], Array]) -> di
 def read_examples(data: Path, work: Path, lexicon: Lexicon) -> tuple[dict[str, list[Example]], dict[str, Array]]:
     """The examples of each split, and the embedding of each prompt."""
     backbone, runtime = Backbone.find(lexicon.encoder.name, ""), Runtime.choose()
-    encoder, text_tower = cache(lambda: RegionEncoder(backbone, runtime)), cache(lambda: TextTower(backbone, runtime))
+    encoder, text_tower = cache(lambda: Siglip(backbone, runtime)), cache(lambda: TextTower(backbone, runtime))
     rows, names = list(map(json.loads, read_lines(LABELS))), Names.load(SHIPPED_MODEL, lexicon)
 
     def embed(photo: str) -> Array:

@@ -70,7 +70,7 @@ class EvidenceCache:
     ) -> Tables:
         tables = Tables()
         with progress(f"gathering {Path(kind).name}", len(jobs), "photos") as advance:
-            found = self.captioner.lanes.map(partial(self._table, kind, compute), jobs.items())
+            found = self.captioner.scheduler.map(partial(self._table, kind, compute), jobs.items())
             for photo, table in zip(jobs, found, strict=True):
                 tables[photo] = table
                 advance(1)

@@ -26,9 +26,10 @@ from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.io.files import read_lines
 from diverse_asg.metrics.semantic import auc
-from diverse_asg.models.llama import LanguageModel
+from diverse_asg.models.hub import LANGUAGE_MODEL
+from diverse_asg.models.language_model import text_config
+from diverse_asg.models.llama_transformers import TransformersLlama
 from diverse_asg.models.picture_tower import PictureTower
-from diverse_asg.models.published import text_config
 from diverse_asg.models.tree import TokenTree, run_together
 from diverse_asg.models.verifier import JUDGE, judge_tokens
 from diverse_asg.options import SHIPPED_MODEL
@@ -39,7 +40,6 @@ from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import Schedule
 from diverse_asg.training.run_folder import Run
-from diverse_asg.vision.backbone import LANGUAGE_MODEL
 from diverse_asg.vision.boxes import Box
 
 LABELS = Path(__file__).parents[1] / "labels"
@@ -59,7 +59,7 @@ class SmallTask(ABC):
         self.work, self.base = work, find_base(LANGUAGE_MODEL)
         self.prompter, self.config = Prompter(self.base), text_config(self.base)
         tokens = self.prompter.opening, writer.vocabulary(self.prompter)
-        self.language_model = LanguageModel(self.base, runtime, *tokens, CONFIG.first_layer)
+        self.language_model = TransformersLlama(self.base, runtime, *tokens)
         torch.manual_seed(0)
 
     def batches(self, steps: range, size: int, random: Generator, world: World) -> Iterator[tuple[Tensor, ...]]:

@@ -32,7 +32,7 @@ SMALL = ["model.width=32", "model.dropout=0.1", "train.batch=16", "train.epochs=
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")
-    if item.get_closest_marker("int8") and not torch.cpu._is_avx2_supported():
+    if item.get_closest_marker("int8") and torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         pytest.skip("needs an x86 CPU with AVX2")
     if item.get_closest_marker("parser") and not importlib.util.find_spec("en_core_web_sm"):
         pytest.skip("needs spaCy's en_core_web_sm")

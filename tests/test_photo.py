@@ -8,7 +8,7 @@ import tiny
 from PIL import Image, ImageFile
 
 from diverse_asg.errors import InputError
-from diverse_asg.photo import load_ahead, load_photo
+from diverse_asg.photo import load_photo
 
 PICTURE = tiny.draw(3)[0]
 GREY = PICTURE.convert("L")
@@ -113,5 +113,3 @@ def test_a_lack_of_memory_is_not_blamed_on_the_picture(photo, monkeypatch, failu
     monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", fail)
     with pytest.raises(MemoryError):
         load_photo(photo)
-    with pytest.raises(MemoryError):
-        list(load_ahead([photo], 2))

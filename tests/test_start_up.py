@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -13,9 +14,13 @@ main()
 
 
 @pytest.mark.int8
-def test_captioning_imports_nothing_that_only_training_or_a_first_run_needs(caption, model, photo):
-    assert caption(photo).status == 0
+@pytest.mark.parametrize("folder", ["model", "lm_model"])
+def test_captioning_imports_nothing_that_only_training_or_a_first_run_needs(folder, request, photo, tmp_path):
+    model, fresh = request.getfixturevalue(folder), os.environ | {"DIVERSE_ASG_CACHE": str(tmp_path / "cache")}
     command = [sys.executable, "-c", SCRIPT, "caption", "--model", model, "--device=cpu", photo]
-    modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    assert "diverse_asg.decoders.lm.decoder" in modules
-    assert not modules & SLOW
+    first, later = (
+        set(subprocess.run(command, capture_output=True, text=True, check=True, env=fresh).stdout.split())
+        for _ in range(2)
+    )
+    assert "diverse_asg.decoders.lm.decoder" in later
+    assert (first & SLOW, later & SLOW) == ({"onnx"}, set())

@@ -40,7 +40,7 @@ def write_backbones(folder):
     return str(folder / "encoder"), str(folder / "detector")
 
 
-def write_language_model(folder):
+def write_language_model(folder, family="Idefics3", tied=False, layers=3, **saving):
     import tokenizers
     import transformers
 
@@ -50,18 +50,20 @@ def write_language_model(folder):
     special = ["<|im_start|>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>", "<image>"]
     trainer = tokenizers.trainers.BpeTrainer(special_tokens=special, initial_alphabet=bytewise.alphabet())
     core.train_from_iterator([" " + " ".join([*WORDS[:-1], 'thing scene ; > & = : ++ "'])], trainer)
-    text = TOWER | {"model_type": "llama", "vocab_size": core.get_vocab_size(), "num_hidden_layers": 3}
+    text = TOWER | {"model_type": "llama", "vocab_size": core.get_vocab_size(), "num_hidden_layers": layers}
     text |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "pad_token_id": 0}
     vision = TOWER | {"image_size": 64, "patch_size": 16}
-    config = transformers.Idefics3Config(text_config=text, vision_config=vision, scale_factor=2, image_token_id=4)
+    config = getattr(transformers, f"{family}Config")(
+        text_config=text, vision_config=vision, scale_factor=2, image_token_id=4, tie_word_embeddings=tied
+    )
     torch.manual_seed(0)
-    model = transformers.Idefics3ForConditionalGeneration(config)
+    model = getattr(transformers, f"{family}ForConditionalGeneration")(config)
     for name, parameter in model.named_parameters():  # the library's own start would hide a wrong gain or rotation
         torch.nn.init.normal_(
             parameter,
             *((1, 0.2) if name.endswith("norm.weight") else (0, 0.5 if "lm_head" in name or "embed" in name else 0.12)),
         )
-    model.to(torch.bfloat16).save_pretrained(folder)
+    model.to(torch.bfloat16).save_pretrained(folder, **saving)
     core.save(str(folder / "tokenizer.json"))
     return str(folder)
 

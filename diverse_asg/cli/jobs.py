@@ -152,7 +152,7 @@ def check(path: Path, target: Target, settings: RunSettings, load: Callable[[Pat
     def rated(todo: list[str]) -> Iterator[Placed]:
         captioner = load(settings.model)
         work = partial(rate, captioner, settings.of_result(_loaded(captioner)))
-        return tally.without_failures(captioner.lanes.map(work, todo), "checking", len(todo))
+        return tally.without_failures(captioner.scheduler.map(work, todo), "checking", len(todo))
 
     with open_output(target, list(entries), tally, table=exports.ratings) as output:
         todo = output.remaining(list(entries), settings, is_stale)

@@ -126,12 +126,13 @@ def download(
     ] = None,
 ) -> None:
     """Fetch the published models and their tokenizers, for a machine that will be offline."""
-    from diverse_asg.vision import hub
+    from diverse_asg.models import hub
 
     choice = choose_model(model)
     if not (choice.folder / "lexicon.json").is_file():
         raise InputError(f"{model}: no model here; --model takes fast, or a folder that `train` wrote")
     about = read_json(choice.folder / f"{ADAPTER}.json") if choice.part == ADAPTER else {}
-    bases = [name for name in hub.PINS if name == about.get("base", {}).get("name")]
+    base = about.get("base", {}).get("name")
+    bases = [base] if base and not Path(base).is_dir() else []
     for name in (hub.ENCODER, hub.DETECTOR, *bases):
         typer.echo(printable(f"{name}: {hub.download(name)}"))

@@ -11,12 +11,12 @@ from diverse_asg.data.records import ParsedCaption
 from diverse_asg.decoders.lexicon import SPECIALS, Lexicon
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import progress
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.text_towers import BATCH, TextTower
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import DANGLING
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.nouns import BackboneId
-from diverse_asg.vision.text_towers import BATCH, TextTower
 
 MAX_WORDS = 12_000
 MAX_NOUNS = 2_000

@@ -30,14 +30,16 @@ from diverse_asg.io.console import progress
 from diverse_asg.io.files import replacing, write_bytes, write_json
 from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.metrics.cider import Frequencies
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import DETECTOR, ENCODER
+from diverse_asg.models.text_towers import load_tokenizer
+from diverse_asg.models.vision import Vision
 from diverse_asg.photo import Photo, load_photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.text import tokenize
-from diverse_asg.vision.backbone import DETECTOR, ENCODER, Backbone
 from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene, Vision
-from diverse_asg.vision.text_towers import load_tokenizer
+from diverse_asg.vision.scene import Scene
 
 log = logging.getLogger(__name__)
 
@@ -182,8 +184,8 @@ class _Preparation:
                 entries = _read(self.work / key)
                 pictured = [entry for entry in entries if entry.record.image]
                 with replacing(staged / f"{key}.bin") as scratch, scratch.open("wb") as file:
-                    for first in range(0, len(pictured), vision.batch_size):
-                        batch = pictured[first : first + vision.batch_size]
+                    for first in range(0, len(pictured), self.runtime.batch):
+                        batch = pictured[first : first + self.runtime.batch]
                         file.writelines(regions.tobytes() for regions in self._regions(batch, vision, lexicon))
                         advance(len(batch))
                 _write(staged / key, entries)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
@@ -15,7 +15,6 @@ from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import SHARED_LOOKS
 from diverse_asg.vision.scene import Scene
 
-Outcome = TypeVar("Outcome")
 COMMA = ","  # a word by itself, which only the writer says
 NATURAL_END = -2.5  # the log-probability of stopping below which a caption counts as cut off
 MIN_REPEAT_DISTANCE = 3  # a content word never returns within so many words: "white and white", "a plane with a plane"
@@ -140,6 +139,3 @@ class Decoder(Protocol):
 
     def verifier(self, photo: Photo) -> Verifier | None:
         """The one that `look` would give, without the cost of a scene."""
-
-    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
-        """Does jobs that each caption one photo, batching their steps where that pays."""

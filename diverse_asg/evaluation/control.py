@@ -90,7 +90,7 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
         found = captioner.look(scene).say(requests)
         return [tokenize(detokenize(sentences[0].words)) if sentences else () for sentences in found]
 
-    by_photo = tracked("decoding", captioner.lanes.map(generate, photos), "photos", len(photos))
+    by_photo = tracked("decoding", captioner.scheduler.map(generate, photos), "photos", len(photos))
     return list(chain.from_iterable(by_photo))
 
 
@@ -163,7 +163,7 @@ def score_obedience(captioner: Captioner, records: Sequence[Record], classes: Cl
     """
     classes = classes.including(instance.category for record in records for instance in record.instances)
     paired = [record for record in records if largest_pair(record.instances)]
-    scores = captioner.lanes.map(partial(_score_drawn_graphs, captioner, classes), paired)
+    scores = captioner.scheduler.map(partial(_score_drawn_graphs, captioner, classes), paired)
     return list(tracked("drawn graphs", scores, "photos", len(paired)))
 
 

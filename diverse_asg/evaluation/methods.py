@@ -132,7 +132,7 @@ class Experiment:
 
     def run(self, images: Sequence[str]) -> dict[Method, list[CaptionSet]]:
         found = defaultdict[Method, list[CaptionSet]](list)
-        by_photo = self.captioner.lanes.map(lambda image: list(self._caption(image)), images)
+        by_photo = self.captioner.scheduler.map(lambda image: list(self._caption(image)), images)
         for sets in tracked("evaluating", by_photo, "photos", len(images)):
             for model, caption_set in sets:
                 found[replace(caption_set.method, model=model)].append(caption_set)

@@ -1,1 +1,1 @@
-"""The frozen base model, SmolVLM, which both the default decoder and the judge use."""
+"""The frozen published models and their download. They run in ONNX Runtime in int8, and else in `transformers`."""

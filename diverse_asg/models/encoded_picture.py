@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from diverse_asg.models.llama import Llama
+from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import TokenTree
@@ -21,7 +21,7 @@ KEPT_LOOKS = 6  # each holds about 12 MB
 
 class EncodedPicture:
     @torch.inference_mode()
-    def __init__(self, model: Llama, tower: PictureTower, tokenizer: ChatTokenizer, photo: Photo) -> None:
+    def __init__(self, model: LanguageModel, tower: PictureTower, tokenizer: ChatTokenizer, photo: Photo) -> None:
         self.tower, self.tokenizer, self.photo = tower, tokenizer, photo
         self.patches = tower.patches(photo)
         self.tokens, self.whole = tower.picture_tokens(self.patches), TokenTree(model)

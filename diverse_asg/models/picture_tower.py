@@ -8,30 +8,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diverse_asg.io.files import read_json
+from diverse_asg.models.backbone import SMOLVLM, Backbone
+from diverse_asg.models.tower import Tower, TowerConfig
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.linear import FrozenLinear
-from diverse_asg.vision.backbone import Backbone
+from diverse_asg.runtime.linear import fp32_linear
 from diverse_asg.vision.boxes import Box, as_boxes
-from diverse_asg.vision.region_encoder import STYLE
-from diverse_asg.vision.tower import Tower
-from diverse_asg.vision.tower_weights import load_weights
 
-TOWER, CONNECTOR = "model.vision_model", "model.connector.modality_projection.proj.weight"
+TOWER = TowerConfig(model_types=SMOLVLM, prefix="model.vision_model", head_prefixes=("model.connector.",), heads=16)
+CONNECTOR = "model.connector.modality_projection.proj.weight"
 
 
 class PictureTower:
     """A vision transformer that sees a photo at the size that gives `grid` tokens a side."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime, grid: int, cache: Path | None = None) -> None:
-        config = backbone.vision_config("idefics3")
-        self.block = read_json(backbone.folder / "config.json")["scale_factor"]  # patches a side that make one token
-        self.grid, self.dtype, side = grid, runtime.dtype, grid * self.block * config["patch_size"]
-        weights = load_weights(backbone, TOWER, ("model.connector.",), STYLE, runtime)
-        cache = cache and cache / f"{backbone.revision}-{runtime.precision}-{side}"
-        self.tower = Tower(weights.under(TOWER), config["num_attention_heads"], STYLE, cache, side)
-        self.connector = FrozenLinear(weights[CONNECTOR].to(runtime.dtype), None)
+        self.grid, self.block = grid, backbone.config(SMOLVLM).get("scale_factor", 2)  # patches a side of one token
+        weights = TOWER.load_weights(backbone, runtime)
+        self.tower = Tower(backbone, TOWER, weights, cache, grid * self.block)
+        self.connector = fp32_linear(weights[CONNECTOR], None, runtime)
 
     def patches(self, photo: Photo) -> Tensor:
         """(rows, columns, width)."""
@@ -58,8 +53,8 @@ class PictureTower:
         """A unit vector of the language model's width. The box is pooled to one block of patches."""
         corners = torch.from_numpy(as_boxes(box)).to(patches.device) * len(patches)
         columns, rows = (_pooling(corners[:, axis], corners[:, axis + 2], self.block, len(patches)) for axis in (0, 1))
-        blocks = torch.einsum("bix,bjxw->bjiw", columns, torch.einsum("bjy,yxw->bjxw", rows, patches.float()))
-        return F.normalize(self.connector(blocks.flatten(1).to(self.dtype)).float(), dim=-1)[0]
+        blocks = torch.einsum("bix,bjxw->bjiw", columns, torch.einsum("bjy,yxw->bjxw", rows, patches))
+        return F.normalize(self.connector(blocks.flatten(1)).float(), dim=-1)[0]
 
 
 def _pooling(starts: Tensor, ends: Tensor, bins: int, side: int) -> Tensor:

@@ -8,10 +8,10 @@ from functools import lru_cache
 from tokenizers import Tokenizer
 
 from diverse_asg.errors import InputError
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import TOKENIZER
 from diverse_asg.text import QUOTE
-from diverse_asg.vision.backbone import Backbone
 
-TOKENIZER = "tokenizer.json"
 AROUND_PICTURE, END = "<fake_token_around_image>", "<end_of_utterance>"
 BEFORE_PICTURE = f"{AROUND_PICTURE}<global-img>"
 OPENING, BEFORE_ANSWER = f"<|im_start|>User:{BEFORE_PICTURE}", f"{END}\nAssistant:"

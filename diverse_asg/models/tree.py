@@ -8,23 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diverse_asg.models.llama import Llama, Memory, Output, Request
+from diverse_asg.models.language_model import KVCache, LanguageModel, ModelInput, ModelOutput
 from diverse_asg.vision.boxes import Box
 
 Token = int | Box  # a box is given in fractions of the picture
 
 
 class TokenTree:
-    """A token is known by its place, and attends to the path that leads to it. There is no padding and no batch."""
+    """A token is known by its index, and attends to the path that leads to it. There is no padding and no batch."""
 
-    def __init__(self, model: Llama, embed_box: Callable[[Box], Tensor] | None = None) -> None:
+    def __init__(self, model: LanguageModel, embed_box: Callable[[Box], Tensor] | None = None) -> None:
         self.model, self.embed_box = model, embed_box
-        self.places: dict[tuple[int, Token], int] = {}  # by parent's place and token
-        opening = range(model.opening[0][0].shape[1])
-        self.paths = [list(range(place + 1)) for place in opening]  # of each place, ending with itself
+        self.indices: dict[tuple[int, Token], int] = {}  # by parent's index and token
+        prefix = range(model.prefix_cache[0][0].shape[1])
+        self.paths = [list(range(index + 1)) for index in prefix]  # of each index, ending with itself
         self.waiting: list[int] = []
-        self.pictures: dict[int, Tensor] = {}  # by first place: embeddings that stand in for the waiting tokens
-        self.memory: Memory = model.opening
+        self.pictures: dict[int, Tensor] = {}  # by first index: embeddings that stand in for the waiting tokens
+        self.kv_cache: KVCache = model.prefix_cache
         self.final = self.middle = torch.zeros(len(self.paths), model.width, device=model.device)
 
     @property
@@ -34,35 +34,35 @@ class TokenTree:
     def fork(self) -> TokenTree:
         """A tree that begins as this one, and leaves it as it is."""
         tree = TokenTree(self.model, self.embed_box)
-        tree.places, tree.paths = dict(self.places), list(self.paths)
-        tree.memory, tree.final, tree.middle = self.memory, self.final, self.middle
+        tree.indices, tree.paths = dict(self.indices), list(self.paths)
+        tree.kv_cache, tree.final, tree.middle = self.kv_cache, self.final, self.middle
         return tree
 
     def graft(self, branch: TokenTree, shared: int) -> int:
-        """Takes what another tree computed after the `shared` places that both begin with. Returns its last place."""
+        """Takes what another tree computed after the `shared` indices that both begin with. Returns its last index."""
         shift = len(self.paths) - shared
-        self.paths += [[place + shift * (place >= shared) for place in path] for path in branch.paths[shared:]]
+        self.paths += [[index + shift * (index >= shared) for index in path] for path in branch.paths[shared:]]
         self.final, self.middle = (
             torch.cat([self.final, branch.final[shared:]]),
             torch.cat([self.middle, branch.middle[shared:]]),
         )
-        self.memory = [
+        self.kv_cache = [
             (torch.cat([keys, more_keys[:, shared:]], 1), torch.cat([values, more_values[:, shared:]], 1))
-            for (keys, values), (more_keys, more_values) in zip(self.memory, branch.memory, strict=True)
+            for (keys, values), (more_keys, more_values) in zip(self.kv_cache, branch.kv_cache, strict=True)
         ]
         return self.last
 
     def add(self, parent: int, tokens: Iterable[Token]) -> list[int]:
-        """The places of `tokens`, which follow the place `parent`."""
-        places = []
+        """The indices of `tokens`, which follow the index `parent`."""
+        indices = []
         for token in tokens:
-            if (parent, token) not in self.places:
-                self.places[parent, token] = self._append(parent, token)
-            places.append(parent := self.places[parent, token])
-        return places
+            if (parent, token) not in self.indices:
+                self.indices[parent, token] = self._append(parent, token)
+            indices.append(parent := self.indices[parent, token])
+        return indices
 
     def add_picture(self, parent: int, embeddings: Tensor) -> int:
-        """The place of the picture's last token."""
+        """The index of the picture's last token."""
         self.pictures[len(self.paths)] = embeddings
         for _ in embeddings:
             parent = self._append(parent, 0)
@@ -72,37 +72,37 @@ class TokenTree:
         """Computes the tokens that were added since the last run."""
         run_together([self], adapter, to_middle)
 
-    def next_tokens(self, places: list[int]) -> Tensor:
-        """(places, spoken tokens): the log-probability of each to follow."""
-        return self.model.head(self.final[places]).log_softmax(-1, dtype=torch.float32)
+    def next_tokens(self, indices: list[int]) -> Tensor:
+        """(indices, the captions' vocabulary): the log-probability of each to follow."""
+        return self.model.head(self.final[indices]).log_softmax(-1, dtype=torch.float32)
 
-    def request(self, adapter: str | None, to_middle: bool) -> Request:
+    def model_input(self, adapter: str | None, to_middle: bool) -> ModelInput:
         first, x = len(self.final), self.model.embed(self.waiting)
-        for place, embeddings in self.pictures.items():
-            x[place - first : place - first + len(embeddings)] = embeddings
-        sees = np.zeros((len(x), len(self.paths)), bool)
-        for row, path in zip(sees, self.paths[first:], strict=True):
+        for index, embeddings in self.pictures.items():
+            x[index - first : index - first + len(embeddings)] = embeddings
+        mask = np.zeros((len(x), len(self.paths)), bool)
+        for row, path in zip(mask, self.paths[first:], strict=True):
             row[path] = True
         positions = torch.tensor([len(path) - 1 for path in self.paths[first:]], device=x.device)
-        return Request(x, positions, torch.from_numpy(sees).to(x.device), self.memory, adapter, to_middle)
+        return ModelInput(x, positions, torch.from_numpy(mask).to(x.device), self.kv_cache, adapter, to_middle)
 
-    def receive(self, output: Output) -> None:
+    def receive(self, output: ModelOutput) -> None:
         self.final, self.middle = torch.cat([self.final, output.final]), torch.cat([self.middle, output.middle])
-        self.memory, self.waiting, self.pictures = output.memory, [], {}
+        self.kv_cache, self.waiting, self.pictures = output.kv_cache, [], {}
 
     def _append(self, parent: int, token: Token) -> int:
-        place = len(self.paths)
+        index = len(self.paths)
         if not isinstance(token, int):
             assert self.embed_box
-            self.pictures[place], token = self.embed_box(token)[None], 0
-        self.paths.append([*self.paths[parent], place])
+            self.pictures[index], token = self.embed_box(token)[None], 0
+        self.paths.append([*self.paths[parent], index])
         self.waiting.append(token)
-        return place
+        return index
 
 
 def run_together(trees: Sequence[TokenTree], adapter: str | None = None, to_middle: bool = False) -> None:
     """The trees are of one model."""
     if trees := [tree for tree in trees if tree.waiting]:
-        outputs = trees[0].model.run([tree.request(adapter, to_middle) for tree in trees])
+        outputs = trees[0].model.run([tree.model_input(adapter, to_middle) for tree in trees])
         for tree, output in zip(trees, outputs, strict=True):
             tree.receive(output)

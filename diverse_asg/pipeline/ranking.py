@@ -14,6 +14,8 @@ from diverse_asg.decoders.protocol import SceneDecoder, Tuning
 from diverse_asg.metrics.cider import SIGMA, Frequencies, cider_kernel
 from diverse_asg.metrics.diversity import content_words
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.models.text_towers import TextTower
+from diverse_asg.models.vision import Vision
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
 from diverse_asg.pipeline.candidates import Candidate
 from diverse_asg.pipeline.evidence import Evidence, generation_evidence, spoken_words
@@ -26,8 +28,7 @@ from diverse_asg.pipeline.selection import Pool
 from diverse_asg.result import Caption
 from diverse_asg.text import COLOURS, QUOTE, singular
 from diverse_asg.vision.names import Names
-from diverse_asg.vision.scene import Scene, Vision
-from diverse_asg.vision.text_towers import TextTower
+from diverse_asg.vision.scene import Scene
 
 MIN_CONFIDENCE = 0.6  # of a caption that is shown
 # The weight of the confidence in selection. Without a model's answers it mostly says that short captions are safe.

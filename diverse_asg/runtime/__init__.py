@@ -1,1 +1,1 @@
-"""Where the models run: the device, number formats and processes."""
+"""Where the models run: the device, number formats, threads and processes."""

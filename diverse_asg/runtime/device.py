@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import logging
 import os
+import platform
 import sys
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -11,15 +13,14 @@ from importlib.util import find_spec
 import torch
 
 from diverse_asg.errors import InputError
-from diverse_asg.runtime.heap import keep_free_memory
-from diverse_asg.runtime.int8 import kernel_works
-from diverse_asg.runtime.private import has_avx2, has_avx512_bf16
 
 log = logging.getLogger(__name__)
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 GPU_BATCH = 8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # as in malloc.h
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Runtime:
         chosen = _device(device)
         if precision == "auto":
             floats = "bf16" if _has_native_bf16(chosen) else "fp32"
-            precision = "int8" if _has_fast_int8(chosen) and not in_floats else floats
+            precision = "int8" if _has_int8(chosen) and not in_floats else floats
         if precision == "int8" and not _has_int8(chosen):
             raise InputError("precision int8 runs only on an x86 CPU with AVX2, in onnxruntime; use --precision auto")
         return cls(chosen, torch.bfloat16 if precision == "bf16" else torch.float32, precision == "int8")
@@ -51,13 +52,13 @@ class Runtime:
 
     @property
     def batch(self) -> int:
-        """How many photos go through a model at once."""
+        """How many photos may go through a model at once."""
         return GPU_BATCH if self.device.type == "cuda" else 1
 
     @property
     def decoding(self) -> Runtime:
         """A search is bound by memory, so on a CPU that has int8 it takes that where the towers take bf16."""
-        is_wide = self.batch == 1 and self.dtype == torch.bfloat16 and _has_int8(self.device)
+        is_wide = self.dtype == torch.bfloat16 and _has_int8(self.device)
         return replace(self, dtype=torch.float32, int8=True) if is_wide else self
 
     def autocast(self) -> torch.autocast:
@@ -66,9 +67,18 @@ class Runtime:
 
 def tune_process() -> None:
     """Settings of the whole process, which only a command may make."""
-    # A lane that comes back from a kernel would wait 5 ms for another that is running Python.
+    # A worker that comes back from a kernel would wait 5 ms for another that is running Python.
     sys.setswitchinterval(1e-4)
-    keep_free_memory()
+    if _glibc:  # or each layer's activations would go back to the system, only to be faulted in again for the next
+        _glibc.mallopt(M_TRIM_THRESHOLD, 256 << 20)
+        _glibc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        _glibc.mallopt(M_ARENA_MAX, 1)  # or each worker would keep its own
+
+
+def release_free_memory() -> None:
+    """Gives back the holes that loading leaves among the weights."""
+    if _glibc:
+        _glibc.malloc_trim(0)
 
 
 def _device(name: str) -> torch.device:
@@ -112,16 +122,13 @@ def _fault_of(gpu: torch.device) -> str | None:
 
 
 def _has_int8(device: torch.device) -> bool:
-    is_x86 = device.type == "cpu" and torch.backends.mkldnn.is_available() and has_avx2()
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return is_x86 and find_spec("onnxruntime") is not None
-
-
-def _has_fast_int8(device: torch.device) -> bool:
-    return _has_int8(device) and kernel_works()
 
 
 def _has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and has_avx512_bf16()
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older releases have no public way to ask
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))

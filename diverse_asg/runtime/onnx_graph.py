@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from diverse_asg.runtime import int8
-from diverse_asg.runtime.heap import release_free_memory
-from diverse_asg.runtime.tensor_files import Place, kept, place_of
+from diverse_asg.runtime.device import release_free_memory
+from diverse_asg.runtime.tensor_files import Location, cached, location_of
 
 # ONNX Runtime reports to its maker unless told otherwise, and reads this as it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -27,13 +27,13 @@ OPSET, IR_VERSION, EXTRAS = 23, 11, "com.microsoft"
 EXTRA_OPERATORS = ("FastGelu", "FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "QuickGelu")
 LOWEST_ACTIVATION, ACTIVATION_ZERO = -0.28, 24  # of swish and GELU; and the level that stands for 0 after them
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
-# Threads that wait awake start a search's small products sooner. A larger pool would take other lanes' cores.
+# Threads that wait awake start a search's small products sooner. A larger pool would take other workers' cores.
 MAX_SPINNING = 3
 ARENA_BYTES = 256 << 20  # reserved at first; only what is used becomes resident
 Operand = str | Tensor | list[int] | float  # a value's name, or a constant
 
 
-class Program:
+class Session:
     """Any number of threads may call it at once. It holds no lock of Python's while it runs."""
 
     def __init__(self, session: onnxruntime.InferenceSession) -> None:
@@ -55,13 +55,15 @@ class GraphBuilder:
     def __init__(self) -> None:
         self.names = map("v{}".format, count())
         self.inputs: dict[str, tuple[int | str, ...]] = {}
+        self.int8_inputs: list[str] = []
         self.nodes: list[tuple[str, list[str], list[str], dict[str, Any]]] = []
         self.weights: dict[str, Any] = {}
-        self.places: dict[str, Place] = {}  # of the weights in files, which ONNX Runtime maps and repacks one by one
+        self.mapped: dict[str, Location] = {}  # the weights in files, which ONNX Runtime maps and repacks one by one
         self.constants: dict[str, Any] = {}  # the small ones, which are part of the graph
 
-    def input(self, *shape: int | str) -> str:
+    def input(self, *shape: int | str, is_int8: bool = False) -> str:
         self.inputs[name := next(self.names)] = shape
+        self.int8_inputs += [name] * is_int8
         return name
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
@@ -72,23 +74,23 @@ class GraphBuilder:
         self.nodes.append((operator, list(map(self._name, operands)), names, attributes))
         return names
 
-    def normed_product(self, x: str, layer: int8.Quantised) -> str:
+    def normed_linear(self, x: str, layer: int8.Quantised) -> str:
         """Of rows that are close to a standard Gaussian, so that one scale fits them all."""
-        return self._product(x, 1 / int8.STEPS_PER_DEVIATION, int8.BYTE_ZERO, layer, *_bias_of(layer))
+        return self._matmul(x, 1 / int8.STEPS_PER_DEVIATION, int8.BYTE_ZERO, layer, *_bias_of(layer))
 
-    def product(self, x: str, layer: int8.Quantised, activated: bool = False) -> str:
+    def linear(self, x: str, layer: int8.Quantised, activated: bool = False) -> str:
         """Each row gets its own scale, so that its result never depends on the others."""
         zero = ACTIVATION_ZERO if activated else int8.BYTE_ZERO
         least = -LOWEST_ACTIVATION * (255 - zero) / zero if activated else 1e-9
         largest = self("Max", self("ReduceMax", x if activated else self("Abs", x), [-1]), least)
-        y = self("Mul", self._product(self("Div", x, largest), 1 / (255 - zero), zero, layer), largest)
+        y = self("Mul", self._matmul(self("Div", x, largest), 1 / (255 - zero), zero, layer), largest)
         return self("Add", y, layer.bias) if _bias_of(layer) else y
 
-    def compile(self, outputs: Sequence[str], threads: int) -> Program:
-        """The graph without its weights is kept, because the library that writes it takes a second to import."""
+    def compile(self, outputs: Sequence[str], threads: int) -> Session:
+        """The graph without its weights is cached, because the library that writes it takes a second to import."""
         shapes = [(name, array.dtype, array.shape, self._location(name)) for name, array in self.weights.items()]
         digest = hashlib.sha256(repr((OPSET, self.inputs, self.nodes, shapes, outputs)).encode()).hexdigest()[:16]
-        model = kept(f"graph-{digest}", lambda: {"model": self._written(outputs)})["model"].numpy().tobytes()
+        model = cached(f"graph-{digest}", lambda: {"model": self._serialise(outputs)})["model"].numpy().tobytes()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is already fused
@@ -98,16 +100,16 @@ class GraphBuilder:
         _share_arena()
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
-        if place := next(iter(self.places.values()), None):
-            options.add_session_config_entry(WEIGHTS_FOLDER, os.fsencode(place.file.parent))
-        held = [name for name in self.weights if name not in self.places]
+        if stored := next(iter(self.mapped.values()), None):
+            options.add_session_config_entry(WEIGHTS_FOLDER, os.fsencode(stored.file.parent))
+        held = [name for name in self.weights if name not in self.mapped]
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(self.weights[name]) for name in held]
         options.add_external_initializers(held, values)  # copied as the session starts
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         release_free_memory()  # the copies, which the kernels have repacked
-        return Program(session)
+        return Session(session)
 
-    def _product(self, x: str, step: float, zero: int, layer: int8.Quantised, *bias: Tensor) -> str:
+    def _matmul(self, x: str, step: float, zero: int, layer: int8.Quantised, *bias: Tensor) -> str:
         level = self._constant(np.array(zero, np.uint8))
         levels = self("QuantizeLinear", x, step, level)
         return self("MatMulIntegerToFloat", levels, layer.weight, step, layer.scale, level, "", *bias)
@@ -118,20 +120,21 @@ class GraphBuilder:
         if not isinstance(operand, Tensor):
             return self._constant(np.array(operand, np.int64 if isinstance(operand, list) else np.float32))
         self.weights[name := next(self.names)] = operand.detach().contiguous().numpy()
-        if operand.dtype == torch.int8 and (place := place_of(operand)):  # the others would stay mapped, a page each
-            self.places[name] = place
+        if operand.dtype == torch.int8 and (stored := location_of(operand)):  # others would stay mapped, a page each
+            self.mapped[name] = stored
         return name
 
     def _location(self, name: str) -> dict[str, str]:
-        if place := self.places.get(name):
-            return {"location": place.file.name, "offset": str(place.offset), "length": str(self.weights[name].nbytes)}
+        if stored := self.mapped.get(name):
+            length = self.weights[name].nbytes
+            return {"location": stored.file.name, "offset": str(stored.offset), "length": str(length)}
         return {"location": "memory"}
 
     def _constant(self, array: Any) -> str:
         self.constants[name := f"{array.dtype} {array.tolist()}"] = array
         return name
 
-    def _written(self, outputs: Sequence[str]) -> Tensor:
+    def _serialise(self, outputs: Sequence[str]) -> Tensor:
         from onnx import TensorProto, helper, numpy_helper
 
         tensors = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
@@ -144,7 +147,8 @@ class GraphBuilder:
             helper.make_node(kind, reads, writes, domain=EXTRAS if kind in EXTRA_OPERATORS else None, **attributes)
             for kind, reads, writes, attributes in self.nodes
         ]
-        inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in self.inputs.items()]
+        types = dict.fromkeys(self.inputs, TensorProto.FLOAT) | dict.fromkeys(self.int8_inputs, TensorProto.INT8)
+        inputs = [helper.make_tensor_value_info(name, types[name], shape) for name, shape in self.inputs.items()]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(nodes, "graph", inputs, results, tensors)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(EXTRAS, 1)]
@@ -154,7 +158,7 @@ class GraphBuilder:
 
 @cache
 def _share_arena() -> None:
-    """One pool for the activations of all programs. glibc cannot reuse their aligned blocks, and grows sixfold."""
+    """One pool for the activations of all sessions. glibc cannot reuse their aligned blocks, and grows sixfold."""
     kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
     sizes = onnxruntime.OrtArenaCfg({"initial_chunk_size_bytes": ARENA_BYTES, "max_dead_bytes_per_chunk": 256})
     onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place), sizes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import zlib
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,35 +21,34 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from diverse_asg.io.files import replacing
-from diverse_asg.io.tensor_header import read_header
 
 log = logging.getLogger(__name__)
 
 Tensors = dict[str, Tensor]
 FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
-_places = WeakTensorKeyDictionary()
+_locations = WeakTensorKeyDictionary()
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     file: Path
     offset: int
 
 
-def place_of(tensor: Tensor) -> Place | None:
-    """Where the bytes of a tensor from `kept` lie, so that another library can map them by itself."""
-    return _places.get(tensor)
+def location_of(tensor: Tensor) -> Location | None:
+    """Where the bytes of a tensor from `cached` lie, so that another library can map them by itself."""
+    return _locations.get(tensor)
 
 
 def read_rows(path: Path, key: str, rows: Sequence[int]) -> Tensor:
     """Of a matrix. The mapping is read-only: Windows counts a copy-on-write one as memory in use, all of it."""
     with open(path, "rb") as file:
-        start, entries = read_header(file)
+        start, entries = _read_header(file)
         dtype, (height, width), (offset, _) = (entries[key][part] for part in ("dtype", "shape", "data_offsets"))
         table = np.memmap(file, np.uint8, "r", start + offset, (height, width * FLOATS[dtype].itemsize))
     return torch.from_numpy(table[list(rows)]).view(FLOATS[dtype])
 
 
-def kept(name: str, make: Callable[[], Tensors]) -> Tensors:
+def cached(name: str, make: Callable[[], Tensors]) -> Tensors:
     """What `make` gives, from the user's cache folder. It is made once, and again if the copy is damaged.
 
     The tensors are mapped, and take no memory until they are read.
@@ -70,12 +70,18 @@ def kept(name: str, make: Callable[[], Tensors]) -> Tensors:
         return tensors
 
 
+def _read_header(file: IO[bytes]) -> tuple[int, dict[str, Any]]:
+    """Its size in bytes, and by tensor the `dtype`, the `shape` and the `data_offsets` from the header's end."""
+    length = int.from_bytes(file.read(8), "little")
+    return 8 + length, json.loads(file.read(length))
+
+
 def _mapped(path: Path) -> Tensors:
     with open(resolved := path.resolve(), "rb") as file:
-        start, entries = read_header(file)
+        start, entries = _read_header(file)
     tensors = load_file(resolved)
     for key, tensor in tensors.items():
-        _places[tensor] = Place(resolved, start + entries[key]["data_offsets"][0])
+        _locations[tensor] = Location(resolved, start + entries[key]["data_offsets"][0])
     return tensors
 
 

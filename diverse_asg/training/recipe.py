@@ -13,7 +13,7 @@ from diverse_asg.decoders.lm.adapter import AdapterConfig
 from diverse_asg.decoders.lstm.config import ModelConfig
 from diverse_asg.errors import InputError, explain
 from diverse_asg.io.files import read_text
-from diverse_asg.vision.backbone import LANGUAGE_MODEL
+from diverse_asg.models.hub import LANGUAGE_MODEL
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=100)]

@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from operator import call
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from diverse_asg.errors import InputError
-from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import Photo
-from diverse_asg.runtime.device import Runtime
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
 from diverse_asg.vision.close_looks import cropped
-from diverse_asg.vision.detector import Detections, Detector, soft_labels
+from diverse_asg.vision.detector import Detections, soft_labels
 from diverse_asg.vision.named_regions import NamedRegions
 from diverse_asg.vision.names import Names
-from diverse_asg.vision.nouns import BackboneId, DetectorLexicon
-from diverse_asg.vision.owlvit import OwlVit
-from diverse_asg.vision.region_encoder import EncodedPhoto, RegionEncoder
-from diverse_asg.vision.regions import RegionTable, region_dtype
+from diverse_asg.vision.regions import EncodedPhoto, RegionEncoder, RegionTable, region_dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,62 +91,8 @@ class Scene:
         return regions
 
 
-class Vision:
-    """The region encoder and the detector that a lexicon was made with, or a detector of the caller's.
-
-    `folder` is the model's, which may hold its own table of names.
-    """
-
-    def __init__(
-        self,
-        lexicon: DetectorLexicon,
-        runtime: Runtime,
-        encoder: str | None = None,
-        detector: str | Detector | None = None,
-        cache: Path | None = None,
-        folder: Path = SHIPPED_MODEL,
-    ) -> None:
-        self.runtime, self.names = runtime, Names.load(folder, lexicon)
-        self.encoder_backbone = matching(lexicon.encoder, encoder, "--encoder")
-        self.encoder = RegionEncoder(self.encoder_backbone, runtime, cache)
-        if detector is None or isinstance(detector, str):
-            detector = OwlVit(matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
-        self.detector: Detector = detector
-        self.nouns = len(lexicon.nouns)
-        self.batch_size = runtime.batch if cache is None else 1
-
-    def see(self, photos: Sequence[Photo], apply: Callable[..., Iterable[Any]] = map) -> list[Scene]:
-        """`apply` is a `map`, which may run the two backbones at once."""
-        scenes = []
-        for first in range(0, len(photos), self.batch_size):
-            batch = list(photos[first : first + self.batch_size])
-            # Kernels round differently at different sizes; always the same size gives a photo the same result.
-            filled = batch + batch[-1:] * (self.batch_size - len(batch))
-            seen = apply(call, [partial(self.encoder.encode, filled), partial(self.detector.detect, filled)])
-            for photo, encoded, found in zip(batch, *seen, strict=False):
-                if photo.is_blank:
-                    found = Detections(found.boxes[:0], found.scores[:0])
-                scenes.append(Scene(photo, found, encoded, self.encoder, self.names))
-        return scenes
-
-    def see_boxes(self, photo: Photo, boxes: Array) -> Scene:
-        """Without the detector, at a quarter of the cost: `boxes` are the proposals, and no region has labels."""
-        nothing = Detections(boxes[:0], np.zeros((0, self.nouns), np.float32))
-        return Scene(photo, nothing, self.encoder.encode([photo])[0], self.encoder, self.names, boxes)
-
-
 def fractions_of(photo: Photo, boxes: ArrayLike, size: tuple[float, float] | None = None) -> Array:
     """From pixels of the whole picture, or of a copy of this `size`, to fractions of what the models see."""
     scale = np.tile(np.divide(size, (photo.width, photo.height)), 2) if size else 1
     left, top, right, bottom = np.multiply(photo.box, scale)
     return to_fractions(as_boxes(boxes) - np.array([left, top, left, top]), right - left, bottom - top)
-
-
-def matching(recorded: BackboneId, name: str | None, option: str, also: tuple[str, ...] = ()) -> Backbone:
-    backbone = Backbone.find(name or recorded.name, option, also, for_pictures=True)
-    if backbone.revision != recorded.revision:
-        raise InputError(
-            f"{backbone.name} has revision {backbone.revision}, but this model was made with "
-            f"{recorded.name} at revision {recorded.revision}; pass that one with {option}"
-        )
-    return backbone

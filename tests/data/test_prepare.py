@@ -8,10 +8,10 @@ from PIL import Image
 from diverse_asg.data import prepare as preparation
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole
 from diverse_asg.errors import InputError
+from diverse_asg.models.vision import Vision
 from diverse_asg.training.lstm.batches import Batches
 from diverse_asg.training.lstm.examples import build_examples
 from diverse_asg.training.recipe import Mix
-from diverse_asg.vision.scene import Vision
 
 
 def drawn_boxes(store, split):

@@ -11,7 +11,7 @@ import torch
 from diverse_asg.cli.report import Report
 from diverse_asg.graph import Graph
 from diverse_asg.io.files import replacing, write_text
-from diverse_asg.runtime.tensor_files import kept, save_checked
+from diverse_asg.runtime.tensor_files import cached, save_checked
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
 
@@ -131,6 +131,6 @@ def test_another_users_cache_file_is_not_called_damaged(tmp_path, monkeypatch, c
     monkeypatch.setenv("DIVERSE_ASG_CACHE", str(tmp_path))
     existing(tmp_path / "tower.safetensors", 0)
     monkeypatch.setattr(os, "access", lambda *_: False)  # root may read anything
-    assert torch.equal(kept("tower", lambda: TENSORS)["a"], TENSORS["a"])
+    assert torch.equal(cached("tower", lambda: TENSORS)["a"], TENSORS["a"])
     assert "may not be read by this user" in caplog.text
     assert "damaged" not in caplog.text

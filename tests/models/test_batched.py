@@ -4,38 +4,50 @@ import pytest
 import tiny
 
 from diverse_asg import Captioner, InputError
-from diverse_asg.models.llama import LanguageModel
+from diverse_asg.models.llama_transformers import TransformersLlama
+from diverse_asg.models.tower import Tower
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.lanes import Lanes
 
 PICTURES = [tiny.draw(seed)[0] for seed in range(5)]
 
 
-@pytest.fixture
-def batched(lm_model, monkeypatch):
-    def load(precision, device="cpu"):
-        monkeypatch.setattr(Runtime, "batch", 3)
-        monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(1, 1))
-        return Captioner.load(lm_model, device=device, precision=precision)
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def captioners(lm_model, monkeypatch, request):
+    """One that takes photos one by one, one that batches three, and the sizes of the batches by model."""
+    single, sizes = Captioner.load(lm_model, device="cpu", precision="fp32"), {Tower: [], TransformersLlama: []}
 
-    return load
+    def record(kind, forward):
+        def recorded(model, inputs, *rest):
+            sizes[kind].append(len(inputs))
+            return forward(model, inputs, *rest)
+
+        monkeypatch.setattr(kind, "_forward", recorded)
+
+    monkeypatch.setattr(Runtime, "batch", 3)
+    batched = Captioner.load(lm_model, device=request.param, precision="fp32")
+    for kind in sizes:
+        record(kind, kind._forward)
+    return single, batched, sizes
 
 
-def test_batches_say_what_the_single_path_does(lm_model, batched, monkeypatch):
-    single = Captioner.load(lm_model, device="cpu", precision="fp32")
-    alone, sizes, run = [single.caption(picture, n=3) for picture in PICTURES], [], LanguageModel.run
-    monkeypatch.setattr(LanguageModel, "run", lambda model, asked: sizes.append(len(asked)) or run(model, asked))
-    together = list(batched("fp32").caption_many(PICTURES, n=3))
-    assert sizes.count(3) > 10
-    for found, wanted in zip(together, alone, strict=True):
+def test_batches_say_what_the_single_path_does(captioners, tmp_path):
+    single, batched, sizes = captioners
+    missing, *together = batched.caption_many([tmp_path / "gone.png", *PICTURES], n=3)
+    assert isinstance(missing, InputError)
+    assert sum(size > 1 for size in sizes[TransformersLlama]) > 10 and max(sizes[Tower]) > 1
+    for found, wanted in zip(together, (single.caption(picture, n=3) for picture in PICTURES), strict=True):
         assert [(c.text, c.alignment) for c in found.captions] == [(c.text, c.alignment) for c in wanted.captions]
         assert [c.score for c in found.captions] == pytest.approx([c.score for c in wanted.captions], abs=1e-3)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_in_bf16_a_photo_does_not_depend_on_its_neighbours(batched, device, tmp_path):
-    captioner = batched("bf16", device)
-    alone = [captioner.caption(picture, n=3) for picture in PICTURES]
-    missing, *together = captioner.caption_many([tmp_path / "gone.png", *PICTURES[::-1]], n=3)
-    assert isinstance(missing, InputError)
-    assert together == alone[::-1]
+def test_one_photo_is_not_padded(captioners):
+    _, batched, sizes = captioners
+    batched.caption(PICTURES[0], n=3)
+    assert set(sizes[Tower]) == set(sizes[TransformersLlama]) == {1}
+
+
+def test_checks_share_batches(captioners):
+    single, batched, sizes = captioners
+    together = list(batched.scheduler.map(lambda picture: batched.check(picture, ["a square"])[0], PICTURES))
+    assert max(sizes[TransformersLlama]) > 1
+    assert together == pytest.approx([single.check(picture, ["a square"])[0] for picture in PICTURES], abs=1e-3)

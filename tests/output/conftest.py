@@ -33,10 +33,10 @@ class Machine:
         choice = self.choose(FAST if self.offline else model)
         vision = SimpleNamespace(runtime=runtime)
         parts = {"classifier": None, "caption_many": self.caption_many, "check": self.check}
-        parts["lanes"] = SimpleNamespace(map=self.map_in_lanes)
+        parts["scheduler"] = SimpleNamespace(map=self.share_out)
         return SimpleNamespace(choice=choice, vision=vision, **parts)
 
-    def map_in_lanes(self, work, items):
+    def share_out(self, work, items):
         self.shared_out = list(items)
         return map(work, items)
 

@@ -4,8 +4,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import WEIGHTS
 from diverse_asg.runtime.tensor_files import FLOATS, read_rows
-from diverse_asg.vision.backbone import WEIGHTS, Backbone
 
 MAPS = Path("/proc/self/maps")
 
@@ -23,7 +24,7 @@ def test_rows_are_those_of_the_whole_matrix(tmp_path, dtype, rows):
 def test_published_weights_hold_no_mapping_of_their_file(tmp_path):
     save_file({"table": torch.eye(3)}, tmp_path / WEIGHTS)
     backbone = Backbone("own", tmp_path, "0")
-    held = [backbone.tensor("table"), *backbone.tensors(bool, torch.float32).values()]
+    held = [backbone.tensor("table"), *backbone.tensors(bool).values()]
     held.append(read_rows(tmp_path / WEIGHTS, "table", range(3)))
     assert str(tmp_path) not in MAPS.read_text()
     assert [torch.equal(one, torch.eye(3)) for one in held] == [True] * 3

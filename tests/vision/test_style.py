@@ -9,10 +9,10 @@ from skimage import data
 
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
+from diverse_asg.models.vision import Vision
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
 from diverse_asg.vision.boxes import as_boxes
-from diverse_asg.vision.scene import Vision
 from diverse_asg.vision.style import (
     LIST,
     PixelStatistics,

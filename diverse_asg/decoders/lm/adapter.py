@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diverse_asg.decoders.lm.bridge import Bridge
-from diverse_asg.models.llama import LowRank, middle_layer
+from diverse_asg.models.language_model import LoraLayer, middle_layer
 
 CAPTIONS, WRITER = "captions", "writer"  # the names under which the language model holds them
 POINTER = ("word.weight", "word.bias", "node.weight", "kinds")  # stored by releases that aligned words with a pointer
@@ -47,7 +47,7 @@ class Adapter(nn.Module):
         """DistributedDataParallel shares gradients only for what was computed inside this call."""
         return loss(self)
 
-    def changes(self) -> dict[int, LowRank]:
+    def changes(self) -> dict[int, LoraLayer]:
         layers: dict[int, Any] = {}
         for key, down in self.down.items():
             depth, name = key.split("_")

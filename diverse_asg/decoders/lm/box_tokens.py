@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.models.llama import Llama
+from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.vision.boxes import Box
 
 AXES = ((" left", " right"), (" top", " bottom"), (" narrow", " wide"), (" short", " tall"))
@@ -19,7 +19,7 @@ class BoxEmbedder:
     Nothing here is trained, so gradients need not reach the layers below the adapter.
     """
 
-    def __init__(self, model: Llama, prompter: Prompter) -> None:
+    def __init__(self, model: LanguageModel, prompter: Prompter) -> None:
         ends = [[model.embed(prompter.encode(word)).mean(0) for word in pair] for pair in AXES]
         self.axes = F.normalize(torch.stack([high - low for low, high in ends]), dim=-1)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice, zip_longest
@@ -22,19 +22,19 @@ from diverse_asg.decoders.lm.word_rules import Dictionary
 from diverse_asg.decoders.lm.writer import LmWriter
 from diverse_asg.decoders.order import naming_order
 from diverse_asg.decoders.people import PEOPLE
-from diverse_asg.decoders.protocol import CaptionRequest, Limits, Outcome, Sentence, Writer
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Sentence, Writer
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.models.batched import BatchedModel
+from diverse_asg.models.backbone import Backbone
 from diverse_asg.models.encoded_picture import EncodedPicture
-from diverse_asg.models.llama import Changes, LanguageModel, Llama
+from diverse_asg.models.language_model import LanguageModel, LoraWeights
+from diverse_asg.models.llama_transformers import TransformersLlama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tree import Token, TokenTree
 from diverse_asg.models.verifier import CHART_TITLE, JUDGE, BaseVerifier
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import QUOTE, agree_articles
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.scene import Scene
 
@@ -72,19 +72,14 @@ class LmDecoder:
         picture = EncodedPicture(self.model, self.tower, self.prompter, photo)
         return BaseVerifier(picture, str(self.revision), self.judge.logits if self.judge else None)
 
-    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
-        return self.model.together(jobs)
 
-
-def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, adapters: Mapping[str, Changes]) -> Llama:
+def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, adapters: Mapping[str, LoraWeights]) -> LanguageModel:
     tokens = prompter.opening, prompter.spoken
-    if runtime.batch > 1:
-        return BatchedModel(base, runtime, *tokens, adapters)
     if runtime.int8:
-        from diverse_asg.models.compiled import CompiledModel  # which nothing else needs to import
+        from diverse_asg.models.llama_onnx import OnnxLlama  # which no other number format needs to import
 
-        return CompiledModel(base, *tokens, adapters, runtime.threads)
-    return LanguageModel(base, runtime, *tokens).adapted(adapters)
+        return OnnxLlama(base, runtime, *tokens, adapters)
+    return TransformersLlama(base, runtime, *tokens).adapted(adapters)
 
 
 class LmSceneDecoder:

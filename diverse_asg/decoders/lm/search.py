@@ -141,7 +141,7 @@ class TokenSearch:
         return is_piece and self._is_refused(draft, token, beam)
 
     def _is_refused(self, draft: Draft, token: int, beam: Beam) -> bool:
-        return self.tree.places.get((draft.place, self.prompter.spoken[token])) in beam.refused
+        return self.tree.indices.get((draft.place, self.prompter.spoken[token])) in beam.refused
 
     def _growth(self, draft: Draft, beam: Beam) -> Step | None:
         """The likeliest next token, if it lengthens the last word. Any other would invent a word to dodge the ban."""

@@ -10,12 +10,12 @@ from diverse_asg.decoders.checkpoint import Part, load_part, save_part
 from diverse_asg.decoders.choice import ADAPTER, holds
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.io.files import read_json
-from diverse_asg.models.published import text_config
-from diverse_asg.models.tokenizer import TOKENIZER
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import TOKENIZER
+from diverse_asg.models.language_model import text_config
+from diverse_asg.models.vision import matching
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.nouns import BackboneId
-from diverse_asg.vision.scene import matching
 
 OPTION = "--language-model"
 

@@ -10,7 +10,7 @@ import torch
 from diverse_asg.decoders.lm.adapter import WRITER
 from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.protocol import COMMA, WritingRequest
-from diverse_asg.models.llama import Llama
+from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import DANGLING
 
@@ -43,7 +43,7 @@ class Hypothesis:
 
 
 class LmWriter:
-    def __init__(self, model: Llama, prompter: Prompter) -> None:
+    def __init__(self, model: LanguageModel, prompter: Prompter) -> None:
         self.model, self.prompter, self.tokens = model, prompter, vocabulary(prompter)
         self.columns = {token: at for at, token in enumerate(self.tokens)}
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby, islice
 
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
 from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import CaptionRequest, Outcome, Search, Sentence, Tuning, Writer
+from diverse_asg.decoders.protocol import CaptionRequest, Search, Sentence, Tuning, Writer
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.photo import Photo
@@ -44,10 +44,6 @@ class LstmDecoder:
 
     def verifier(self, photo: Photo) -> None:
         return None
-
-    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
-        """One photo's graphs are a large batch already."""
-        return [job() for job in jobs]
 
 
 class LstmSceneDecoder:

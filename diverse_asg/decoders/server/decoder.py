@@ -7,26 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import count, islice
 
-from diverse_asg.decoders.protocol import (
-    CaptionRequest,
-    Decoder,
-    Outcome,
-    SceneDecoder,
-    Search,
-    Sentence,
-    Tuning,
-    Writer,
-)
+from diverse_asg.decoders.protocol import CaptionRequest, Decoder, SceneDecoder, Search, Sentence, Tuning, Writer
 from diverse_asg.decoders.server.answers import Reply, sentence_of
 from diverse_asg.decoders.server.choice import ServerChoice
 from diverse_asg.decoders.server.client import ChatClient, data_url
-from diverse_asg.decoders.server.dispatch import Dispatcher
 from diverse_asg.decoders.server.prompt import prompt_for
 from diverse_asg.errors import InputError, ServerError
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.photo import Photo
-from diverse_asg.runtime.waiting import wait_for
+from diverse_asg.runtime.scheduler import RequestPool, wait_for
 from diverse_asg.vision.scene import Scene
 
 SEARCH = Search(beam=1)
@@ -49,7 +39,7 @@ class ServerDecoder:
 
     def __init__(self, client: ChatClient, local: Decoder) -> None:
         self.client, self.local, self.kind, self.revision = client, local, local.kind, local.revision
-        self.instruction, self.dispatcher = client.server.instruction, Dispatcher(client.server.requests)
+        self.instruction, self.requests = client.server.instruction, RequestPool(client.server.requests)
         self._ranks = count()
 
     def look(self, scene: Scene) -> ServerSceneDecoder:
@@ -57,9 +47,6 @@ class ServerDecoder:
 
     def verifier(self, photo: Photo) -> Verifier | None:
         return self.local.verifier(photo)
-
-    def together(self, jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
-        return [job() for job in jobs]
 
 
 class ServerSceneDecoder:
@@ -88,7 +75,7 @@ class ServerSceneDecoder:
                 own_seed = zlib.crc32(f"{seed} {len(sends)}".encode()) >> 1  # a server's is a signed 32-bit number
                 sends.append(partial(decoder.client.ask, self.rank, self.picture, text, own_seed, *sampling))
         try:
-            replies = iter(wait_for([decoder.dispatcher.submit(self.rank, send) for send in sends]))
+            replies = iter(wait_for([decoder.requests.submit(self.rank, send) for send in sends]))
         except ServerError:
             raise
         except InputError as error:
@@ -106,5 +93,5 @@ class ServerSceneDecoder:
 def checked_client(server: ServerChoice) -> ChatClient:
     """The check has a thread of its own, since Ctrl-C on Windows does not end a wait on a socket."""
     client = ChatClient(server)
-    wait_for([Dispatcher(1).submit(0, client.check)])
+    wait_for([RequestPool(1).submit(0, client.check)])
     return client

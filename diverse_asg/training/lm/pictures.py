@@ -12,11 +12,11 @@ from torch import Tensor
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.errors import InputError
+from diverse_asg.models.backbone import Backbone
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.tensor_files import load_checked, save_checked
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Box
 
 
@@ -43,7 +43,7 @@ class Pictures:
             found = {"patches": tower.patches(load_photo(str(record.image))).half().cpu()}
             save_checked(found, self._path(record))
         if "patches" in found:
-            patches = found["patches"].to(self.device, tower.dtype)
+            patches = found["patches"].to(self.device).float()
             return Picture(
                 tower.picture_tokens(patches), partial(tower.box_token, patches), partial(tower.look_tokens, patches)
             )

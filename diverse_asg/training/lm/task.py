@@ -24,8 +24,8 @@ from diverse_asg.decoders.lm.prompt import Prompter
 from diverse_asg.decoders.lm.search import END
 from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.errors import InputError
-from diverse_asg.models.llama import LanguageModel, Llama
-from diverse_asg.models.published import text_config
+from diverse_asg.models.language_model import LanguageModel, text_config
+from diverse_asg.models.llama_transformers import TransformersLlama
 from diverse_asg.models.tree import TokenTree, run_together
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
@@ -69,10 +69,10 @@ class AdapterTask:
         torch.manual_seed(recipe.train.seed)
         self.model, self.prompter, self.names = start or Adapter(recipe.model, config), Prompter(self.base), names
         self.builder = ExampleBuilder(self.prompter, recipe.data)
-        grid, lowest = min(recipe.data.grid or recipe.model.grid, recipe.model.grid), recipe.model.first_layer
+        grid = min(recipe.data.grid or recipe.model.grid, recipe.model.grid)
         self.pictures = Pictures(store, self.base, runtime, grid, cache)
         self.train, self.val = self._records("train"), self._records(val)[: recipe.data.validation_photos]
-        self.language_model = LanguageModel(self.base, runtime, self.prompter.opening, self.prompter.spoken, lowest)
+        self.language_model = TransformersLlama(self.base, runtime, self.prompter.opening, self.prompter.spoken)
         self.box_embedder = BoxEmbedder(self.language_model, self.prompter)
 
     def _records(self, split: str) -> list[Record]:
@@ -115,7 +115,9 @@ class AdapterTask:
         close_looks = self.recipe.model.close_looks and picture.look_tokens is not None
         return picture, overview, self.builder.build(record, boxes, overview.is_photo, close_looks, Random(seed))
 
-    def _shown(self, record: Record, seed: int, model: Llama) -> tuple[TokenTree, list[tuple[int, TrainingExample]]]:
+    def _shown(
+        self, record: Record, seed: int, model: LanguageModel
+    ) -> tuple[TokenTree, list[tuple[int, TrainingExample]]]:
         """A tree of the photo and its close looks, and the place that each of its examples follows."""
         (picture, overview, examples), prompter = self.examples(record, seed), self.prompter
         tree = TokenTree(model, lambda box: self.box_embedder(picture.box_token(box), box, picture.tokens))

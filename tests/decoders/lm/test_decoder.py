@@ -12,7 +12,7 @@ from diverse_asg.decoders.lm.weights import find_base, load_adapter
 from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import ngrams
-from diverse_asg.models.published import text_config
+from diverse_asg.models.language_model import text_config
 from diverse_asg.text import DANGLING, tokenize
 
 SEARCHES = [Search(1, max_words=8), Search(4, keep=3, max_words=8), Search(6, top_p=0.9, max_words=8)]

@@ -17,13 +17,13 @@ class ScriptedTree:
     def __init__(self, script):
         self.script = {(*f" {text}".replace(" ", "| ").split("|")[1:], ""): chance for text, chance in script.items()}
         self.texts = sorted({token for caption in self.script for token in caption})
-        self.places, self.paths = {}, [()]
+        self.indices, self.paths = {}, [()]
 
     def add(self, parent, tokens):
-        if (key := (parent, tokens[0])) not in self.places:
-            self.places[key] = len(self.paths)
+        if (key := (parent, tokens[0])) not in self.indices:
+            self.indices[key] = len(self.paths)
             self.paths.append((*self.paths[parent], self.texts[tokens[0]]))
-        return [self.places[key]]
+        return [self.indices[key]]
 
     def run(self, adapter):
         pass

@@ -8,6 +8,7 @@ import tiny
 import torch
 from safetensors.torch import load_file
 
+from diverse_asg import Captioner
 from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation, Record
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lm.prompt import Prompter
@@ -67,6 +68,19 @@ def test_a_store_needs_its_photos_only_until_they_are_read(store, lm_model, reci
     shutil.rmtree(next(copy.glob("pictures-*")))
     with pytest.raises(InputError, match=r"gone\.png: is gone"):
         train_adapter(Store(copy), recipe, tmp_path / "again", cpu)
+
+
+def test_a_sharded_base_of_another_kind_trains_and_captions_with_a_note_on_its_judge(
+    store, small_lm, model, tmp_path, caplog
+):
+    base = tiny.write_language_model(tmp_path / "base", "SmolVLM", max_shard_size="20KB")
+    recipe = load_decoder_recipe("lm", [*small_lm, f"base={json.dumps(base)}", "train.steps=40"])
+    folder = tmp_path / "own"
+    assert train_adapter(store, recipe, folder, Runtime.choose("cpu")) < 2
+    for path in model.glob("relations.*"):
+        shutil.copy(path, folder)
+    assert Captioner.load(folder, device="cpu").caption(tiny.draw(900)[0], n=1).captions
+    assert f"scripts/fit_judge.py DATA WORK --model {folder}" in caplog.text
 
 
 def test_an_adapter_never_hides_another_decoder(store, recipe, model, cpu):

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import errno
 import hashlib
+import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPException, responses
+from http.client import responses
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from filelock import FileLock
-
 from diverse_asg.errors import InputError
-from diverse_asg.vision.partial_download import Part, download_part
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +23,9 @@ ENCODER = "google/siglip-base-patch16-224"
 DETECTOR = "google/owlvit-base-patch32"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"  # the base of adapters with a bridge
-CONFIG, WEIGHTS, TOKENIZER_CONFIG = "config.json", "model.safetensors", "tokenizer_config.json"
-PICTURE_WEIGHTS = "without-text-tower.safetensors"  # our own file, beside the published ones
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
+INDEX = f"{WEIGHTS}.index.json"  # stands in place of `WEIGHTS`, and lists its shards
 TIMEOUT, MAX_TIMEOUT = 5, 20  # seconds for the hub's first answer
 # By name, since the client's transport is requests or httpx, depending on its release.
 NO_NETWORK = {"ConnectionError", "TimeoutError", "Timeout", "TransportError", "FileMetadataError"}
@@ -43,69 +41,69 @@ class PinnedRevision:
     fingerprint: str  # of the weights at that commit
     megabytes: int
     tokenizer: tuple[str, ...]
-    for_pictures: Part | None = None
 
 
 PINS = {
     ENCODER: PinnedRevision(
-        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
-        "f414a02105f3e019",
-        813,
-        (TOKENIZER_CONFIG, "spiece.model"),
-        Part(("text_model.",), 372, "31b38eaa730528291892a85c6f835f67bd035ad1b41adf044372ff698a37da12"),
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", "f414a02105f3e019", 813, (TOKENIZER_CONFIG, "spiece.model")
     ),
     DETECTOR: PinnedRevision(
         "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
         "124d53755f5cbf13",
         613,
         (TOKENIZER_CONFIG, "vocab.json", "merges.txt"),
-        Part(("owlvit.text_",), 359, "423348f418ef2386ec4a4169e0cdb9f654e5e29a8c1b5a277120e4ef1b892b1f"),
     ),
-    LANGUAGE_MODEL: PinnedRevision(
-        "753c1752602b5e739af7a7fa6947a635051897a3", "90c2b5de3cf47b85", 1015, ("tokenizer.json",)
-    ),
+    LANGUAGE_MODEL: PinnedRevision("753c1752602b5e739af7a7fa6947a635051897a3", "90c2b5de3cf47b85", 1015, (TOKENIZER,)),
     SMALL_LANGUAGE_MODEL: PinnedRevision(
-        "d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, ("tokenizer.json",)
+        "d039ab0d4b9311b617e8ffec1d06c8464364aeb3", "cacde20703b9f51e", 513, (TOKENIZER,)
     ),
 }
 
 
-def fingerprint(weights: Path) -> str:
-    """Hashes 64 evenly spaced blocks: any retraining changes them, and the whole file would take a second."""
-    size = weights.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with weights.open("rb") as file:
-        for block in range(64):
-            file.seek(size * block // 64)
-            digest.update(file.read(4096))
+def weight_files(folder: Path) -> list[str]:
+    """The one file, or else the shards that the index lists."""
+    if (folder / WEIGHTS).is_file() or not (folder / INDEX).is_file():
+        return [WEIGHTS]
+    try:
+        shards = sorted(set(json.loads((folder / INDEX).read_bytes())["weight_map"].values()))
+        if shards and all(Path(shard).name == shard for shard in shards):
+            return shards
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{folder / INDEX}: damaged; its weight_map must name files beside it")
+
+
+def fingerprint(*files: Path) -> str:
+    """Hashes 64 evenly spaced blocks of each: any retraining changes them, and a whole file would take a second."""
+    digest = hashlib.sha256()
+    for path in files:
+        digest.update(str(size := path.stat().st_size).encode())
+        with path.open("rb") as file:
+            for block in range(64):
+                file.seek(size * block // 64)
+                digest.update(file.read(4096))
     return digest.hexdigest()[:16]
 
 
-def fetch(name: str, files: Sequence[str], remedy: str = "", for_pictures: bool = False) -> Path:
+def fetch(name: str, files: Sequence[str], remedy: str = "") -> Path:
     """A folder that holds these files of the model. `remedy` tells the user how to do without the hub.
 
-    With `for_pictures`, it may hold `PICTURE_WEIGHTS` in place of `WEIGHTS`.
+    If the model has no `WEIGHTS`, its shards stand for that.
     """
     pin, missing = PINS.get(name), list(files)
-    commit, part = (pin.commit, pin.for_pictures if for_pictures else None) if pin else (None, None)
+    commit = pin.commit if pin else None
     try:
+        if WEIGHTS in files and (index := _cached(name, [INDEX], commit)):
+            files = [*(file for file in files if file != WEIGHTS), *weight_files(index[INDEX].parent)]
         cached = _cached(name, files, commit)
         if not (missing := [file for file in files if file not in cached]):
             return cached[files[0]].parent
-        if part and missing == [WEIGHTS] and (found := _cached(name, [PICTURE_WEIGHTS], commit)):
-            return found[PICTURE_WEIGHTS].parent
         if pin and (folder := _same_weights_on_main(name, files, pin)):
             return folder
-        _knock(name, commit)
-        if part and WEIGHTS in missing and (folder := _download_part(name, commit, part)):
-            return folder
-        if WEIGHTS in missing:
+        _check_hub_reachable(name, commit)
+        if any(file.endswith(".safetensors") for file in missing):
             log.warning("downloading %s%s, once", name, f" ({pin.megabytes} MB)" if pin else "")
-        folder = [Path(_client().hf_hub_download(name, file, revision=commit)) for file in files][-1].parent
-        if WEIGHTS in files:
-            with suppress(OSError):
-                (folder / PICTURE_WEIGHTS).unlink()
-        return folder
+        return [_download(name, file, commit) for file in files][-1]
     except Exception as error:  # the client passes on its transport's errors too
         state = "is not a folder, is not cached" if missing == list(files) else f"lacks {', '.join(missing)}"
         message = f"{name} {state} and cannot be downloaded: {_cause(error)}" + (f"; {remedy}" if remedy else "")
@@ -113,27 +111,20 @@ def fetch(name: str, files: Sequence[str], remedy: str = "", for_pictures: bool 
 
 
 def download(name: str) -> Path:
-    """All that any command reads of a pinned model."""
+    """All that any command reads of a model. One without a pin is the base of an adapter."""
     folder = fetch(name, (CONFIG, WEIGHTS))
-    fetch(name, (CONFIG, *PINS[name].tokenizer))
+    fetch(name, (CONFIG, *(PINS[name].tokenizer if name in PINS else [TOKENIZER])))
     return folder
 
 
-def _download_part(name: str, commit: str | None, part: Part) -> Path | None:
-    """None if it fails. The hub's client then fetches the whole file: it can log in, retry and go on where it was."""
-    client = _client()
-    path = Path(client.hf_hub_download(name, CONFIG, revision=commit)).with_name(PICTURE_WEIGHTS)
-    url, timeout = client.hf_hub_url(name, WEIGHTS, revision=commit), client.constants.HF_HUB_DOWNLOAD_TIMEOUT
+def _download(name: str, file: str, commit: str | None) -> Path:
+    """Returns the folder."""
     try:
-        with FileLock(path.with_suffix(".lock")):  # under torchrun, one process downloads for all
-            if not path.is_file():
-                log.warning("downloading %s without its text tower (%d MB), once", name, part.megabytes)
-                with client.utils.tqdm(total=part.megabytes * 10**6, unit="B", unit_scale=True, disable=None) as bar:
-                    download_part(url, part, path, timeout, bar.update)
-    except (OSError, HTTPException, ValueError, NotImplementedError) as error:
-        log.warning("a part of %s cannot be had (%s), so the whole is fetched", name, error)
-        return None
-    return path.parent
+        return Path(_client().hf_hub_download(name, file, revision=commit)).parent
+    except _client().errors.EntryNotFoundError as error:
+        if file != WEIGHTS or name in PINS or isinstance(error, _client().errors.LocalEntryNotFoundError):
+            raise
+    return [_download(name, shard, commit) for shard in weight_files(_download(name, INDEX, commit))][-1]
 
 
 def _client() -> Any:
@@ -155,7 +146,7 @@ def _same_weights_on_main(name: str, files: Sequence[str], pin: PinnedRevision) 
     return cached[WEIGHTS].parent if whole and fingerprint(cached[WEIGHTS]) == pin.fingerprint else None
 
 
-def _knock(name: str, commit: str | None) -> None:
+def _check_hub_reachable(name: str, commit: str | None) -> None:
     """Raises soon if the hub does not answer, where a download would retry for minutes.
 
     The client's time-out does not cover the name look-up and starts anew for each address, so a thread is timed.

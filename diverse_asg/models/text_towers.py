@@ -11,11 +11,11 @@ import torch
 from torch.nn import functional as F
 
 from diverse_asg.errors import InputError, require
+from diverse_asg.models.backbone import Backbone, import_transformers
+from diverse_asg.models.hub import CONFIG, PINS, TOKENIZER_CONFIG, fetch
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import freeze
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.hub import CONFIG, PINS, TOKENIZER_CONFIG, fetch
 
 BATCH = 32
 
@@ -24,8 +24,8 @@ class TextTower:
     """Texts to unit vectors, in the space of the same backbone's picture embeddings."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime) -> None:
-        self.tokenizer, transformers = load_tokenizer(backbone), _transformers()
-        self.device, backbone = runtime.device, backbone.whole()
+        self.tokenizer, transformers = load_tokenizer(backbone), import_transformers()
+        self.device = runtime.device
         config = transformers.AutoConfig.from_pretrained(backbone.folder)
         self.length = config.text_config.max_position_embeddings
         # SigLIP was trained to attend to its padding, and OWL-ViT to ignore it.
@@ -56,7 +56,8 @@ class TextTower:
 
 
 def load_tokenizer(backbone: Backbone) -> Any:
-    transformers, source = _transformers(), _tokenizer_source(backbone)
+    require("sentencepiece", extra="train")
+    transformers, source = import_transformers(), _tokenizer_source(backbone)
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     except Exception as error:  # each kind of tokenizer has its own errors, and the Rust one raises `Exception`
@@ -78,10 +79,3 @@ def _tokenizer_source(backbone: Backbone) -> Path | str:
             remedy = f"run `diverse-asg download` with a network, or give a folder with {', '.join(pin.tokenizer)} too"
             return fetch(name, (CONFIG, *pin.tokenizer), remedy)
     return backbone.name
-
-
-def _transformers() -> Any:
-    transformers = require("transformers", extra="train")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers

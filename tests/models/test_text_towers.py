@@ -5,9 +5,10 @@ import pytest
 from huggingface_hub import constants
 
 from diverse_asg.errors import InputError
-from diverse_asg.vision import hub
-from diverse_asg.vision.backbone import DETECTOR, WEIGHTS, Backbone, Unavailable
-from diverse_asg.vision.text_towers import load_tokenizer
+from diverse_asg.models import hub
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import DETECTOR, WEIGHTS, Unavailable
+from diverse_asg.models.text_towers import load_tokenizer
 
 MODEL = {"config.json": '{"model_type": "owlvit"}', WEIGHTS: "weights"}
 TOKENIZER = {

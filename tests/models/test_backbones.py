@@ -5,19 +5,19 @@ import torch
 import transformers
 from PIL import Image
 
+from diverse_asg.models import owlvit, siglip
+from diverse_asg.models.backbone import Backbone
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.vision import owlvit, region_encoder
-from diverse_asg.vision.backbone import Backbone
 from diverse_asg.vision.boxes import WHOLE, as_boxes
 from diverse_asg.vision.detector import Detections, soft_labels
 
 PHOTO = load_photo(tiny.draw(1)[0])
 
 
-def normalised(style):
+def normalised(tower):
     pixels = np.asarray(PHOTO.image.resize((64, 64), Image.Resampling.BICUBIC)) / 255
-    return torch.tensor((pixels - style.mean) / style.std).permute(2, 0, 1)[None].float()
+    return torch.tensor((pixels - tower.mean) / tower.std).permute(2, 0, 1)[None].float()
 
 
 @pytest.mark.parametrize(
@@ -31,9 +31,9 @@ def normalised(style):
     ],
 )
 def test_the_whole_box_gives_siglips_own_embedding(backbones, precision, cosine, device):
-    ours = region_encoder.RegionEncoder(Backbone.find(backbones[0], ""), Runtime.choose(device, precision))
+    ours = siglip.Siglip(Backbone.find(backbones[0], ""), Runtime.choose(device, precision))
     whole, part = ours.pool(ours.encode([PHOTO])[0], as_boxes([WHOLE, (0, 0, 0.3, 0.3)]))
-    theirs = transformers.SiglipModel.from_pretrained(backbones[0]).vision_model(normalised(region_encoder.STYLE))
+    theirs = transformers.SiglipModel.from_pretrained(backbones[0]).vision_model(normalised(siglip.TOWER))
     assert whole @ torch.nn.functional.normalize(theirs.pooler_output)[0].detach().numpy() > cosine
     assert not np.allclose(whole, part, atol=1e-3)
 
@@ -41,7 +41,7 @@ def test_the_whole_box_gives_siglips_own_embedding(backbones, precision, cosine,
 def test_the_detector_matches_transformers(backbones, store, cpu):
     ours = owlvit.OwlVit(Backbone.find(backbones[1], ""), store.lexicon, cpu).detect([PHOTO])[0]
     model = transformers.OwlViTForObjectDetection.from_pretrained(backbones[1]).requires_grad_(False)
-    grid = model.image_embedder(normalised(owlvit.STYLE))[0]
+    grid = model.image_embedder(normalised(owlvit.TOWER))[0]
     logits = model.class_predictor(grid.flatten(1, 2), torch.from_numpy(store.lexicon.queries)[None])[0][0]
     order = logits.amax(1).argsort(descending=True)
     centre, size = model.box_predictor(grid.flatten(1, 2), grid)[0, order].chunk(2, dim=1)

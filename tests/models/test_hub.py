@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import socket
 import threading
 from contextlib import suppress
@@ -14,9 +15,9 @@ from huggingface_hub import constants
 from safetensors.torch import save
 
 from diverse_asg.errors import InputError
-from diverse_asg.vision import hub
-from diverse_asg.vision.backbone import DETECTOR, ENCODER, LANGUAGE_MODEL, WEIGHTS, Backbone, Unavailable
-from diverse_asg.vision.partial_download import Part
+from diverse_asg.models import hub
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.hub import DETECTOR, ENCODER, LANGUAGE_MODEL, WEIGHTS, Unavailable
 
 LATER = "f" * 40
 
@@ -30,10 +31,9 @@ class Handler(BaseHTTPRequestHandler):
         commit = LATER if revision == "main" else revision
         self.server.asked.append((name, revision, file))
         content, status = self.server.files.get(file) or f"{file} at {commit}".encode(), 200
-        if self.server.has_ranges and "Range" in self.headers:
-            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-            content, status = content[first : last + 1], 206
         self.send_response(self.server.statuses.get(file, status))
+        if self.server.statuses.get(file) == 404:
+            self.send_header("X-Error-Code", "EntryNotFound")
         if self.server.is_hub:
             self.send_header("X-Repo-Commit", commit)
         self.send_header("ETag", hashlib.sha1(content).hexdigest())
@@ -42,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
         return content
 
     def do_GET(self):
-        self.server.sent.append(len(content := self.do_HEAD()))
+        content = self.do_HEAD()
         with suppress(ConnectionError):  # the client has seen enough
             self.wfile.write(content)
 
@@ -60,7 +60,7 @@ def point_at(monkeypatch, port):
 def server(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.statuses, server.is_hub = [], {}, True
-        server.files, server.sent, server.has_ranges = {}, [], True
+        server.files = {}
         point_at(monkeypatch, server.server_port)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -94,54 +94,51 @@ def test_a_download_takes_the_pinned_commit_and_happens_once(server, name):
     assert not server.asked
 
 
-TENSORS = {
-    "head": torch.arange(3.0),
-    "text.ids": torch.arange(5),
-    "text.weight": torch.ones(2_000_000),
-    "vision.ids": torch.arange(2),
-    "vision.weight": torch.arange(6.0).view(2, 3),
-}
+TENSORS = {"first": torch.arange(3.0), "second": torch.ones(2, 2)}
 
 
 @pytest.fixture
-def halves(server, monkeypatch, tmp_path):
-    """The encoder as a real file, whose text tower lies between the other tensors."""
-    server.files[WEIGHTS] = save(TENSORS, {"format": "pt"})
-    (tmp_path / WEIGHTS).write_bytes(server.files[WEIGHTS])
-    part = Part(("text.",), 0, "e896a55dedef151dde7c344784914fc92754b0a6fcf4d836c7b86265b5de6962")
-    pin = replace(hub.PINS[ENCODER], fingerprint=hub.fingerprint(tmp_path / WEIGHTS), for_pictures=part)
-    monkeypatch.setitem(hub.PINS, ENCODER, pin)
-    return pin
+def shards(server):
+    server.statuses[WEIGHTS] = 404
+    server.files |= {f"{key}.safetensors": save({key: tensor}) for key, tensor in TENSORS.items()}
+    server.files[hub.INDEX] = json.dumps({"weight_map": {key: f"{key}.safetensors" for key in TENSORS}}).encode()
 
 
-def holds(backbone, *names):
-    found = backbone.tensors(lambda _: True, torch.float32)
-    return found.keys() == set(names) and all(torch.equal(backbone.tensor(name), TENSORS[name]) for name in names)
+def test_shards_are_downloaded_once_and_a_stopped_download_goes_on(server, shards):
+    server.statuses["second.safetensors"] = 503
+    with pytest.raises(InputError, match="HTTP 503"):
+        Backbone.find("some/model", "--x")
+    del server.statuses["second.safetensors"]
+    found = Backbone.find("some/model", "--x")
+    assert all(torch.equal(found.tensor(key), tensor) for key, tensor in TENSORS.items())
+    server.asked.clear()
+    assert Backbone.find("some/model", "--x") == found
+    assert not server.asked
 
 
-def test_captioning_downloads_no_text_tower_until_one_is_needed(server, halves, monkeypatch):
-    found = Backbone.find(ENCODER, "", for_pictures=True)
-    assert holds(found, "head", "vision.ids", "vision.weight")
-    assert found.revision == halves.fingerprint
-    assert sum(server.sent) < len(server.files[WEIGHTS]) / 4
-    with monkeypatch.context() as patch:
-        patch.setattr(constants, "HF_HUB_OFFLINE", True)
-        assert Backbone.find(ENCODER, "", for_pictures=True) == found
-        with pytest.raises(Unavailable, match=f"lacks {WEIGHTS} .* `diverse-asg download`"):
-            found.whole()
-    assert found.whole() == found == Backbone.find(ENCODER, "")
-    assert holds(found, *TENSORS)
-    assert [path.name for path in found.folder.glob("*.safetensors")] == [WEIGHTS]
+def test_a_folders_fingerprint_covers_every_shard_and_a_missing_one_is_named(shards):
+    folder = (found := Backbone.find("some/model", "--x")).folder
+    assert Backbone.find(str(folder), "--x").revision == found.revision
+    (folder / "second.safetensors").write_bytes(save({"second": torch.zeros(2, 2)}))
+    assert Backbone.find(str(folder), "--x").revision != found.revision
+    (folder / "second.safetensors").unlink()
+    with pytest.raises(InputError, match=r"no second\.safetensors here"):
+        Backbone.find(str(folder), "--x")
 
 
-@pytest.mark.parametrize("fault", ["no ranges", "other bytes"])
-def test_a_part_that_cannot_be_had_gives_way_to_the_whole(server, halves, monkeypatch, fault):
-    server.has_ranges = fault != "no ranges"
-    if fault == "other bytes":
-        monkeypatch.setitem(hub.PINS, ENCODER, replace(halves, for_pictures=Part(("text.",), 0, "0")))
-    found = Backbone.find(ENCODER, "", for_pictures=True)
-    assert holds(found, *TENSORS)
-    assert {path.name for path in found.folder.iterdir() if path.suffix != ".lock"} == {"config.json", WEIGHTS}
+@pytest.mark.parametrize("index", ["{", "{}", '{"weight_map": {}}', '{"weight_map": {"a": "../a.safetensors"}}'])
+def test_a_damaged_index_is_named(server, shards, index):
+    server.files[hub.INDEX] = index.encode()
+    with pytest.raises(InputError, match=r"index\.json: damaged"):
+        Backbone.find("some/model", "--x")
+
+
+def test_download_fetches_the_base_that_an_adapter_names(cli, shards, tmp_path, monkeypatch):
+    (tmp_path / "lexicon.json").touch()
+    (tmp_path / "adapter.json").write_text('{"base": {"name": "some/model"}}')
+    assert cli("download", "--model", tmp_path).status == 0
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert Backbone.find("some/model", "", also=(hub.TOKENIZER,)).files.keys() == TENSORS.keys()
 
 
 def test_another_model_follows_main():

@@ -10,20 +10,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.tower import Tower, TowerConfig
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
-from diverse_asg.runtime.linear import FrozenLinear
-from diverse_asg.vision.backbone import Backbone
+from diverse_asg.runtime.linear import fp32_linear
 from diverse_asg.vision.boxes import Array
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.nouns import DetectorLexicon
-from diverse_asg.vision.tower import Tower
-from diverse_asg.vision.tower_weights import TowerStyle, load_weights
 
-STYLE = TowerStyle(
-    mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711), epsilon=1e-5, quick_gelu=True
+TOWER = TowerConfig(
+    model_types=("owlvit",),
+    prefix="owlvit.vision_model",
+    head_prefixes=("class_head.", "box_head.", "layer_norm."),
+    mean=(0.48145466, 0.4578275, 0.40821073),
+    std=(0.26862954, 0.26130258, 0.27577711),
+    epsilon=1e-5,
+    quick_gelu=True,
 )
-HEADS = ("class_head.", "box_head.", "layer_norm.")
 MAX_DETECTIONS = 96
 
 
@@ -31,18 +35,14 @@ class OwlVit:
     def __init__(
         self, backbone: Backbone, lexicon: DetectorLexicon, runtime: Runtime, cache: Path | None = None
     ) -> None:
-        heads = backbone.vision_config("owlvit").get("num_attention_heads", 12)
-        weights = load_weights(backbone, "owlvit.vision_model", HEADS, STYLE, runtime)
-        cache = cache and cache / f"{backbone.revision}-{runtime.precision}"
-        self.tower = Tower(weights.under("owlvit.vision_model"), heads, STYLE, cache)
-        self.norm = weights.norm("layer_norm")
-        # Logits and boxes need more digits than bf16 has; the embeddings that they come from do not.
-        self.embed = weights.linear("class_head.dense0")
-        self.shift = weights.linear("class_head.logit_shift", torch.float32)
-        self.scale = weights.linear("class_head.logit_scale", torch.float32)
-        self.box_layers = [weights.linear(f"box_head.dense{depth}", torch.float32) for depth in range(3)]
+        weights = TOWER.load_weights(backbone, runtime)
+        self.tower, self.norm = Tower(backbone, TOWER, weights, cache), weights.norm("layer_norm")
+        self.embed, self.shift, self.scale = (
+            weights.linear(f"class_head.{name}") for name in ("dense0", "logit_shift", "logit_scale")
+        )
+        self.box_layers = [weights.linear(f"box_head.dense{depth}") for depth in range(3)]
         queries = F.normalize(torch.from_numpy(lexicon.queries), dim=-1).to(runtime.device)
-        self.match_roughly, self.match = FrozenLinear(queries.to(runtime.dtype), None), FrozenLinear(queries, None)
+        self.match = fp32_linear(queries, None, runtime)
         self.noun_weights = torch.from_numpy(lexicon.noun_weights).to(runtime.device)
 
         grid = self.tower.grid
@@ -56,11 +56,11 @@ class OwlVit:
         return [self._heads(tokens) for tokens in self.tower(photos)]
 
     def _heads(self, tokens: Tensor) -> Detections:
-        x = self.norm(tokens[1:].float() * tokens[0])
-        embeddings = F.normalize(self.embed(x.to(tokens.dtype)).float(), dim=-1)
+        x = self.norm(tokens[1:] * tokens[0])
+        embeddings = F.normalize(self.embed(x), dim=-1)
         shift, scale = self.shift(x), F.elu(self.scale(x)) + 1
-        rough = (self.match_roughly(embeddings.to(tokens.dtype)).amax(-1, keepdim=True) + shift) * scale
-        best = rough[:, 0].topk(min(MAX_DETECTIONS, len(x))).indices
+        highest = (self.match(embeddings).amax(-1, keepdim=True) + shift) * scale
+        best = highest[:, 0].topk(min(MAX_DETECTIONS, len(x))).indices
         scores = ((self.match(embeddings[best]) + shift[best]) * scale[best]).sigmoid() * self.noun_weights
 
         first, second, last = self.box_layers
