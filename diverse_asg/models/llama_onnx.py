@@ -61,7 +61,7 @@ class OnnxLlama(LanguageModel):
             for depth, own in lora.items()
         }
         self.halves = range(self.middle_depth + 1), range(self.middle_depth + 1, self.depth)
-        self.sessions = [self._compile(stored, depths, zeros) for depths in self.halves if depths]
+        self.sessions = [self._compile(stored, depths, zeros) for depths in self.halves]
         self.adapters = {name: {**zeros, **lora} for name, lora in {None: {}, **rotated}.items()}
 
     def run(self, inputs: Sequence[ModelInput]) -> list[ModelOutput]:

@@ -133,7 +133,9 @@ def test_a_damaged_index_is_named(server, shards, index):
         Backbone.find("some/model", "--x")
 
 
-def test_download_fetches_the_base_that_an_adapter_names(cli, shards, tmp_path, monkeypatch):
+def test_download_fetches_the_base_that_an_adapter_names(cli, tmp_path, monkeypatch, request):
+    assert cli("download", "--model", "fast").status == 0
+    request.getfixturevalue("shards")
     (tmp_path / "lexicon.json").touch()
     (tmp_path / "adapter.json").write_text('{"base": {"name": "some/model"}}')
     assert cli("download", "--model", tmp_path).status == 0
