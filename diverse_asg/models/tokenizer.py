@@ -15,7 +15,7 @@ from diverse_asg.text import QUOTE
 AROUND_PICTURE, END = "<fake_token_around_image>", "<end_of_utterance>"
 BEFORE_PICTURE = f"{AROUND_PICTURE}<global-img>"
 OPENING, BEFORE_ANSWER = f"<|im_start|>User:{BEFORE_PICTURE}", f"{END}\nAssistant:"
-SPOKEN = re.compile(f" ?[a-z]+| |[0-9]|-|'s| {QUOTE}")
+CAPTION_TOKEN = re.compile(f" ?[a-z]+| |[0-9]|-|'s| {QUOTE}")
 
 
 class ChatTokenizer:
@@ -31,9 +31,9 @@ class ChatTokenizer:
         # From here on, a caption or a sign that spells a control token stays text.
         self.tokenizer.encode_special_tokens = True
         # Captions are lower-case words, so the output layer needs to score only their tokens. The end comes first.
-        self.spoken = [self.end, *sorted(t for t in vocabulary if SPOKEN.fullmatch(vocabulary[t]))]
-        self.texts = ["", *(vocabulary[token] for token in self.spoken[1:])]
-        self.spoken_ids = {token: at for at, token in enumerate(self.spoken)}
+        self.caption_vocab = [self.end, *sorted(t for t in vocabulary if CAPTION_TOKEN.fullmatch(vocabulary[t]))]
+        self.texts = ["", *(vocabulary[token] for token in self.caption_vocab[1:])]
+        self.caption_ids = {token: at for at, token in enumerate(self.caption_vocab)}
         self.encode = lru_cache(50_000)(self._encode)
         self.yes, self.no = ([self.encode(f" {form}")[-1] for form in (word, word.lower())] for word in ("Yes", "No"))
 

@@ -34,8 +34,8 @@ CAPTIONS = [" a red square near a circle", " a red circle", " a large square"]
 def load(base, runtime, adapters, compiled=False):
     prompter = Prompter(base)
     if compiled:
-        return OnnxLlama(base, runtime, prompter.opening, prompter.spoken, adapters)
-    return TransformersLlama(base, runtime, prompter.opening, prompter.spoken).adapted(adapters)
+        return OnnxLlama(base, runtime, prompter.opening, prompter.caption_vocab, adapters)
+    return TransformersLlama(base, runtime, prompter.opening, prompter.caption_vocab).adapted(adapters)
 
 
 def ours(base, runtime, changes=None, grid=2, compiled=False):
@@ -64,7 +64,7 @@ def theirs(base, side):
     )
     for text in CAPTIONS:
         logits = model(torch.tensor([[*prefix, *prompter.encode(text)]]), pixel_values=pixels).logits
-        found.append(logits[0, len(prefix) :, prompter.spoken].log_softmax(-1))
+        found.append(logits[0, len(prefix) :, prompter.caption_vocab].log_softmax(-1))
     return torch.cat(found)
 
 

@@ -74,7 +74,7 @@ class LmDecoder:
 
 
 def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, adapters: Mapping[str, LoraWeights]) -> LanguageModel:
-    tokens = prompter.opening, prompter.spoken
+    tokens = prompter.opening, prompter.caption_vocab
     if runtime.int8:
         from diverse_asg.models.llama_onnx import OnnxLlama  # which no other number format needs to import
 
@@ -134,7 +134,7 @@ class LmSceneDecoder:
 
     def _required(self, graph: Graph | None, limits: Limits) -> dict[int, RequiredPhrase]:
         """By object, in the order in which they must be said. An opening names the first."""
-        spell, ids, nouns, required = self.prompter.spell, self.prompter.spoken_ids, self._nouns(limits), {}
+        spell, ids, nouns, required = self.prompter.spell, self.prompter.caption_ids, self._nouns(limits), {}
         labelled = {slot.object: slot.rivals for slot in limits.slots}
         for at in naming_order(len(nouns), graph.links) if graph and nouns else ():
             if graph and nouns[at] and not (limits.opening and graph.objects[at] is graph.start):
@@ -173,13 +173,13 @@ class LmSceneDecoder:
 
     @torch.inference_mode()
     def _rate(self, captions: Sequence[Words]) -> list[list[float]]:
-        tree, spoken_ids = self.tree.fork(), self.prompter.spoken_ids
+        tree, caption_ids = self.tree.fork(), self.prompter.caption_ids
         spelt, before, after = [self.prompter.spell(words) for words in captions], list[int](), list[int]()
         for caption, words in zip(captions, spelt, strict=True):
             start = tree.add(self.shown, self.prompter.without_graph(QUOTE in caption))[-1]
             tokens = [token for word in words for token in word]
             before += [start, *tree.add(start, tokens)]
-            after += [*(spoken_ids.get(token, -1) for token in tokens), END]
+            after += [*(caption_ids.get(token, -1) for token in tokens), END]
         tree.run(CAPTIONS)
         rows = {place: row for row, place in enumerate(dict.fromkeys(before))}
         found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()

@@ -36,7 +36,7 @@ class Prompter(ChatTokenizer):
         return [self.encode(word if word == "'s" else f" {word}") for word in words]
 
     def can_say(self, words: Words) -> bool:
-        return all(token in self.spoken_ids for word in self.spell(words) for token in word)
+        return all(token in self.caption_ids for word in self.spell(words) for token in word)
 
     def without_graph(self, quotes: bool = False) -> tuple[Token, ...]:
         return self.encode(f" {QUOTE}" * quotes + " :")

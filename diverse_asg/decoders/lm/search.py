@@ -109,7 +109,7 @@ class TokenSearch:
         while live := list(dict.fromkeys(draft.place for beam in beams for draft in beam.live)):
             self.tree.run(CAPTIONS)
             everything = self.tree.next_tokens(live)
-            scores, tokens = everything.topk(min(TOP_K, len(self.prompter.spoken)))
+            scores, tokens = everything.topk(min(TOP_K, len(self.prompter.caption_vocab)))
             found = zip(live, tokens.tolist(), scores.tolist(), everything[:, wanted].tolist(), strict=True)
             self.chances |= {at: dict(zip(ids + wanted, best + more, strict=True)) for at, ids, best, more in found}
             for beam in beams:
@@ -119,7 +119,7 @@ class TokenSearch:
         return list(map(_best, groups))
 
     def _beams(self, start: Start, share_of_spread: float) -> list[Beam]:
-        search, ids, words = start.search, self.prompter.spoken_ids, self.prompter.spell(start.limits.opening)
+        search, ids, words = start.search, self.prompter.caption_ids, self.prompter.spell(start.limits.opening)
         first = Draft(start.place, due=tuple(ids[token] for word in words for token in word if token in ids) or None)
         count = 1 if search.top_p is None else search.beam
         return [
@@ -141,7 +141,7 @@ class TokenSearch:
         return is_piece and self._is_refused(draft, token, beam)
 
     def _is_refused(self, draft: Draft, token: int, beam: Beam) -> bool:
-        return self.tree.indices.get((draft.place, self.prompter.spoken[token])) in beam.refused
+        return self.tree.indices.get((draft.place, self.prompter.caption_vocab[token])) in beam.refused
 
     def _growth(self, draft: Draft, beam: Beam) -> Step | None:
         """The likeliest next token, if it lengthens the last word. Any other would invent a word to dodge the ban."""
@@ -166,7 +166,7 @@ class TokenSearch:
             if step.token == END:
                 beam.ended.append(step.draft)
                 continue
-            [place] = self.tree.add(step.draft.place, [self.prompter.spoken[step.token]])
+            [place] = self.tree.add(step.draft.place, [self.prompter.caption_vocab[step.token]])
             beam.live.append(replace(step.draft, place=place))
             self.used[step.draft.words[-2:]] += search.spread > 0
 

@@ -20,7 +20,7 @@ END_WORD = ""
 
 
 def vocabulary(prompter: Prompter) -> list[int]:
-    return [*prompter.spoken, *prompter.encode(COMMA)]
+    return [*prompter.caption_vocab, *prompter.encode(COMMA)]
 
 
 def prompt_tokens(prompter: Prompter, prompt: str) -> tuple[int, ...]:

@@ -72,7 +72,7 @@ class AdapterTask:
         grid = min(recipe.data.grid or recipe.model.grid, recipe.model.grid)
         self.pictures = Pictures(store, self.base, runtime, grid, cache)
         self.train, self.val = self._records("train"), self._records(val)[: recipe.data.validation_photos]
-        self.language_model = TransformersLlama(self.base, runtime, self.prompter.opening, self.prompter.spoken)
+        self.language_model = TransformersLlama(self.base, runtime, self.prompter.opening, self.prompter.caption_vocab)
         self.box_embedder = BoxEmbedder(self.language_model, self.prompter)
 
     def _records(self, split: str) -> list[Record]:
@@ -132,7 +132,7 @@ class AdapterTask:
 
     def _losses(self, photos: list[tuple[Record, int]], adapter: Adapter) -> Tensor:
         """The sum of the tokens' losses, and their number."""
-        model, ids = self.language_model.adapted({CAPTIONS: adapter.changes()}), self.prompter.spoken_ids
+        model, ids = self.language_model.adapted({CAPTIONS: adapter.changes()}), self.prompter.caption_ids
         shown = [self._shown(record, seed, model) for record, seed in photos]
         trees, places, after = [tree for tree, _ in shown], list[list[int]](), list[int]()
         run_together(trees)

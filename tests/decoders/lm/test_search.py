@@ -38,7 +38,9 @@ class ScriptedTree:
 
 def said(script, search, banned="", known="", required=""):
     tree = ScriptedTree(script)
-    prompter = SimpleNamespace(texts=tree.texts, spoken=range(len(tree.texts)), spoken_ids={}, spell=lambda words: [])
+    prompter = SimpleNamespace(
+        texts=tree.texts, caption_vocab=range(len(tree.texts)), caption_ids={}, spell=lambda words: []
+    )
     phrases = [RequiredPhrase((tree.texts.index(f" {noun}"),), frozenset(), 1, 0) for noun in required.split()]
     start = Start(0, search, Limits(frozenset(banned.split())), phrases)
     [drafts] = TokenSearch(tree, prompter, Dictionary(known.split())).write([start], 0)
