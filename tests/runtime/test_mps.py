@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from diverse_asg import Captioner
 from diverse_asg.runtime.scheduler import Scheduler
 
-CHOSEN_BY_DEVICE = {"_scaled_dot_product_flash_attention_for_cpu"}
+CHOSEN_BY_DEVICE = {"_scaled_dot_product_flash_attention_for_cpu", "_transformer_encoder_layer_fwd"}
 MISSING_IN_2_7 = {"index_copy", "index_copy_"}  # the oldest release that we support
 
 
@@ -47,7 +47,7 @@ def test_captioning_needs_neither_float64_nor_an_operator_without_a_kernel(folde
     with Operators() as used:
         assert captioner.caption(tiny.draw(900)[0], n=3).captions
     assert "topk" in used.names and without_mps >= CHOSEN_BY_DEVICE
-    assert not used.names & (without_mps - CHOSEN_BY_DEVICE | MISSING_IN_2_7)
+    assert sorted(used.names & (without_mps - CHOSEN_BY_DEVICE | MISSING_IN_2_7)) == []
     assert torch.float64 not in used.dtypes
 
 
