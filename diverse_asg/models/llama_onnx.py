@@ -62,7 +62,8 @@ class OnnxLlama(LanguageModel):
         }
         self.halves = range(self.middle_depth + 1), range(self.middle_depth + 1, self.depth)
         self.sessions = [self._compile(stored, depths, zeros) for depths in self.halves]
-        self.adapters = {name: {**zeros, **lora} for name, lora in {None: {}, **rotated}.items()}
+        self.adapters: dict[str | None, LoraWeights] = {name: {**zeros, **lora} for name, lora in rotated.items()}
+        self.adapters[None] = zeros
 
     def run(self, inputs: Sequence[ModelInput]) -> list[ModelOutput]:
         return list(map(self._run, inputs))

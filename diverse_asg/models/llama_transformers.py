@@ -103,7 +103,7 @@ class TransformersLlama(LanguageModel):
         return batched(self._run, inputs) if self.runtime.batch > 1 else self._run(inputs)
 
     def _run(self, inputs: Sequence[ModelInput]) -> list[ModelOutput]:
-        outputs = {}
+        outputs = dict[int, ModelOutput]()
         for adapter in dict.fromkeys(one.adapter for one in inputs):
             group = {at: one for at, one in enumerate(inputs) if one.adapter == adapter}
             lora = {} if adapter is None else self.adapters[adapter]

@@ -130,5 +130,5 @@ def _has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older releases have no public way to ask
-    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
+    can_ask = device.type == "cpu" and hasattr(torch.cpu, "get_capabilities")  # older releases have no public way
+    return can_ask and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

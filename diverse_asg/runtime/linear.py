@@ -26,8 +26,8 @@ def fp32_linear(weight: Tensor, bias: Tensor | None, runtime: Runtime, gelu: boo
     """
     if runtime.int8 and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
-        activation = ("gelu", [], "tanh") if gelu else ("none", [], "")
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *activation)
+        activation, form = ("gelu", "tanh") if gelu else ("none", "")
+        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, activation, [], form)
     linear = partial(F.linear, weight=weight, bias=bias)
     return (lambda x: F.gelu(linear(x), approximate="tanh")) if gelu else linear
 

@@ -171,7 +171,7 @@ def test_a_stored_adapter_acts_as_if_it_were_merged_into_the_published_weights(l
                 weight += change / gain
     tree = TokenTree(model := load(base, cpu, {"captions": changes}))
     cache = transformers.DynamicCache([(keys[None], values[None]) for keys, values in model.prefix_cache])
-    wanted = published(torch.tensor([tokens]), past_key_values=cache).logits[0]
+    wanted = published.lm_head(published.model.text_model(torch.tensor([tokens]), None, None, cache)[0][0])
     tree.add(tree.last, tokens)
     tree.run("captions")
     assert torch.allclose(model.whole_head(tree.final[len(prefix) :]), wanted, atol=1e-3)
