@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from diverse_asg.data.readers import coco, flickr30k
+from diverse_asg.data.readers import READERS
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import read_json, read_lines, read_text, write_text
 
@@ -87,9 +87,9 @@ def build(data: Path, sources: list[tuple[Callable[[Path], Iterator[Row]], Path]
     """Returns the number of rows by source."""
     photos = {
         photo_key(kind, str(sample.image)): (Path(str(sample.image)).relative_to(data).as_posix(), sample.split)
-        for kind, reader in (("coco", coco), ("flickr30k", flickr30k))
+        for kind in ("coco", "flickr30k")
         if (data / kind).is_dir()
-        for sample in reader.read(data / kind)
+        for sample in READERS[kind](data / kind)
     }
     lines = dict[str, str]()  # VL-CheckList repeats rows
     for read, folder in sources:
