@@ -30,7 +30,7 @@ from diverse_asg.models.language_model import (
 )
 from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime, release_free_memory
-from diverse_asg.runtime.linear import Linear, fp32_linear
+from diverse_asg.runtime.linear import Linear
 from diverse_asg.runtime.onnx_graph import GraphBuilder, Session
 from diverse_asg.runtime.tensor_files import read_rows
 
@@ -179,7 +179,7 @@ def _run_prefix(x: Tensor, weights: Mapping[str, Tensor], config: Mapping[str, A
 
     def project(name: str, x: Tensor) -> Tensor:
         x = F.rms_norm(x, x.shape[-1:], eps=config["rms_norm_eps"]) if name in NORMS else x
-        return fp32_linear(weights[name], None, Runtime(x.device, x.dtype, int8=True))(x)
+        return F.linear(x, weights[name])
 
     (heads, kv_heads, width), positions = _attention_sizes(config), torch.arange(len(x))
     angles = positions[:, None] * _frequencies(config)

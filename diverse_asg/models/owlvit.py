@@ -42,7 +42,7 @@ class OwlVit:
         )
         self.box_layers = [weights.linear(f"box_head.dense{depth}") for depth in range(3)]
         queries = F.normalize(torch.from_numpy(lexicon.queries), dim=-1).to(runtime.device)
-        self.match = fp32_linear(queries, None, runtime)
+        self.match = fp32_linear(queries, None)
         self.noun_weights = torch.from_numpy(lexicon.noun_weights).to(runtime.device)
 
         grid = self.tower.grid

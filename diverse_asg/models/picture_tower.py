@@ -26,7 +26,7 @@ class PictureTower:
         self.grid, self.block = grid, backbone.config(SMOLVLM).get("scale_factor", 2)  # patches a side of one token
         weights = TOWER.load_weights(backbone, runtime)
         self.tower = Tower(backbone, TOWER, weights, cache, grid * self.block)
-        self.connector = fp32_linear(weights[CONNECTOR], None, runtime)
+        self.connector = fp32_linear(weights[CONNECTOR], None)
 
     def patches(self, photo: Photo) -> Tensor:
         """(rows, columns, width)."""

@@ -89,7 +89,7 @@ class Weights:
         return self.tensors[self.prefix + key].to(self.runtime.device, torch.float32, copy=True)
 
     def linear(self, name: str, gelu: bool = False) -> Linear:
-        return fp32_linear(self[f"{name}.weight"], self[f"{name}.bias"], self.runtime, gelu)
+        return fp32_linear(self[f"{name}.weight"], self[f"{name}.bias"], gelu)
 
     def norm(self, name: str) -> Linear:
         weight, bias, epsilon = self[f"{name}.weight"], self[f"{name}.bias"], self.epsilon
@@ -118,7 +118,7 @@ class Tower:
         has_class, has_bias = (f"embeddings.{key}" in weights for key in ("class_embedding", "patch_embedding.bias"))
         self.class_token = weights["embeddings.class_embedding"] if has_class else None
         bias = weights["embeddings.patch_embedding.bias"] if has_bias else None
-        self.embed = fp32_linear(kernel.permute(0, 2, 3, 1).flatten(1), bias, self.runtime)
+        self.embed = fp32_linear(kernel.permute(0, 2, 3, 1).flatten(1), bias)
         mean, std = (torch.tensor(values, device=self.runtime.device) for values in (config.mean, config.std))
         self.scale, self.shift = (1 / (255 * std)).repeat(self.patch**2), (-mean / std).repeat(self.patch**2)
         self.pre_norm = weights.norm("pre_layernorm") if "pre_layernorm.weight" in weights else torch.nn.Identity()

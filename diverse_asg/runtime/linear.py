@@ -19,15 +19,8 @@ Module = TypeVar("Module", bound=nn.Module)
 MIN_INT8_WEIGHTS = 100_000  # a smaller layer loses more time to scaling its rows than it gains
 
 
-def fp32_linear(weight: Tensor, bias: Tensor | None, runtime: Runtime, gelu: bool = False) -> Linear:
-    """For the small layers before and after a tower. `gelu` is the tanh form.
-
-    Beside int8 they run in oneDNN's packed form, whose rounding the published results have.
-    """
-    if runtime.int8 and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
-        activation, form = ("gelu", "tanh") if gelu else ("none", "")
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, activation, [], form)
+def fp32_linear(weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Linear:
+    """For the small layers before and after a tower. `gelu` is the tanh form."""
     linear = partial(F.linear, weight=weight, bias=bias)
     return (lambda x: F.gelu(linear(x), approximate="tanh")) if gelu else linear
 
