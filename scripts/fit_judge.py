@@ -49,8 +49,7 @@ WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
 PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
 VERIFIED = ["length", "numbers", "answer", "echo", "state"]
 REGIONS = ["presence", "detection", "echo"]
-OWN = """length numbers echo steered modifier_likelihood noun_likelihood relation_likelihood nouns_without_box
-    weakest_box smallest_box resolution""".split()
+OWN = "steered modifier_likelihood noun_likelihood relation_likelihood weakest_colour not_black_and_white".split()
 NAMING = ["detector", "crop", "picture", "commonness", "person", "part"]
 SHARED_APPEAL = ["agreement", "consensus", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
 APPEAL, LSTM_APPEAL = [*SHARED_APPEAL, "close"], [*SHARED_APPEAL, "likelihood"]

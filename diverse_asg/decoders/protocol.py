@@ -88,7 +88,7 @@ class Tuning:
     # Without a graph. The things that they name become regions, and where the user steers nothing they are candidates.
     unguided: tuple[Search, ...] = ()
     close: tuple[Search, ...] = ()  # the same for each close look
-    further: tuple[Search, ...] = ()  # for the picture and each look, without the names of the regions so far
+    further: tuple[Search, ...] = ()  # for each look again, without the names of the regions so far
     offers_unguided: bool = True  # if not, candidates are only compared with them
     lone_share: float = 0.0  # of sampled graphs that are one object with its attributes
     requires_names: bool = False  # whether the search makes a caption name every object of its graph
@@ -98,7 +98,7 @@ class Tuning:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
 
     def candidate_count(self, n: int) -> int:
-        searches = self.unguided * self.offers_unguided + self.close * SHARED_LOOKS + self.further * (1 + SHARED_LOOKS)
+        searches = self.unguided * self.offers_unguided + (self.close + self.further) * SHARED_LOOKS
         unguided = sum(search.keep if search.top_p is None else search.beam for search in searches)
         return self.graph_count(n) * self.searches[0].keep + unguided
 

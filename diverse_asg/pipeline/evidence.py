@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diverse_asg.decoders.protocol import SceneDecoder, Sentence
-from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.models.verifier import Verifier, is_correct
 from diverse_asg.pipeline.grammar import REPORTS_TEXT
 from diverse_asg.pipeline.nouns import all_noun_phrases, noun_phrases
+from diverse_asg.result import Caption
 from diverse_asg.text import COLOURS, DETERMINERS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
 from diverse_asg.vision.box_namer import Region
-from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes
+from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
@@ -25,7 +25,7 @@ Given = TypeVar("Given")
 Evidence = dict[str, NDArray[np.float64]]  # by kind, a row for each sentence
 IS_PRESENT = "Answer yes or no. Does the image contain {}?"
 NUMBERS = frozenset("two three four five six seven eight nine ten".split())
-FULL_RESOLUTION = 512  # pixels a side, which the model sees at most
+MIN_SHARE = 0.01  # of a box's pixels, below which less makes no difference
 # Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
 MAX_LENGTH, MIN_LOG_LIKELIHOOD = 20, -12.0
 
@@ -59,30 +59,30 @@ def decoder_evidence(view: SceneDecoder, said: Sequence[Words]) -> Evidence:
     return {"likelihood": np.array(list(map(np.mean, rated))), "weakest_word": np.array(list(map(np.min, rated)))}
 
 
-def generation_evidence(scene: Scene, sentences: Sequence[Sentence], graphs: Sequence[Graph]) -> Evidence:
-    """From how our own decoder said each aligned sentence, and from the boxes of its graph."""
+def generation_evidence(names: Names, sentences: Sequence[Sentence]) -> Evidence:
+    """From how likely our own decoder found each part of its sentences."""
     rows = []
-    for sentence, graph in zip(sentences, graphs, strict=True):
+    for sentence in sentences:
         words, chances = sentence.words, np.maximum(sentence.chances, MIN_LOG_LIKELIHOOD)
-        phrases = list(all_noun_phrases(words, scene.names, list(filter(None, sentence.nouns))))
+        phrases = list(all_noun_phrases(words, names, list(filter(None, sentence.nouns))))
         modifiers = [at for phrase in phrases for at in range(phrase.start, phrase.noun)]
         nouns = [at for phrase in phrases for at in range(phrase.noun, phrase.end)]
         others = [at for at, word in enumerate(words) if at not in (*modifiers, *nouns) and word not in DETERMINERS]
-        boxes = [scene.fractions(entry.box) for entry in graph.objects]
-        names = [scene.names.find(entry.name.split()) if entry.name else None for entry in graph.objects]
-        support = [scene.named.support(name, box) for name, box in zip(names, boxes, strict=True) if name is not None]
-        rows.append(
-            {
-                "modifier_likelihood": chances[modifiers].sum(),
-                "noun_likelihood": chances[nouns].sum(),
-                "relation_likelihood": chances[others].sum(),
-                "nouns_without_box": max(0, len(phrases) - len(graph.objects)),
-                "weakest_box": min(support, default=0.5),
-                "smallest_box": np.log(area(as_boxes(boxes)).min().clip(1e-4)),
-                "resolution": np.log(min(max(scene.photo.image.size), FULL_RESOLUTION) / FULL_RESOLUTION),
-            }
-        )
-    return {kind: np.array([row[kind] for row in rows], float) for kind in rows[0]}
+        rows.append([chances[part].sum() for part in (modifiers, nouns, others)])
+    return dict(zip(("modifier_likelihood", "noun_likelihood", "relation_likelihood"), np.array(rows).T, strict=True))
+
+
+def colour_evidence(scene: Scene, captions: Sequence[Caption]) -> Evidence:
+    """From the pixels: the least share of a box that has the colour that it is given, and a wrong "black and white"."""
+    colours, weakest, unfounded = scene.colours, list[float](), list[float]()
+    for caption in captions:
+        boxes = {entry.id: scene.fractions(entry.box) for entry in caption.graph.objects}
+        placed = [(w.word, boxes[w.objects[0]] if w.role == "attribute" else WHOLE) for w in caption.alignment]
+        shares = [colours.share(word, box) for word, box in placed if word in colours.masks]
+        weakest.append(np.log(min(shares, default=1) + MIN_SHARE))
+        is_claimed = any(box == WHOLE and word == "black" for word, box in placed) and "black and white" in caption.text
+        unfounded.append(is_claimed * np.log1p(colours.colourfulness / MIN_SHARE))
+    return {"weakest_colour": np.array(weakest), "not_black_and_white": np.array(unfounded)}
 
 
 def verifier_evidence(

@@ -25,6 +25,7 @@ from diverse_asg.vision.close_looks import choose_look, plan_looks
 
 WORDS_A_NODE = 3  # at most, in the caption of a sampled graph
 QUOTING = (Search(beam=2, keep=2, max_words=8), Search(beam=2, keep=2, max_words=18))  # the text alone, and with more
+FIRST_TRUTH = 0.5  # of the usual weight of the confidence, which mostly favours the barest sentence
 MAX_TRIES = 4  # candidates for each caption that is wanted, after which a picture has run out of true ones
 
 
@@ -60,17 +61,17 @@ class CandidateGenerator:
         if not (is_shown and self._found):
             return None
         captions, pool = self._rated()
-        [(at, score)] = pool.select(1, 0)
+        [(at, score)] = replace(pool, truth=FIRST_TRUTH * pool.truth).select(1, 0)
         if pool.evidence["confidence"][at] < pool.least_confidence or captions[at].steered:
             return None
         self._first = at, score
         return captions, pool
 
     def look_closer(self, is_shown: bool) -> None:
-        """The same for each close look, and again for all places with the names of the regions so far banned."""
+        """The same for each close look, and again with the names of the regions so far banned."""
         tuning, is_shown = self.tuning, is_shown and self.tuning.offers_unguided
         self.looks = self.regions.looks() if tuning.close else []
-        known, places = self.regions.nouns(), () if self.options.focus else (None, *self.looks)
+        known, places = self.regions.nouns(), () if self.options.focus else self.looks or [None]
         requests = [self._without_graph(search, look) for look in self.looks for search in tuning.close]
         requests += [self._without_graph(search, look, known) for look in places for search in tuning.further]
         said = self._say(requests, self.options.seed + 2)

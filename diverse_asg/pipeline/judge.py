@@ -73,26 +73,16 @@ class Judge:
     def weigh_own(
         self, view: SceneDecoder, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None], known: Evidence
     ) -> Evidence:
-        """The same for our own decoder's captions, where it is `known` how each was said.
-
-        Too few of those that the adapter learnt from quote any text, so such captions are judged as anyone's.
-        """
+        """The same for our own decoder's captions, where it is `known` how each was said."""
         weights, verifier = self.fit_for(view).own_truth, view.verifier
         if verifier and verifier.has_adapter and self.verifies(view):
             meant = list(map(self.taught.translate, sentences))
             evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
             evidence |= adapter_evidence(verifier, scene.names, meant, looks)
+            evidence["confidence"] = _chance(evidence["adapter"])
         else:
             evidence = known | self.weigh(view, scene, sentences, looks)
-        if not (verifier and self.verifies(view)):
-            return evidence
-        # Until a judge is fitted on our own captions, the adapter's log-odds or the base model's stand.
-        confidence = _chance(
-            weights(evidence) if weights else evidence["adapter" if verifier.has_adapter else "verified"]
-        )
-        if quoting := np.flatnonzero(known["quotes"]).tolist():
-            confidence[quoting] = self.verify(verifier, scene.names, [sentences[at] for at in quoting])["confidence"]
-        return evidence | {"confidence": confidence}
+        return evidence | {"confidence": _chance(weights(evidence))} if weights else evidence
 
     def of_regions(self, view: SceneDecoder, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
         """What gives the chance that each region is what it was named, if the judge can tell."""

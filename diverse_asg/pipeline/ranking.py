@@ -18,7 +18,7 @@ from diverse_asg.models.text_towers import TextTower
 from diverse_asg.models.vision import Vision
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
 from diverse_asg.pipeline.candidates import Candidate
-from diverse_asg.pipeline.evidence import Evidence, generation_evidence, spoken_words
+from diverse_asg.pipeline.evidence import Evidence, colour_evidence, generation_evidence, spoken_words
 from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.grammar import SAME_AS, slips
 from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, Judge
@@ -30,7 +30,7 @@ from diverse_asg.text import COLOURS, QUOTE, singular
 from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
-MIN_CONFIDENCE = 0.6  # of a caption that is shown
+MIN_CONFIDENCE = 0.65  # of a caption that is shown
 # The weight of the confidence in selection. Without a model's answers it mostly says that short captions are safe.
 VERIFIED_CONFIDENCE_WEIGHT, PLAIN_CONFIDENCE_WEIGHT = 1.4, 0.15
 USUAL_LENGTH = 10  # words
@@ -62,8 +62,8 @@ class Ranker:
         sentences = [one.sentence for one in candidates if one.sentence and one.sentence.chances]
         if len(sentences) < len(candidates):
             return evidence | self.judge.weigh(view, scene, texts, looks)
-        evidence |= generation_evidence(scene, sentences, [caption.graph for caption in captions])
-        return self.judge.weigh_own(view, scene, texts, looks, evidence)
+        evidence |= generation_evidence(scene.names, sentences)
+        return self.judge.weigh_own(view, scene, texts, looks, evidence | colour_evidence(scene, captions))
 
     def _slips(self, scene: Scene, words: Words) -> int:
         """Those of grammar, and things named more often than they are there: "a black cat and a white cat" of one."""

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from diverse_asg.metrics.cider import Matrix
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.facts import Fact
-from diverse_asg.pipeline.judge import MAY_BE_TRUE
+from diverse_asg.pipeline.judge import LIKELY_TRUE
 
 # Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
 GRAMMAR_PENALTY = 3.0  # against each slip of grammar
 # At a diversity of 1: against being like the captions already chosen, and against each new fact short of ENOUGH_FACTS.
-SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 2.4, 0.4, 3
+SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 2.8, 0.4, 3
 # A new fact is worth nothing if it is false. So after the first caption, a confidence below SAFE costs so much more.
-RISK_PENALTY, SAFE = 2.5, 0.85
+RISK_PENALTY, SAFE = 2.5, 0.9
 RELATION_WEIGHT = 0.5  # of a fact; two things that were both named are mostly known to be together
 IDLE_PENALTY = 10.0  # more than all else can differ by, so that a caption that adds no fact comes last
 
@@ -52,7 +52,7 @@ class Pool:
             self.evidence["confidence"],
             np.array([len(own) >= self.least_facts for own in self.facts]),
         )
-        left = is_full & ((confidence >= self.least_confidence) | (quotes & (confidence >= MAY_BE_TRUE)))
+        left = is_full & ((confidence >= self.least_confidence) | (quotes & (confidence >= LIKELY_TRUE)))
         left[(confidence + is_full).argmax()] = True
         risk = -RISK_PENALTY * self.truth * np.log(confidence / SAFE).clip(None, 0)
         # Neither "a cat on a cat" nor a doubtful caption counts as adding a fact.
@@ -67,7 +67,9 @@ class Pool:
             scores = merit - bool(chosen) * (risk + diversity * penalty + IDLE_PENALTY * bool(diversity) * (new == 0))
             must_quote = len(chosen) == 1 and not quotes[list(chosen)].any() and (left & quotes).any()
             best = int(np.where(left & quotes if must_quote else left, scores, -np.inf).argmax())
-            best, score = self.first if self.first and not chosen else (best, float(scores[best]))
+            score = float(scores[best])
+            if self.first:  # its score is from a smaller pool, and no later caption may seem better
+                best, score = (best, min(score, self.first[1])) if chosen else self.first
             chosen[best], crowding, claimed = score, crowding + self.likeness[best] ** 2, self.claims[best]
             left &= [all(claimed.get(key, value) == value for key, value in own.items()) for own in self.claims]
             left[best] = False

@@ -14,6 +14,7 @@ from diverse_asg.photo import Photo
 from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
 from diverse_asg.vision.close_looks import cropped
+from diverse_asg.vision.colours import ColourMasks
 from diverse_asg.vision.detector import Detections, soft_labels
 from diverse_asg.vision.named_regions import NamedRegions
 from diverse_asg.vision.names import Names
@@ -41,6 +42,10 @@ class Scene:
     def proposals(self) -> Array:
         """The whole picture first."""
         return as_boxes([region.box for region in self.named.regions] if self.given is None else [WHOLE, *self.given])
+
+    @cached_property
+    def colours(self) -> ColourMasks:
+        return ColourMasks(self.photo.image)
 
     @cached_property
     def digest(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from diverse_asg.decoders.checkpoint import Part, load_part, save_part
-from diverse_asg.decoders.choice import ADAPTER, holds
+from diverse_asg.decoders.choice import ADAPTER
 from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
 from diverse_asg.io.files import read_json
 from diverse_asg.models.backbone import Backbone
@@ -43,6 +43,6 @@ def load_adapter(folder: Path, language_model: str | None) -> tuple[Adapter, Bac
 
 def load_shipped(name: str, kind: Callable[[AdapterConfig, dict[str, Any]], Part], base: Backbone) -> Part | None:
     """The writer or the judge, which serve every decoder that has their base model."""
-    if not holds(SHIPPED_MODEL, name) or read_json(SHIPPED_MODEL / f"{name}.json")["base"]["revision"] != base.revision:
+    if read_json(SHIPPED_MODEL / f"{name}.json")["base"]["revision"] != base.revision:
         return None
     return load_part(SHIPPED_MODEL, name, lambda content: kind(AdapterConfig(**content["config"]), text_config(base)))
