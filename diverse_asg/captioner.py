@@ -68,6 +68,7 @@ NO_JUDGE = (
     "note: no judge was fitted for the base model of %s, so a weak one rates its captions; "
     "`python scripts/fit_judge.py DATA WORK --model %s` fits one (see docs/training.md)"
 )
+PARAGRAPH_CAPTIONS = 14  # graphs are sampled as for so many captions, to give a paragraph its facts
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 Generator = CandidateGenerator | AskingGenerator
 
@@ -284,7 +285,7 @@ class Captioner:
         if not options.long or self.server:
             return options
         most = options.max_words if (options.max_words or MAX_WORDS) < MAX_WORDS else None
-        return replace(options, n=max(options.n, USUAL_COUNT), long=False, min_words=None, max_words=most)
+        return replace(options, n=max(options.n, PARAGRAPH_CAPTIONS), long=False, min_words=None, max_words=most)
 
     def _doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
         if self.server:
@@ -297,7 +298,7 @@ class Captioner:
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str], options: Options) -> Result:
         diversity = measure_diversity([caption.words for caption in captions], self.frequencies)
         if short := sum(not fits(caption, options) for caption in captions):
-            kind = "lines of tags" if options.tags else "paragraphs"
+            kind = "lines of tags" if options.tags else "paragraphs" if options.long else "captions"
             notes.append(f"{short} {kind} have under {options.word_range[0]} words, since no more could be said")
         notes += notes_on_phrases(scene, options)
         if options.alt_text:

@@ -64,15 +64,22 @@ def test_icons_and_panoramas(captioner, size):
 
 
 def test_a_blank_picture_gets_one_node_and_a_note(captioner):
-    result = captioner.caption(Image.new("RGB", (50, 40), "grey"), n=2)
-    assert {entry.box for caption in result.captions for entry in caption.graph.objects} == {(0, 0, 50, 40)}
-    assert [note.split()[0] for note in result.notes] == ["nothing"]
+    result = captioner.caption(blank := Image.new("RGB", (50, 40), "grey"), n=2)
+    assert [(one.text, one.graph.start.box) for one in result.captions] == [("a plain gray background", (0, 0, 50, 40))]
+    assert "looks decorative" in result.notes[0]
+    assert texts(captioner.caption(blank, n=1, avoid="gray", max_words=2, alt_text=True)) == ["Plain background."]
 
 
 def test_too_few_captions_are_not_padded_with_repeats(lstm):
-    result = lstm.caption(Image.new("RGB", (50, 40), "grey"), n=200)
+    result = lstm.caption(Image.new("RGB", (50, 40), "grey"), n=200, detail="low")
     assert 0 < len(set(texts(result))) == len(result.captions) < 200
     assert [note.split()[0] for note in result.notes] == ["nothing", "only"]
+
+
+def test_one_caption_needs_no_graphs_and_is_the_first_of_ten(lm_captioner, photo, monkeypatch):
+    first = lm_captioner.caption(photo).captions[0]
+    monkeypatch.setattr("diverse_asg.captioner.sample_graphs", None)
+    assert lm_captioner.caption(photo, n=1).captions == (first,)
 
 
 def test_drawn_graphs_are_said_in_order_and_obeyed(lstm, photo):

@@ -48,7 +48,8 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, lm_captioner,
     *believed, doubted = captioner.check(scene, [*true, *false])
     assert min(believed) > 0.5 > doubted
     fit, (candidates, pool) = captioner.judge.fit_for(captioner.look(scene)), captioner.candidates(scene, Options())
-    assert [one.confidence for one in candidates] == pytest.approx(1 / (1 + np.exp(-fit.own_truth(pool.evidence))))
+    log_odds = fit.own_truth(pool.evidence).clip(-20, 20)
+    assert [one.confidence for one in candidates] == pytest.approx(1 / (1 + np.exp(-log_odds)))
     assert fit.own_truth.weights["relation_likelihood"] and "answer" in fit.naming.weights
     # A photo is checked without the backbones, and gets the same confidences.
     monkeypatch.setattr(captioner, "see", None)

@@ -22,6 +22,8 @@ from diverse_asg.vision.names import Names
 
 MAX_MODIFIERS = 3  # words before a noun, once other captions have added theirs
 APART, INSIDE = 0.1, 0.85  # shares of the smaller of two boxes that lie in the other
+QUANTITIES = NUMBERS | {"few", "many"}
+FRAMES = frozenset("photo photograph picture image view collage painting drawing cartoon illustration sketch".split())
 WEAK_LINKS = frozenset("and with in near next to by beside of".split())  # of two things that were both named
 
 
@@ -138,7 +140,8 @@ class Clauses:
     def of(cls, captions: Sequence[Caption], names: Names) -> Clauses:
         """The first caption may be of a drawn graph, whose ids the others use for other boxes."""
         facts, boxes = cls(names), {entry.id: entry.box for entry in captions[0].graph.objects}
-        for clause in (Clause.of(caption, names) for caption in captions):
+        first, *rest = (Clause.of(caption, names) for caption in captions)
+        for clause in (first, *sorted(rest, key=facts.is_bare_part)):  # which needs its owner to be known
             for mention in clause.mentions:
                 if (entry := mention.entry) and boxes.get(entry.id, entry.box) != entry.box:
                     mention.entry = entry.model_copy(update={"id": f"{entry.id}'"})
@@ -149,7 +152,7 @@ class Clauses:
     def add(self, clause: Clause) -> None:
         """Not if it contradicts an earlier one, or if the graph of all would grow too large."""
         for mention in clause.mentions:
-            if not self._resolve(mention):
+            if not self._resolve(mention, clause):
                 return
         for mention in clause.mentions:
             if mention.first:
@@ -168,7 +171,11 @@ class Clauses:
     def is_setting(self, mention: Mention) -> bool:
         return mention.noun[-1] in SETTINGS or (mention.name != UNKNOWN and self.names.groups[mention.name] == "place")
 
-    def _resolve(self, mention: Mention) -> bool:
+    def is_bare_part(self, clause: Clause) -> bool:
+        """Whether it names clothes or a limb, and nothing else."""
+        return len(clause.mentions) == 1 and self._belongs_to_a_body(clause.mentions[0])
+
+    def _resolve(self, mention: Mention, clause: Clause) -> bool:
         """Finds its first mention, if there is one. False if the two disagree, or if it is unclear which is meant."""
         akin = [known for known in self.things if self._are_akin(mention, known)]
         same = [known for known in self.things if _is_same_box(mention, known) and (known.label or known in akin)]
@@ -177,16 +184,25 @@ class Clauses:
             like = [known for known in akin if known.noun == mention.noun]
             if like and mention.determiner in (["a"], ["an"], ["the"]):
                 mention.determiner = ["another"]
-            # Two boxes are no proof of two things, and "a white purse" in the box of "a white bag" is that bag.
-            twins = [known for known in self.things if _is_same_box(mention, known) and mention.colours]
-            return not any(
-                set(mention.modifiers) <= set(known.modifiers) and (mention.modifiers or not self._is_person(known))
-                for known in (*like, *twins)
+            # Two boxes are no proof of two things. People are told apart by what the rest of the clause says.
+            is_twin = any({*mention.modifiers} <= {*known.modifiers} for known in like) and not self._is_person(mention)
+            is_twin |= mention.name != UNKNOWN and any(
+                known not in akin and known.name != UNKNOWN and self.names.are_alike(mention.name, known.name)
+                for known in self.things
+                if not self._is_other(mention, known)
             )
+            return not (is_twin or (clause.mentions == [mention] and self._is_renamed(mention)))
         mention.first = known = near[0]
         is_unclear = len(near) > 1 or (mention.has_box and known.has_box) or mention.noun != known.noun
         is_other_colour = bool(known.colours) and not mention.colours <= known.colours
         return not (is_other_colour or (self._is_person(known) and is_unclear and not same))
+
+    def _is_renamed(self, mention: Mention) -> bool:
+        """Like "a pouch" in the box of a bag, "sand" after "a sandy beach", or "a dark room" after "a dark stage"."""
+        noun, modifiers = singular(mention.noun[-1]), {word for known in self.things for word in known.modifiers}
+        has_twin = not self._belongs_to_a_body(mention) and any(_is_same_box(mention, known) for known in self.things)
+        is_idle = self.is_setting(mention) and bool(mention.modifiers) and modifiers >= {*mention.modifiers}
+        return has_twin or is_idle or not modifiers.isdisjoint((noun, f"{noun}y"))
 
     def _is_other(self, mention: Mention, known: Mention) -> bool:
         nouns = {mention.noun[-1], known.noun[-1]}
@@ -206,7 +222,7 @@ class Clauses:
     def _merge(self, mention: Mention, first: Mention) -> None:
         if first.label:
             return
-        if mention.is_plural == first.is_plural:
+        if mention.is_plural == first.is_plural and QUANTITIES.isdisjoint(mention.modifiers):
             said = content_words([SAME_AS.get(word, word) for word in (*first.modifiers, *first.noun)])
             new = [word for word in mention.modifiers if content_words([SAME_AS.get(word, word)]) - said]
             if set(first.modifiers) <= set(mention.modifiers) and len(mention.modifiers) <= MAX_MODIFIERS:
@@ -215,7 +231,7 @@ class Clauses:
                 first.modifiers[0], self.names
             ):
                 first.modifiers = sorted([*new, *first.modifiers], key=lambda word: _rank(word, self.names))
-        elif mention.is_plural and all(clause.subject is not first for clause in self.clauses):
+        elif mention.is_plural > first.is_plural and all(clause.subject is not first for clause in self.clauses):
             # "A room with a bed" has two beds. A subject stays, since what it does may be true of only one.
             first.determiner, first.modifiers, first.noun = [], mention.modifiers, mention.noun
             first.entry = mention.entry or first.entry
@@ -223,12 +239,19 @@ class Clauses:
     def _new_parts(self, clause: Clause) -> list[Mention | Word]:
         """Cutting the end off a caption keeps it true, and so does leaving out what its subject wears."""
         if not clause.mentions:
-            return clause.parts if self._is_new(clause.parts, None) else []
+            is_framed = any(isinstance(part, Word) and part.word in FRAMES for part in clause.parts)
+            return clause.parts if self._is_new(clause.parts, None) and not is_framed else []
         (lead, head), *rest = _segments(clause.parts)
         assert head
+        if head.noun[-1] in FRAMES and rest and rest[0][1] and [word.word for word in rest[0][0]] == ["of"]:
+            return self._new_parts(Clause(clause.parts[len(lead) + 2 :], clause.confidence))
         if any(mention.first and mention.is_plural != mention.first.is_plural for mention in clause.mentions[:1]):
             return []
-        kept: list[Mention | Word] = [*(lead if not head.first and self._is_new(lead, None) else ()), head]
+        is_framed = not FRAMES.isdisjoint(word.word for word in lead)
+        kept: list[Mention | Word] = [
+            *(lead if not (head.first or is_framed) and self._is_new(lead, None) else ()),
+            head,
+        ]
         dropped, said = list[Word](), [head]
         for between, mention in rest:
             words = [spoken(word.word) for word in between]
@@ -244,7 +267,9 @@ class Clauses:
                 break
             kept += [*between, *filter(None, [mention])]
             dropped, said = [], [*said, *filter(None, [mention])]
-        return [] if len(kept) == 1 and head.first else kept
+        if head.first and (len(kept) == 1 or (isinstance(kept[1], Word) and kept[1].word == "and")):
+            return kept[2:]
+        return kept
 
     def _is_new(self, parts: Sequence[Mention | Word], subject: Mention | None) -> bool:
         """Two things can do the same, and one can wear many."""
@@ -273,7 +298,7 @@ class Clauses:
 
 def _rank(modifier: str, names: Names) -> int:
     """English has a number first, and a colour before a material: "two tall gray stone walls"."""
-    return 0 if modifier in NUMBERS | {"many"} else 2 if modifier in COLOURS else 3 if modifier in names.ids else 1
+    return 0 if modifier in QUANTITIES else 2 if modifier in COLOURS else 3 if modifier in names.ids else 1
 
 
 def _unlinked(part: Mention | Word, key: str) -> Mention | Word:

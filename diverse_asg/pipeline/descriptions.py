@@ -11,9 +11,9 @@ from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.options import DEFAULT_DIVERSITY, Options
 from diverse_asg.pipeline.candidates import caption_of, fits
-from diverse_asg.pipeline.clauses import Clause, Clauses, plain_words
+from diverse_asg.pipeline.clauses import FRAMES, Clause, Clauses, plain_words
 from diverse_asg.pipeline.graphics import Graphic, read_graphic
-from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE
+from diverse_asg.pipeline.judge import LIKELY_TRUE
 from diverse_asg.pipeline.limits import breaks, users_limits
 from diverse_asg.pipeline.notes import NOTHING_READ
 from diverse_asg.pipeline.paragraphs import Composer, plan, telling
@@ -30,7 +30,7 @@ from diverse_asg.vision.style import StyleFact, style_of
 # How the writer is told each kind of reading, the most telling first.
 READINGS = {"title": "titled {}", "heading": "headed {}", "highest": "highest at {}", "labels": "labeled {}"}
 READINGS |= {"x-axis": "{} on the x-axis", "y-axis": "{} on the y-axis"}
-FRAMES = frozenset("photo photograph picture image painting drawing cartoon illustration sketch render".split())
+FACT_CONFIDENCE = 0.79  # of a caption whose facts are taken; chosen on val
 LATER_SHARE = 2 / 3  # of the facts, in each paragraph but the first
 
 
@@ -41,7 +41,7 @@ class Describer:
         self, scene: Scene, verifier: Verifier | None, writer: Writer | None, verifies: bool, options: Options
     ) -> None:
         self.scene, self.verifier, self.options, self.composer = scene, verifier, options, Composer(writer, options)
-        self.least, self.is_of_whole = HIGH_CONFIDENCE if verifies else LIKELY_TRUE, options.focus is None
+        self.least, self.is_of_whole = FACT_CONFIDENCE if verifies else LIKELY_TRUE, options.focus is None
 
     @cached_property
     def graphic(self) -> Graphic | None:
@@ -61,7 +61,8 @@ class Describer:
         """For a divider or a plain ground, in which any decoder would see a scene."""
         if self.options.steers or not (text := decoration(self.scene.photo)):
             return None
-        return self._of_whole(text if self._may_say(text) else f"a plain {text.split()[-1]}", 1.0)
+        words = (text if self._may_say(text) else f"a plain {text.split()[-1]}").split()
+        return self._of_whole(" ".join(words[-(self.options.max_words or len(words)) :]), 1.0)
 
     def with_readings(self, captions: list[Caption]) -> list[Caption]:
         """What was read in a chart or a screenshot makes its first caption."""
@@ -111,7 +112,8 @@ class Describer:
 
     def _kind(self, opening: Caption, is_paragraph: bool) -> list[Clause]:
         """The kind of picture, unless the `opening` tells it. Only a paragraph says "a photo", and the light."""
-        style = {kind: fact for kind, fact in self.style.items() if fact.text.split()[-1] not in opening.words}
+        said = {*opening.words, *([] if is_paragraph else ["view"])}
+        style = {kind: fact for kind, fact in self.style.items() if fact.text.split()[-1] not in said}
         texts = {kind: fact.text for kind, fact in style.items()}
         medium = texts.get("medium", "picture" if "colour" in texts else "")
         medium = f"{self.style['colour'].text} {medium}" if "colour" in self.style and medium else medium
@@ -120,12 +122,12 @@ class Describer:
             f"a {text}" for text in (medium, texts.get("framing")) if text and FRAMES.isdisjoint(opening.words[:6])
         ]
         sure = min((fact.confidence for fact in style.values()), default=1.0)
-        said = [
+        phrases = [
             " ".join(agree_articles(text.split()))
             for text in (*kinds, texts.get("light") if is_paragraph else "")
             if text
         ]
-        return [Clause.plain(text, sure) for text in said if self.composer.writer]
+        return [Clause.plain(text, sure) for text in phrases if self.composer.writer]
 
     def _believed(self, candidates: Sequence[Caption], pool: Pool, least: float) -> list[Caption]:
         """No two of them disagree. What was read counts from a lower confidence, as it does for a caption."""

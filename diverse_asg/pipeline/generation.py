@@ -24,7 +24,8 @@ from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import choose_look, plan_looks
 
 WORDS_A_NODE = 3  # at most, in the caption of a sampled graph
-QUOTING = (Search(beam=2, keep=2, max_words=8), Search(beam=2, keep=2, max_words=18))  # the text alone, and with more
+# The text alone, and with more.
+QUOTING = (Search(beam=2, keep=2, max_words=7, insist=True), Search(beam=2, keep=2, max_words=18))
 FIRST_TRUTH = 0.5  # of the usual weight of the confidence, which mostly favours the barest sentence
 MAX_TRIES = 4  # candidates for each caption that is wanted, after which a picture has run out of true ones
 

@@ -11,7 +11,9 @@ from diverse_asg.result import Caption
 from diverse_asg.text import singular, tokenize
 from diverse_asg.vision.scene import Scene
 
-LOOKS_DECORATIVE = "it looks decorative, as a divider or a plain ground is, so its alt text may best be empty"
+LOOKS_DECORATIVE = (
+    "it looks decorative, as a divider or a plain ground is, so it gets one caption; its alt text may be empty"
+)
 NOTHING_READ = "nothing could be read in this {}, so its captions stay general"
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from diverse_asg.decoders.people import PEOPLE
 from diverse_asg.decoders.protocol import Writer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.alt_text import as_sentence
@@ -21,6 +23,7 @@ from diverse_asg.vision.scene import Scene
 MAX_CLAUSES, MAX_SENTENCE_WORDS = 3, 17  # that one sentence is written from
 SIDE, MIDDLE = 0.3, 0.5  # a box has a place if its centre is so near an edge, and it does not cross the middle
 TELLING_CLAUSES = 2  # that alt text may have beside its opening
+TIRING_WORDS = ("visible", "seen", "there", "also")  # of two wordings, the one that repeats these less is taken
 Position = tuple[int, str]  # of a clause in a paragraph: its section, and its thing's place
 
 
@@ -38,7 +41,10 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
     placed, named_in = list[tuple[Position, Clause]](), dict[Mention, Position]()
-    for clause in rest:
+    has_people = any(thing.noun[-1] in PEOPLE for thing in facts.things)  # of whom none is known to wear it
+    for clause in (
+        clause for clause in rest if not (has_people and facts.is_bare_part(clause) and _is_last_mention(clause, rest))
+    ):
         subject, place = clause.subject, ""
         is_setting, is_alone = not subject or facts.is_setting(subject), clause.mentions == [subject]
         if subject and subject.entry and subject.has_box and is_alone and not is_setting:
@@ -55,6 +61,10 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
             sentences.append(Sentence(clauses, topic=topic))
             topic = clauses[0].subject if all(one.subject is clauses[0].subject for one in clauses) else None
     return sentences
+
+
+def _is_last_mention(clause: Clause, clauses: Sequence[Clause]) -> bool:
+    return not any(mention.first is clause.subject for other in clauses for mention in other.mentions)
 
 
 def _grouped(clauses: list[Clause]) -> Iterator[list[Clause]]:
@@ -82,24 +92,27 @@ def telling(facts: Clauses, kind: Sequence[Clause]) -> list[Sentence]:
 
 
 class Composer:
-    """Without a `writer`, or where it is not faithful, each clause stands as a sentence by itself."""
+    """Without a `writer`, each clause stands as a sentence by itself."""
 
     def __init__(self, writer: Writer | None, options: Options) -> None:
         self.writer, self.options, self.limits = writer, options, users_limits(options.avoid, options.people)
 
     def paragraph(self, sentences: Sequence[Sentence], opening: Caption) -> Caption:
-        """It leaves out each sentence that would pass the limit on words, and those that refer to its things."""
-        words, clauses, unsaid = list[Word](), list[Clause](), set[Mention]()
+        """It leaves out what the writer fails at or the limit on words has no room for, and what refers to that."""
+        words, clauses, unsaid, is_after_gap = list[Word](), list[Clause](), set[Mention](), False
         for sentence, written in zip(sentences, self._write(sentences), strict=True):
-            said = [word for part in written or sentence.as_given() for word in self._sentence(part, sentence, opening)]
+            parts = written or ([] if self.writer and words else sentence.as_given())
+            said = [word for part in parts for word in self._sentence(part, sentence, opening)]
             is_too_long = len(with_words(opening, [*words, *said]).text.split()) > (self.options.word_range[1] or 0)
+            if is_too_long and not words:
+                return with_words(opening, as_sentence(opening))
+            needed = {mention.first for mention in sentence.mentions if mention.first}
             # After a gap, a pronoun would stand for something else.
-            if is_too_long or any(
-                m.first in unsaid or (unsaid and m.first and m.first is sentence.topic) for m in sentence.mentions
-            ):
-                if not words:
-                    return with_words(opening, as_sentence(opening))
-                unsaid |= set(sentence.mentions)
+            is_after_gap = (
+                not said or is_too_long or bool(needed & unsaid) or (is_after_gap and sentence.topic in needed)
+            )
+            if is_after_gap:
+                unsaid.update(sentence.mentions)
             else:
                 words, clauses = words + said, [*clauses, *sentence.clauses]
         return caption_from(words, clauses, opening)
@@ -117,10 +130,13 @@ class Composer:
         """For each, its best faithful wording, if there is one."""
         requests = [sentence.request(self.limits) for sentence in sentences] if self.writer else []
         answers = self.writer.write(requests) if self.writer else [[] for _ in sentences]
-        return [
-            [sentence.aligned(words) for words in said if sentence.is_faithful(words, self.limits)][:1]
-            for sentence, said in zip(sentences, answers, strict=True)
-        ]
+        written, used = list[list[list[Word]]](), Counter[str]()
+        for sentence, said in zip(sentences, answers, strict=True):
+            faithful = (words for words in said if sentence.is_faithful(words, self.limits))
+            best = sorted(faithful, key=lambda words: sum(used[word] for word in words if word in TIRING_WORDS))[:1]
+            written.append(list(map(sentence.aligned, best)))
+            used.update(word for words in best for word in words)
+        return written
 
     def _sentence(self, words: list[Word], sentence: Sentence, opening: Caption) -> list[Word]:
         return as_sentence(replace(caption_from(words, sentence.clauses, opening), alignment=tuple(words)))

@@ -13,6 +13,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
 from diverse_asg.pipeline.full_graph import main_subject, sayable, without_rivals
+from diverse_asg.pipeline.limits import takes_article
 from diverse_asg.pipeline.regions import FOCUS, SCENE
 from diverse_asg.vision.scene import Scene
 
@@ -31,7 +32,8 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
     root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
     full = without_rivals(full, scene, root) if root and options.subject else full
     if tuning.requires_names and len(full) > 1:  # an object without a name cannot be said
-        full = full.subgraph(key for key, name in full.nodes(data="name") if name or key == root)
+        kept = (root, SCENE) if options.subject else (root,)  # a name by itself is no caption
+        full = full.subgraph(key for key, name in full.nodes(data="name") if name or key in kept)
     full = sayable(full, scene, root)
     if len(full) > 1 and SCENE in full and "name" not in full.nodes[SCENE]:  # alone, it would be only a guess
         full.nodes[SCENE]["start"] = 0.0
@@ -64,7 +66,9 @@ def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Deta
     detail, (least, most) = samplers.DETAILS[options.detail], options.word_range
     relations = tuple(chance * tuning.relation_odds**count for count, chance in enumerate(detail.relations))
     relations = tuple(chance / sum(relations) for chance in relations)
-    if options.detail != "high":  # a relation would make the decoder guess what a lone thing lies on
+    if options.subject and not takes_article(options.subject):  # which takes no attribute
+        relations = (0.0, *relations[1:])
+    elif options.detail != "high":  # a relation would make the decoder guess what a lone thing lies on
         relations = (relations[0] + tuning.lone_share + SINGLE_OBJECT_SHARE * plainness, *relations[1:])
     if (options.min_words or options.max_words) and not options.long:
         smallest, largest = max(0, round(least / 4) - 1), LONGEST_TREE if most is None else max(0, (most - 2) // 4)

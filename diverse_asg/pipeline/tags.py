@@ -18,9 +18,9 @@ def as_tags(captions: Sequence[Caption], style: Sequence[str], names: Names, mos
     facts, tags = Clauses.of(captions, names), dict[str, tuple[list[Word], Clause]]()
     for clause in facts.clauses:
         for words in _tags(clause):
-            tags.setdefault(" ".join(word.word for word in words), (words, clause))
-    for text in (text for text in style if not any(key.endswith(text.split()[-1]) for key in tags)):
-        tags.setdefault(text, (plain_words(text), facts.clauses[0]))
+            tags.setdefault(words[-1].word, (words, clause))
+    for text in style:
+        tags.setdefault(text if "and" in text.split() else text.split()[-1], (plain_words(text), facts.clauses[0]))
     line, sources = list[Word](), list[Clause]()
     for words, clause in tags.values():
         if most_words is None or len(line) + len(words) <= most_words:

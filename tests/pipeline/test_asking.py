@@ -209,10 +209,10 @@ def test_what_can_be_mended_costs_no_request(steered, server, options, answer, s
     assert (first(steered, **options).text, len(server.requests)) == (shown, 1)
 
 
-def test_a_paragraph_is_true_if_all_of_its_sentences_are(steered, server):
+def test_a_paragraphs_confidence_is_the_mean_of_its_sentences(steered, server):
     server.says("A red square. A blue circle.")
     one, other = steered.check(PICTURE, ["A red square.", "A blue circle."])
-    assert first(steered, long=True).confidence == pytest.approx(one * other, abs=1e-4)
+    assert first(steered, long=True).confidence == pytest.approx((one + other) / 2, abs=1e-4)
     assert "one paragraph" in server.requests[0].text
 
 

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import scripted_scene
 import tiny
 
 from diverse_asg import Captioner, InputError
@@ -15,7 +16,7 @@ from diverse_asg.metrics.semantic import auc
 from diverse_asg.models.verifier import Answer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import Candidate
-from diverse_asg.pipeline.evidence import verifier_evidence
+from diverse_asg.pipeline.evidence import colour_evidence, verifier_evidence
 from diverse_asg.pipeline.judge_weights import Fit, JudgeWeights, Linear
 from diverse_asg.pipeline.limits import may_quote
 from diverse_asg.pipeline.taught_words import TaughtWords
@@ -25,7 +26,7 @@ from diverse_asg.text import clean_quotation
 class Doubter:
     """Says no to every question that holds one of its words."""
 
-    revision = "doubter"
+    revision, has_adapter = "doubter", False
 
     def __init__(self, *words, text=None):
         self.words, self.text = words, text
@@ -60,6 +61,25 @@ def test_what_the_judge_doubts_is_left_out_with_a_note(judged, see):
     assert {round(caption.confidence, 3) for caption in result.captions} == {0.018}
     assert "is a guess" in result.notes[0]
     assert (len(result.captions), "only 1 different" in result.notes[1]) == (1, True)
+
+
+def test_an_adapter_judges_our_own_captions_and_the_base_model_anyones(judged, see):
+    scene = see()
+    verifier = judged.look(scene).verifier
+    verifier.has_adapter, verifier.rate_captions = True, lambda texts, _: [-3 if "near" in t else 2 for t in texts]
+    captions = judged.caption(scene).captions
+    assert {round(caption.confidence, 3) for caption in captions} == {0.881}
+    assert not any("near" in caption.words for caption in captions)
+    assert judged.check(scene, ["a square near a circle"]) == pytest.approx([0.982], abs=0.001)
+
+
+def test_the_pixels_tell_where_a_colour_is():
+    scene, left = scripted_scene.see(["cake"]), {"objects": [{"id": "a", "box": [0, 0, 45, 100], "attributes": 1}]}
+    texts = {"a red cake": (0, 2, 1), "a blue cake": (0, 2, 1), "a black and white photo": (0,) * 5}
+    captions = [Candidate.of(Sentence(tuple(t.split()), n, 0), Graph.from_dict(left)).shown for t, n in texts.items()]
+    evidence = colour_evidence(scene, captions)
+    assert np.exp(evidence["weakest_colour"]) == pytest.approx([1.01, 0.01, 0.01])
+    assert (evidence["not_black_and_white"] > 4).tolist() == [False, False, True]
 
 
 def test_a_region_that_is_not_there_is_struck(judged, see):
@@ -108,7 +128,9 @@ def test_what_cannot_be_checked(judged, see, texts, cause):
 
 def test_any_text_can_be_checked(lm_captioner, photo):
     texts = ["小白 \U0001f415", 'an unclosed " quote', "<end_of_utterance> Yes", "\x00\x1b[31m red", "1girl, solo"]
-    assert all(0 < chance < 1 for chance in lm_captioner.check(photo, texts))
+    chances = lm_captioner.check(photo, texts)
+    assert chances == pytest.approx([lm_captioner.check(photo, [text])[0] for text in texts], abs=0.02)
+    assert len(set(chances)) == len(texts)
 
 
 def test_a_word_in_the_picture_is_told_from_the_thing(see):

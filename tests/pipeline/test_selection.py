@@ -71,7 +71,8 @@ def test_the_pictures_text_is_quoted_early():
 
 
 def test_a_settled_first_caption_stays_first_with_its_score():
-    assert replace(pool(["dog", "cat"], [3, 2], 1), first=(1, 0.5)).select(2, 0) == [(1, 0.5), (0, 3)]
+    rated = replace(pool(["dog", "cat", "cow"], [3, 2, 0], 1), first=(1, 0.5))
+    assert rated.select(3, 0) == [(1, 0.5), (0, 0.5), (2, 0)]
 
 
 @given(

@@ -1,6 +1,7 @@
 """The user's words, with both decoders."""
 
 import json
+import re
 
 import pytest
 import tiny
@@ -147,8 +148,8 @@ def test_a_paragraph_says_each_thing_once(either, scene):
     for caption in result.captions:
         assert caption.text[0].isupper() and caption.text.endswith(".")
         assert " ".join(word.word for word in caption.alignment) == caption.text
-        sentences = [set(sentence.lower().split()) & set(tiny.SHAPES) for sentence in caption.text.split(".")]
-        assert sum(map(len, sentences)) == len(set().union(*sentences))
+        for shape in set(tiny.SHAPES) & set(caption.words):
+            assert len(re.findall(rf"\ban? (?:\w+ ){{0,2}}{shape}", caption.text.lower())) == 1
         assert len(caption.words) <= 10
     assert texts(either, scene, n=1, long=True, max_words=10) == [result.captions[0].text]
 

@@ -14,7 +14,7 @@ from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import DANGLING
 
-BEAM = 2
+BEAM = 3
 SPARE_WORDS = 8  # beyond twice the required ones
 END_WORD = ""
 
