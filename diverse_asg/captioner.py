@@ -51,7 +51,7 @@ from diverse_asg.pipeline.notes import (
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
-from diverse_asg.pipeline.subgraphs import sample_graphs
+from diverse_asg.pipeline.subgraphs import bare_graphs, sample_graphs
 from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption, Result, Word
@@ -68,7 +68,6 @@ NO_JUDGE = (
     "note: no judge was fitted for the base model of %s, so a weak one rates its captions; "
     "`python scripts/fit_judge.py DATA WORK --model %s` fits one (see docs/training.md)"
 )
-PARAGRAPH_CAPTIONS = 14  # graphs are sampled as for so many captions, to give a paragraph its facts
 Graphs = Graph | dict[str, Any] | Sequence[Graph | dict[str, Any]]
 Generator = CandidateGenerator | AskingGenerator
 
@@ -207,11 +206,11 @@ class Captioner:
         generator.look_closer(is_shown=False)
         return full_graph.link(self.classifier, generator.regions)
 
-    def candidates(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
+    def candidates(self, scene: Scene, options: Options, with_bare: bool = False) -> tuple[list[Caption], Pool]:
         """Every different caption that was found, and their rating."""
         generator = self.generator(scene, options)
         generator.overview(is_shown=not options.steers)
-        return self._from_graphs(generator)
+        return self._from_graphs(generator, with_bare)
 
     def generator(self, scene: Scene, options: Options, regions: Regions | None = None) -> Generator:
         view, regions = self.look(scene), regions or self.regions(scene, options.focus)
@@ -233,10 +232,11 @@ class Captioner:
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds on to the pixels
 
-    def _from_graphs(self, generator: Generator) -> tuple[list[Caption], Pool]:
+    def _from_graphs(self, generator: Generator, with_bare: bool) -> tuple[list[Caption], Pool]:
         generator.look_closer(is_shown=not generator.options.steers)
         full = full_graph.link(self.classifier, generator.regions)
-        return generator.from_graphs(sample_graphs(full, generator.scene, self.decoder.tuning, generator.options))
+        graphs = sample_graphs(full, generator.scene, tuning := self.decoder.tuning, generator.options)
+        return generator.from_graphs([*graphs, *(bare_graphs(full) if with_bare and tuning.requires_names else ())])
 
     def _sampled(self, scene: Scene, options: Options) -> Result:
         describer, wanted = self._describer(scene, options), self._for_sentences(options)
@@ -244,7 +244,9 @@ class Captioner:
             return self._result(scene, [plain], [LOOKS_DECORATIVE], options)
         generator = self.generator(scene, wanted)
         overview = generator.overview(is_shown=not wanted.steers)
-        candidates, pool = overview if overview and wanted.n == 1 else self._from_graphs(generator)
+        candidates, pool = (
+            overview if overview and wanted.n == 1 else self._from_graphs(generator, options.long or options.tags)
+        )
         captions = [replace(candidates[at], score=score) for at, score in pool.select(wanted.n, options.diversity)]
         notes = [*notes_on_names(captions[:1]), *self._doubts(scene, captions[0], options), *describer.notes()]
         if options.tags:
@@ -276,7 +278,7 @@ class Captioner:
 
     def _facts(self, scene: Scene, options: Options) -> tuple[list[Caption], Pool]:
         """Captions of all the picture, whatever the opening of a paragraph is about."""
-        return self.candidates(scene, replace(options, subject=None, focus=None))
+        return self.candidates(scene, replace(options, subject=None, focus=None), with_bare=True)
 
     def _for_sentences(self, options: Options) -> Options:
         """Tags and our paragraphs are made of the usual sentences, and the limits on words are those of the whole."""
@@ -285,7 +287,7 @@ class Captioner:
         if not options.long or self.server:
             return options
         most = options.max_words if (options.max_words or MAX_WORDS) < MAX_WORDS else None
-        return replace(options, n=max(options.n, PARAGRAPH_CAPTIONS), long=False, min_words=None, max_words=most)
+        return replace(options, n=max(options.n, USUAL_COUNT), long=False, min_words=None, max_words=most)
 
     def _doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
         if self.server:

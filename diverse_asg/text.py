@@ -38,6 +38,7 @@ COLOURS = frozenset(
     grayish
     greyish colorful colourful colored coloured multicolored multicoloured monochrome sepia""".split()
 )
+NUMBERS = frozenset("two three four five six seven eight nine ten".split())
 IRREGULAR_PLURALS = {"men": "man", "women": "woman", "children": "child", "people": "person", "mice": "mouse"}
 IRREGULAR_PLURALS |= {"knives": "knife", "calves": "calf", "geese": "goose", "oxen": "ox", "feet": "foot"}
 IRREGULAR_PLURALS |= {"leaves": "leaf", "shelves": "shelf", "wolves": "wolf", "loaves": "loaf", "teeth": "tooth"}

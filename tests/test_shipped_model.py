@@ -12,7 +12,7 @@ from diverse_asg import Captioner
 from diverse_asg.decoders.protocol import CaptionRequest, Search
 from diverse_asg.metrics.diversity import content_words
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.text import DANGLING, singular, tokenize
+from diverse_asg.text import DANGLING, QUOTATION, singular, tokenize
 
 pytestmark = pytest.mark.real
 
@@ -174,3 +174,29 @@ def test_a_small_drawn_box_is_about_that_box(default, scenes):
     assert "helmet" in default.caption(scenes["astronaut"], graph=helmet).captions[0].words
     focused = default.caption(scenes["coffee"], n=3, focus=(320, 65, 425, 330)).captions
     assert {next(word.word for word in one.alignment if word.role == "object") for one in focused} == {"spoon"}
+
+
+def test_a_paragraph_is_written_from_facts_and_the_first_is_the_same_alone(default, scenes):
+    first, *others = default.caption(scenes["astronaut"], n=3, long=True).captions
+    assert len({first.text, *(one.text for one in others)}) == 3
+    assert first.text.count(".") > 1 and len(first.words) > 20 and first.confidence > 0.75
+    nouns = [word.word.strip(",.") for word in first.alignment if word.role == "object"]
+    assert len(set(nouns)) > 3
+    assert default.caption(scenes["astronaut"], n=1, long=True).captions[0].text == first.text
+
+
+def test_a_black_and_white_photo_is_called_so(default):
+    scene = default.see(Image.fromarray(PHOTOS["motorcycle"]()).convert("L"))
+    assert "black and white" in default.caption(scene, n=1, alt_text=True).captions[0].text
+
+
+@pytest.mark.parametrize("title", ["Quarterly revenue 2025", ""])
+def test_a_chart_is_told_by_its_title_or_gets_a_note(default, title, tmp_path):
+    axes = Figure().subplots()
+    axes.bar(["Q1", "Q2", "Q3", "Q4"], [3, 5, 4, 9])
+    axes.set_title(title, fontsize=20)
+    axes.figure.savefig(tmp_path / "chart.png")
+    result = default.caption(tmp_path / "chart.png", n=1, alt_text=True)
+    [text] = [caption.text for caption in result.captions]
+    assert "bar chart" in text and set(QUOTATION.findall(text)) - {"Q4"} == {title} - {""}
+    assert bool(result.notes) == ('"' not in text)

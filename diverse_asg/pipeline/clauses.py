@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from diverse_asg.decoders.people import FEMALE, MALE
+from diverse_asg.decoders.protocol import COMMA
 from diverse_asg.graph import MAX_NODES, GraphObject
 from diverse_asg.metrics.diversity import content_words
-from diverse_asg.pipeline.evidence import NUMBERS
 from diverse_asg.pipeline.facts import thing_of
 from diverse_asg.pipeline.grammar import SAME_AS
+from diverse_asg.pipeline.limits import UNKNOWN_THING
 from diverse_asg.pipeline.nouns import SETTINGS, UNKNOWN, all_noun_phrases
 from diverse_asg.pipeline.regions import SCENE
 from diverse_asg.result import Caption, Word
-from diverse_asg.text import COLOURS, DETERMINERS, QUOTATION, QUOTE, singular, tokenize
+from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, QUOTATION, QUOTE, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX
 from diverse_asg.vision.boxes import area, as_boxes, intersection, iou
 from diverse_asg.vision.names import Names
@@ -114,7 +115,7 @@ def plain_words(text: str) -> list[Word]:
 
 def spoken(word: str) -> str:
     """As a decoder says it."""
-    return QUOTE if QUOTATION.match(word) else "'s" if word == "'s" else "".join(tokenize(word)[:1])
+    return QUOTE if QUOTATION.match(word) else word if word in ("'s", COMMA) else "".join(tokenize(word)[:1])
 
 
 def _with_whole_quotations(words: Sequence[Word]) -> Iterator[Word]:
@@ -124,6 +125,7 @@ def _with_whole_quotations(words: Sequence[Word]) -> Iterator[Word]:
             pieces.append(word.word)
             if found := QUOTATION.match(" ".join(pieces)):
                 yield Word(found[0], "picture", ())
+                yield from plain_words(COMMA * (word.word[-1] == COMMA))  # between a graphic's readings
                 pieces = []
         else:
             yield replace(word, word=word.word.rstrip(",;:") or word.word)
@@ -152,7 +154,7 @@ class Clauses:
     def add(self, clause: Clause) -> None:
         """Not if it contradicts an earlier one, or if the graph of all would grow too large."""
         for mention in clause.mentions:
-            if not self._resolve(mention, clause):
+            if (self.clauses and mention.noun == [UNKNOWN_THING]) or not self._resolve(mention, clause):
                 return
         for mention in clause.mentions:
             if mention.first:
@@ -226,7 +228,7 @@ class Clauses:
             said = content_words([SAME_AS.get(word, word) for word in (*first.modifiers, *first.noun)])
             new = [word for word in mention.modifiers if content_words([SAME_AS.get(word, word)]) - said]
             if set(first.modifiers) <= set(mention.modifiers) and len(mention.modifiers) <= MAX_MODIFIERS:
-                first.modifiers = mention.modifiers
+                first.modifiers = [word for word in mention.modifiers if word not in first.noun]
             elif len(new) == len(first.modifiers) == 1 and _rank(new[0], self.names) != _rank(
                 first.modifiers[0], self.names
             ):

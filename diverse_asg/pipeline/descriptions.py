@@ -53,9 +53,14 @@ class Describer:
         found = style_of(self.scene) if self.is_of_whole and not self.scene.named.graphic else []
         return {fact.kind: fact for fact in found if self._may_say(fact.text)}
 
+    @cached_property
+    def _is_unread(self) -> bool:
+        """A logo's or a document's largest text is worth quoting, and that of a chart without a title is not."""
+        has_text = self.verifier and self.verifier.text and self.scene.named.graphic != "chart"
+        return bool(self.graphic and not self.graphic.readings and not has_text)
+
     def notes(self) -> list[str]:
-        is_unread = self.graphic and not self.graphic.readings and not (self.verifier and self.verifier.text)
-        return [NOTHING_READ.format(self.graphic.kind)] if self.graphic and is_unread else []
+        return [NOTHING_READ.format(self.graphic.kind)] if self.graphic and self._is_unread else []
 
     def decoration(self) -> Caption | None:
         """For a divider or a plain ground, in which any decoder would see a scene."""
@@ -80,7 +85,9 @@ class Describer:
 
     def alt_texts(self, openings: list[Caption], candidates: Sequence[Caption], pool: Pool | None) -> list[Caption]:
         """`candidates` are those of the whole picture, which hold its most telling facts."""
-        believed, texts = self._believed(candidates, pool, self.least) if pool else [], [self._reading]
+        believed = self._believed(candidates, pool, self.least) if pool and not self._is_unread else []
+        is_guess = self._is_unread and (QUOTE in openings[0].text or (openings[0].confidence or 0) < self.least)
+        texts = [self._reading or (self._general() if is_guess else None)]
         for opening in openings[: self.options.n - bool(texts[0])]:
             facts = Clauses.of([opening, *believed], self.scene.names)
             texts.append(self.composer.alt_text(telling(facts, self._kind(opening, is_paragraph=False)), opening))
@@ -131,7 +138,7 @@ class Describer:
 
     def _believed(self, candidates: Sequence[Caption], pool: Pool, least: float) -> list[Caption]:
         """No two of them disagree. What was read counts from a lower confidence, as it does for a caption."""
-        pool = replace(pool, least_confidence=least) if least else pool
+        pool = replace(pool, least_confidence=least or pool.least_confidence, least_facts=0)
         chosen = (at for at, _ in pool.select(len(candidates), DEFAULT_DIVERSITY) if not pool.evidence["slips"][at])
         bar = [LIKELY_TRUE if quotes else least for quotes in pool.evidence["quotes"]]
         return [candidates[at] for at in chosen if pool.evidence["confidence"][at] >= min(bar[at], least)]
@@ -144,12 +151,16 @@ class Describer:
         readings = {kind: graphic.readings[kind] for kind in READINGS if kind in graphic.readings}
         quoted = {kind: " ".join(f'"{text}"' for text in texts) for kind, texts in readings.items()}
         texts = [READINGS[kind].format(text) for kind, text in quoted.items() if self._may_say(text)]
-        opening = self._of_whole(" ".join(agree_articles(["a", *graphic.kind.split()])), graphic.confidence)
+        opening = self._general()
         clauses = [Clause.of(opening, self.scene.names), *(Clause.plain(text, graphic.confidence) for text in texts)]
         sentences = [Sentence(clauses[:count], is_opening=True) for count in range(len(clauses), 1, -1)]
         limits = replace(self.options, min_words=None)
         read = Composer(self.composer.writer, limits).alt_text(sentences, opening)
         return None if read is opening else read
+
+    def _general(self) -> Caption:
+        assert self.graphic
+        return self._of_whole(" ".join(agree_articles(["a", *self.graphic.kind.split()])), self.graphic.confidence)
 
     def _of_whole(self, text: str, confidence: float) -> Caption:
         *before, noun = plain_words(text)

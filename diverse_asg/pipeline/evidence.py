@@ -15,7 +15,17 @@ from diverse_asg.models.verifier import Verifier, is_correct
 from diverse_asg.pipeline.grammar import REPORTS_TEXT
 from diverse_asg.pipeline.nouns import all_noun_phrases, noun_phrases
 from diverse_asg.result import Caption
-from diverse_asg.text import COLOURS, DETERMINERS, MASS_NOUNS, QUOTATION, QUOTE, agree_articles, singular, tokenize
+from diverse_asg.text import (
+    COLOURS,
+    DETERMINERS,
+    MASS_NOUNS,
+    NUMBERS,
+    QUOTATION,
+    QUOTE,
+    agree_articles,
+    singular,
+    tokenize,
+)
 from diverse_asg.vision.box_namer import Region
 from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.names import Names
@@ -24,7 +34,6 @@ from diverse_asg.vision.scene import Scene
 Given = TypeVar("Given")
 Evidence = dict[str, NDArray[np.float64]]  # by kind, a row for each sentence
 IS_PRESENT = "Answer yes or no. Does the image contain {}?"
-NUMBERS = frozenset("two three four five six seven eight nine ten".split())
 MIN_SHARE = 0.01  # of a box's pixels, below which less makes no difference
 # Others' captions go beyond the sentences that the judge was fitted on, so these two are clipped.
 MAX_LENGTH, MIN_LOG_LIKELIHOOD = 20, -12.0

@@ -13,7 +13,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
 from diverse_asg.pipeline.taught_words import TaughtWords
-from diverse_asg.text import COLOURS, DETERMINERS, plural, singular, tokenize
+from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, plural, singular, tokenize
 from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import choose_look
 from diverse_asg.vision.scene import Scene
@@ -26,7 +26,8 @@ def limits_for(
     scene: Scene, graph: Graph | None, options: Options, taught: TaughtWords, look: Box | None = None
 ) -> Limits:
     own, slots, names = users_limits(options.avoid, options.people), [], list[str | None]()
-    own = replace(own, banned=own.banned | guesses(scene, graph, look))
+    counts = NUMBERS if scene.named.graphic == "chart" else frozenset()  # of bars or slices, which would be a guess
+    own = replace(own, banned=own.banned | guesses(scene, graph, look) | counts)
     for at, entry in enumerate(graph.objects if graph else ()):
         nouns = scene.names.more_general(entry.name) if entry.name else []
         allowed = (noun for noun in (*map(taught.word_for, nouns[:1]), *nouns) if not breaks(own, noun.split()))

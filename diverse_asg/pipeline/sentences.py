@@ -44,7 +44,9 @@ class Sentence:
         return [part for clause in self.clauses for part in clause.parts if isinstance(part, Word)]
 
     def request(self, limits: Limits) -> WritingRequest:
-        facts = " ; ".join(" ".join(agree_articles(list(self._prompt(clause)))) for clause in self.clauses)
+        facts = " ; ".join(" ".join(agree_articles(list(self._prompt(clause)))) for clause in self.clauses).replace(
+            COMMA, ";"
+        )
         new, others = [m for m in self.mentions if not m.first], [spoken(word.word) for word in self.others]
         required = [frozenset([word]) for m in new for word in (*m.modifiers, *_noun(m)) if word != "and"]
         stated = [word for word in others if word == QUOTE or word not in FUNCTION_WORDS | LINKING_WORDS]

@@ -10,7 +10,7 @@ import samplers
 from diverse_asg.decoders.people import PEOPLE
 from diverse_asg.decoders.protocol import Tuning
 from diverse_asg.errors import InputError
-from diverse_asg.graph import Graph
+from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.options import Options
 from diverse_asg.pipeline.full_graph import main_subject, sayable, without_rivals
 from diverse_asg.pipeline.limits import takes_article
@@ -59,6 +59,15 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
         if options.subject:
             graph.nodes[root]["label"] = options.subject
     return list(dict.fromkeys(map(Graph.from_networkx, graphs)))
+
+
+def bare_graphs(full: nx.DiGraph) -> list[Graph]:
+    """Each named thing by itself. A paragraph can name a thing whose attributes are all in doubt."""
+    nodes = ((key, node) for key, node in full.nodes.items() if key != SCENE and "name" in node)
+    return [
+        Graph(objects=(GraphObject(id=key, box=node["box"], name=node["name"], parts=node.get("parts")),))
+        for key, node in nodes
+    ]
 
 
 def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Detail:
