@@ -13,12 +13,14 @@ from random import Random
 from typing import Any
 
 import drawn_boxes
+import torch
 from PIL import Image
 
 import samplers
 from diverse_asg import Captioner
 from diverse_asg.data.readers import READERS
 from diverse_asg.data.records import Sample
+from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.vision.scene import Scene
 
@@ -28,6 +30,7 @@ import draw_text
 PICTURES = {"detailed": 52, "wiki": 30, "coco": 100, "pairs": 40, "colours": 40, "people": 12, "signs": 8}
 JUDGED_PICTURES = 30  # of `detailed` and of `wiki`
 SIGN_WORDS = "Wet Paint|Dentist|Fresh Fish Daily|ROAD CLOSED|Elephant|Quiet Please|Bus Stop|Farm Shop Open".split("|")
+BASE_QUESTION, BASE_TOKENS, TOP_K = "Describe this image in one sentence.", 40, 50  # as `transformers` samples
 Row = dict[str, Any]
 
 
@@ -73,6 +76,26 @@ def without_graphs(captioner: Captioner, scene: Scene) -> list[Row]:
     return [{"text": " ".join(words)} for words in found.captions]
 
 
+@torch.inference_mode()
+def base_answers(captioner: Captioner, photo: Path, question: str, length: int, samples: int = 0) -> list[Row]:
+    """The base model's own, of at most `length` tokens: so many plain `samples`, or else its greedy answer."""
+    verifier: Any = captioner.decoder.verifier(load_photo(photo))
+    tree, tokenizer, random = verifier.picture.tree(), verifier.tokenizer, torch.Generator().manual_seed(0)
+    answers = [list[int]() for _ in range(samples or 1)]
+    places = dict.fromkeys(range(len(answers)), tree.add(tree.last, tokenizer.question(question))[-1])
+    for _ in range(length):
+        tree.run()
+        logits, best = tree.model.whole_head(tree.final[list(places.values())]).topk(TOP_K if samples else 1)
+        drawn = best.gather(1, torch.multinomial(logits.softmax(-1), 1, generator=random))[:, 0].tolist()
+        for at, token in zip(list(places), drawn, strict=True):
+            answers[at].append(token)
+            places[at] = tree.add(places[at], [token])[0]
+        if not (places := {at: place for at, place in places.items() if answers[at][-1] != tokenizer.end}):
+            break
+    texts = (" ".join(text.split()) for text in tokenizer.tokenizer.decode_batch(answers))
+    return [{"text": text[: text.rfind(".") + 1] or text} for text in texts]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -84,6 +107,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=list(PICTURES))
     parser.add_argument("--limit", type=int, help="pictures of each set, at most")
     parser.add_argument("--extras", action="store_true", help="also samples without graphs")
+    parser.add_argument("--base", action="store_true", help="ten samples of the base model, in place of ours")
     arguments = parser.parse_args()
     tune_process()
     captioner = Captioner.load(arguments.model, cache=arguments.cache)
@@ -97,6 +121,11 @@ def main() -> None:
         _, name, rank, sample = job
         if (path := arguments.output / name / f"{Path(str(sample.image)).stem}.json").exists():
             return
+        path.parent.mkdir(exist_ok=True)
+        if arguments.base:
+            captions = base_answers(captioner, Path(str(sample.image)), BASE_QUESTION, BASE_TOKENS, 10)
+            path.write_text(json.dumps({"captions": captions, "photo": sample.image, "rank": rank}))
+            return
         scene = captioner.see(str(sample.image))
         if name in drawn:
             row = say_drawn(captioner, scene, sample, drawn[name](sample))
@@ -108,7 +137,6 @@ def main() -> None:
             row = captioner.caption(scene, sampler=sampler).to_dict()
         if arguments.extras and name == "detailed" and rank < JUDGED_PICTURES:
             row["without_graphs"] = without_graphs(captioner, scene)
-        path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(row | {"photo": sample.image, "rank": rank}))
 
     found = pictures(arguments.data, arguments.split, arguments.output)

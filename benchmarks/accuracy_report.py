@@ -1,6 +1,6 @@
 """Scores runs of `accuracy.py` against the first: python benchmarks/accuracy_report.py DATA RUN RUN... --synonyms FILE
 
-Only pictures that all runs have are scored. What takes an eye is looked up in `labels/judged-test.jsonl`: whether a
+Only pictures that all runs have are scored, so a run of `--base` belongs in a report of its own. What takes an eye is looked up in `labels/judged-test.jsonl`: whether a
 caption is true, which facts it states, and which of two people it tells. With `--unjudged FILE`, the captions that it
 lacks are written there, shuffled and without their system, to be judged.
 """
@@ -64,7 +64,7 @@ def against_references(samples: dict[str, Sample], classes: ClassNames, key: str
         scores["chair_s"] = chair(said(row, key), wanted, (one.category for one in sample.instances), classes)[
             "chair_s"
         ]
-        if key == "captions":
+        if key == "captions" and "width" in row:
             size = row["width"], row["height"]
             scores["grounded"] = grounded(
                 Result.from_dict(row).captions, size, sample.instances, sample.size or size, classes
@@ -186,7 +186,8 @@ def main() -> None:
         for title, systems in (("detailed, judged", detailed), ("wiki, judged", wiki), ("both, judged", both)):
             report(title, systems, judged.truth)
         for name, rows in zip(names, both, strict=True):
-            print(f"{name}: the AUC of the confidence is {judged.auc(rows):.3f}")
+            if "width" in rows[0]:  # the base model gives no confidence
+                print(f"{name}: the AUC of the confidence is {judged.auc(rows):.3f}")
             if own := [row for row in rows if "without_graphs" in row]:
                 scores = [[judged.truth(row, key) for row in own] for key in ("without_graphs", "captions")]
                 show(name, ["without graphs", "with graphs"], scores)

@@ -16,8 +16,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import torch
-from accuracy import JUDGED_PICTURES, scenes_of
+from accuracy import JUDGED_PICTURES, base_answers, scenes_of
 from PIL import Image
 
 from diverse_asg import Captioner
@@ -30,21 +29,6 @@ from draw_charts import draw_charts
 JUDGED = Path(__file__).parents[1] / "labels" / "judged-paragraphs.jsonl"
 BASE_QUESTION, BASE_TOKENS = "Describe this image in detail.", 130
 Row = dict[str, Any]
-
-
-@torch.inference_mode()
-def base_paragraph(captioner: Captioner, photo: Path) -> Row:
-    from diverse_asg.photo import load_photo
-
-    verifier: Any = captioner.decoder.verifier(load_photo(photo))
-    tree, tokenizer, tokens = verifier.picture.tree(), verifier.tokenizer, list[int]()
-    new = list(tokenizer.question(BASE_QUESTION))
-    while len(tokens) < BASE_TOKENS and new != [tokenizer.end]:
-        place = tree.add(tree.last, new)[-1]
-        tree.run()
-        tokens += (new := [int(tree.model.whole_head(tree.final[[place]]).argmax())])
-    text = " ".join(tokenizer.tokenizer.decode(tokens).split())
-    return {"text": text[: text.rfind(".") + 1] or text}
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -64,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         if (path := arguments.runs[0] / name.replace("base", "paragraphs") / f"{stem}.json").exists():
             return
         if name == "base" and isinstance(picture, Path):
-            row = base_paragraph(captioner, picture)
+            [row] = base_answers(captioner, picture, BASE_QUESTION, BASE_TOKENS)
         else:
             wish = {"paragraphs": "long", "charts": "alt_text", "tags": "tags"}[name]
             options: dict[str, Any] = {wish: True}
