@@ -1,6 +1,7 @@
 """Scores runs of `accuracy.py` against the first: python benchmarks/accuracy_report.py DATA RUN RUN... --synonyms FILE
 
-Only pictures that all runs have are scored, so a run of `--base` belongs in a report of its own. What takes an eye is looked up in `labels/judged-test.jsonl`: whether a
+Only pictures that all runs have are scored, so a run of `--base` belongs in a report of its own.
+What takes an eye is looked up in `labels/judged-test.jsonl`: whether a
 caption is true, which facts it states, and which of two people it tells. With `--unjudged FILE`, the captions that it
 lacks are written there, shuffled and without their system, to be judged.
 """
