@@ -118,7 +118,7 @@ def relations(
     store: StoreFolder,
     output: ModelFolder,
     config: Annotated[
-        str, Option(metavar="RECIPE", help="A TOML file, or a shipped recipe such as papers/ianr.")
+        str, Option(metavar="RECIPE", help="A TOML file, or a shipped recipe such as relations-geometry.")
     ] = "relations",
     overrides: Overrides = None,
     device: Device = "auto",
