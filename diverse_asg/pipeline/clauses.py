@@ -19,10 +19,11 @@ from diverse_asg.result import Caption, Word
 from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, QUOTATION, QUOTE, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX
 from diverse_asg.vision.boxes import area, as_boxes, intersection, iou
-from diverse_asg.vision.names import Names
+from diverse_asg.vision.names import VAGUE, Names
 
 MAX_MODIFIERS = 3  # words before a noun, once other captions have added theirs
 APART, INSIDE = 0.1, 0.85  # shares of the smaller of two boxes that lie in the other
+MIN_BARE_CONFIDENCE = 0.87  # the judge learnt from few bare nouns, and believes them too readily
 QUANTITIES = NUMBERS | {"few", "many"}
 FRAMES = frozenset("photo photograph picture image view collage painting drawing cartoon illustration sketch".split())
 WEAK_LINKS = frozenset("and with in near next to by beside of".split())  # of two things that were both named
@@ -162,13 +163,27 @@ class Clauses:
         clause = Clause(self._with_owner(self._new_parts(clause)), clause.confidence) if self.clauses else clause
         new = [mention for mention in clause.mentions if not mention.first]
         # Each thing may have a relation, and gain attributes.
-        if not clause.parts or (len(self.things) + len(new)) * (2 + MAX_MODIFIERS) > 1.5 * MAX_NODES:
+        if (
+            not (clause.parts and self._is_worth_saying(clause, new))
+            or (len(self.things) + len(new)) * (2 + MAX_MODIFIERS) > 1.5 * MAX_NODES
+        ):
             return
         self.clauses.append(clause)
         self.things += new
         self._stems |= _stems([part for part in clause.parts if isinstance(part, Word)])
         self._stems |= content_words([word for mention in new for word in mention.noun])
         self._pairs |= {_pair(*pair) for pair in combinations(clause.mentions, 2)}
+
+    def _is_worth_saying(self, clause: Clause, new: list[Mention]) -> bool:
+        """A further link between known things mostly repeats or contradicts one, and so does a bare "a person"."""
+        if not (self.clauses and clause.mentions):
+            return True
+        if not new:
+            return clause.subject is self.clauses[0].subject
+        if clause.parts != new[:1] or new[0].modifiers:
+            return True
+        is_person_again = self._is_person(new[0]) and any(map(self._is_person, self.things))
+        return clause.confidence >= MIN_BARE_CONFIDENCE and not (is_person_again or new[0].noun[-1] in VAGUE)
 
     def is_setting(self, mention: Mention) -> bool:
         return mention.noun[-1] in SETTINGS or (mention.name != UNKNOWN and self.names.groups[mention.name] == "place")

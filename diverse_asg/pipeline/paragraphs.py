@@ -53,6 +53,13 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
         # A clause cannot come before the one that first names any of its things.
         position = max([(section, place), *(named_in[m.first] for m in clause.mentions if m.first in named_in)])
         named_in |= dict.fromkeys(clause.mentions, position)
+        beside = next(
+            (at for at, (own, one) in enumerate(placed) if own == position and _is_one_placed(one, place)), None
+        )
+        if beside is not None and len(clause.parts) == 1:  # "a tree and a wall on the left"
+            other = placed.pop(beside)[1]
+            parts = [other.parts[0], *plain_words("and"), *clause.parts]
+            clause = Clause(parts, (other.confidence + clause.confidence) / 2)
         placed.append((position, replace(clause, parts=[*clause.parts, *plain_words(place)])))
     ordered = sorted([*placed, *(((4, ""), clause) for clause in setting)], key=lambda pair: pair[0])
     sentences, topic = [Sentence([*kind, opening], is_opening=True)], opening.subject
@@ -61,6 +68,10 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
             sentences.append(Sentence(clauses, topic=topic))
             topic = clauses[0].subject if all(one.subject is clauses[0].subject for one in clauses) else None
     return sentences
+
+
+def _is_one_placed(clause: Clause, place: str) -> bool:
+    return bool(place) and clause.parts[1:] == plain_words(place)
 
 
 def _is_last_mention(clause: Clause, clauses: Sequence[Clause]) -> bool:
