@@ -23,7 +23,7 @@ from diverse_asg.vision.names import VAGUE, Names
 
 MAX_MODIFIERS = 3  # words before a noun, once other captions have added theirs
 APART, INSIDE = 0.1, 0.85  # shares of the smaller of two boxes that lie in the other
-MIN_BARE_CONFIDENCE = 0.87  # the judge learnt from few bare nouns, and believes them too readily
+MIN_BARE_CONFIDENCE = 0.9  # the judge learnt from few bare nouns, and believes them too readily
 QUANTITIES = NUMBERS | {"few", "many"}
 FRAMES = frozenset("photo photograph picture image view collage painting drawing cartoon illustration sketch".split())
 WEAK_LINKS = frozenset("and with in near next to by beside of".split())  # of two things that were both named

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from diverse_asg.decoders.protocol import Writer
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.models.verifier import Verifier
@@ -30,7 +32,7 @@ from diverse_asg.vision.style import StyleFact, style_of
 # How the writer is told each kind of reading, the most telling first.
 READINGS = {"title": "titled {}", "heading": "headed {}", "highest": "highest at {}", "labels": "labeled {}"}
 READINGS |= {"x-axis": "{} on the x-axis", "y-axis": "{} on the y-axis"}
-FACT_CONFIDENCE = 0.79  # of a caption whose facts are taken; chosen on val
+FACT_CONFIDENCE = 0.85  # of a caption whose facts are taken; chosen on val
 LATER_SHARE = 2 / 3  # of the facts, in each paragraph but the first
 
 
@@ -95,7 +97,7 @@ class Describer:
 
     def paragraphs(self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
         """Each opens with another of the `captions`, and puts first what the earlier ones left out."""
-        first, *rest = [*filter(None, [self._reading]), *captions]
+        first, *rest = [*filter(None, [self._reading]), self._surer(captions[0], candidates, pool), *captions[1:]]
         believed, paragraphs = self._believed(candidates, pool, self.least), list[Caption]()
         openings = sorted(
             (one for one in rest if (one.confidence or 0) >= self.least), key=lambda one: len(one.words) < 6
@@ -108,6 +110,14 @@ class Describer:
                 paragraph = self._paragraph(opening, [*believed, *self._believed(candidates, pool, 0.0)])
             paragraphs.append(paragraph)
         return _different(paragraphs)
+
+    def _surer(self, first: Caption, candidates: Sequence[Caption], pool: Pool) -> Caption:
+        """A paragraph builds on its opening, so a doubtful one gives way to the best sure caption of the whole."""
+        confidence, is_other = pool.evidence["confidence"], sum(pool.evidence[k] for k in ("steered", "close", "slips"))
+        is_sure = (confidence >= self.least) & (is_other == 0) & (pool.evidence["quotes"] == 0)
+        if first.steered or (first.confidence or 0) >= self.least or not is_sure.any():
+            return first
+        return replace(candidates[int(np.where(is_sure, pool.merit, -np.inf).argmax())], score=first.score)
 
     def _paragraph(self, opening: Caption, believed: Sequence[Caption]) -> Caption:
         facts, ground = Clauses.of([opening, *believed], self.scene.names), self.style.get("background")
