@@ -142,7 +142,8 @@ def main() -> None:
     found = pictures(arguments.data, arguments.split, arguments.output)
     sets = {name: found[name][: PICTURES[name]][: arguments.limit] for name in arguments.sets}
     jobs = [(at / len(own), name, at, sample) for name, own in sets.items() for at, sample in enumerate(own)]
-    list(captioner.scheduler.map(measure, sorted(jobs, key=lambda job: job[:3])))
+    scheduler = vars(captioner).get("lanes") or captioner.scheduler  # release 0.3 is measured too
+    list(scheduler.map(measure, sorted(jobs, key=lambda job: job[:3])))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from diverse_asg.data.store import Store
 from diverse_asg.runtime.device import Runtime, tune_process
-from diverse_asg.training.lm.pictures import Picture
-from diverse_asg.training.lm.task import AdapterTask
+from diverse_asg.training.lm.task import AdapterTask, Picture
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import AdapterRecipe, load_recipe
 from diverse_asg.vision.boxes import Box

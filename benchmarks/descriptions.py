@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(about | row))
 
-    list(captioner.scheduler.map(measure, jobs))
+    scheduler = vars(captioner).get("lanes") or captioner.scheduler  # release 0.3 is measured too
+    list(scheduler.map(measure, jobs))
 
 
 def score_chart(row: Row) -> Row:

@@ -15,8 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.adapter import AdapterConfig
-from diverse_asg.decoders.lm.weights import find_base
+from diverse_asg.decoders.lm.adapter import AdapterConfig, find_base
 from diverse_asg.models.hub import LANGUAGE_MODEL
 from diverse_asg.models.picture_tower import TOWER, PictureTower
 from diverse_asg.models.tower import onnx_encoder

@@ -12,8 +12,8 @@ import transformers
 from PIL import Image
 
 from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.decoders.lm.adapter import find_base
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.models.backbone import Backbone
 from diverse_asg.models.hub import LANGUAGE_MODEL
 from diverse_asg.options import SHIPPED_MODEL

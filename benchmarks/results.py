@@ -40,7 +40,7 @@ def cpu_time(work: Callable[[], Any]) -> float:
 
 def stand_in(model: Path | None, **_: Any) -> Any:
     """Gives ten captions of the usual size."""
-    from diverse_asg.decoders.choice import choose_model
+    from diverse_asg.decoders.checkpoint import choose_model
     from diverse_asg.graph import Graph
     from diverse_asg.result import Caption, Diversity, Result, Word
 

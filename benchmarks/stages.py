@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from diverse_asg import Captioner
-from diverse_asg.decoders.lm.decoder import LmDecoder, LmSceneDecoder
+from diverse_asg.decoders.lm.decoder import LmDecoder, LmState
 from diverse_asg.io.folders import photos_in
 from diverse_asg.models import owlvit, picture_tower, tower
 from diverse_asg.models.encoded_picture import EncodedPicture
@@ -43,9 +43,9 @@ STAGES: dict[str, list[tuple[type, str]]] = {
     "The detector": [(owlvit.OwlVit, "detect")],
     "Names and regions": [(BoxNamer, "__init__"), (NamedRegions, "__init__")],
     "The language model's tower": [(PictureTower, "patches")],
-    "It reads the picture and its text": [(LmSceneDecoder, "__init__")],
+    "It reads the picture and its text": [(LmState, "__init__")],
     "It reads the close looks": [(EncodedPicture, "tree")],
-    "It says the graphs and the samples": [(LmSceneDecoder, "say")],
+    "It says the graphs and the samples": [(LmState, "generate")],
     "It answers the judge's questions": [(BaseVerifier, "ask")],
     "The file, the sampler and the selection": [(Captioner, "caption")],
 }

@@ -38,7 +38,7 @@ from diverse_asg.metrics.cider import Frequencies, cider_d
 from diverse_asg.metrics.semantic import auc
 from diverse_asg.options import FAST, SHIPPED_MODEL
 from diverse_asg.pipeline.evidence import Evidence
-from diverse_asg.pipeline.judge_weights import FILE, Fit, JudgeWeights, Linear
+from diverse_asg.pipeline.judge_files import WEIGHTS_FILE, Fit, JudgeWeights, Linear
 from diverse_asg.runtime.device import tune_process
 from diverse_asg.text import tokenize
 from diverse_asg.vision.boxes import Box, area, as_boxes, to_fractions, union
@@ -52,9 +52,9 @@ REGIONS = ["presence", "detection", "echo"]
 OWN = "steered modifier_likelihood noun_likelihood relation_likelihood weakest_colour not_black_and_white".split()
 NAMING = ["detector", "crop", "picture", "commonness", "person", "part"]
 SHARED_APPEAL = ["agreement", "consensus", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
-APPEAL, LSTM_APPEAL = [*SHARED_APPEAL, "close"], [*SHARED_APPEAL, "likelihood"]
+CIDER_EVIDENCE, LSTM_CIDER_EVIDENCE = [*SHARED_APPEAL, "close"], [*SHARED_APPEAL, "likelihood"]
 NAMED_PHOTOS, NAMED_BOXES, MIN_NAMED_AREA = {"train": 30, "val": 16}, 4, 0.004  # of COCO; boxes of each; their share
-# On squared weights, for columns with a deviation of 1. The state is wide, and the columns of appeal are much alike.
+# On squared weights, for columns with a deviation of 1. The state is wide, and the columns for CIDEr are much alike.
 PENALTY, STATE_PENALTY, APPEAL_PENALTY = 1.0, 1500.0, 200.0
 PLAIN_STRIDE = 3  # a fit of six weights needs only every third sentence
 
@@ -132,7 +132,7 @@ def fit_truth(title: str, tables: Tables, labels: dict[str, Labels], kinds: Sequ
     return weights
 
 
-def fit_appeal(pools: Tables, references: dict[str, list[list[str]]], kinds: Sequence[str]) -> Linear:
+def fit_cider(pools: Tables, references: dict[str, list[list[str]]], kinds: Sequence[str]) -> Linear:
     """Only differences within a photo matter, so each photo's means are taken off."""
     frequencies, rows = Frequencies.count(references.values()), defaultdict(list)
     for photo, pool in pools.items():
@@ -210,13 +210,17 @@ def fit_others(fast: EvidenceCache, cache: EvidenceCache, arguments: argparse.Na
     draw_word_cards(data, labels)
     sentences = {photo: sorted(own.sentences) for photo, own in labels.items()}
     some = {photo: own[::PLAIN_STRIDE] for photo, own in sentences.items()}
-    appeal = fit_appeal(fast.pools(photo for photo in labels if photo in references), references, LSTM_APPEAL)
-    lstm = Fit(truth=fit_truth("the LSTM", fast.plain(sentences), labels, PLAIN), appeal=appeal)
+    predicted_cider = fit_cider(
+        fast.pools(photo for photo in labels if photo in references), references, LSTM_CIDER_EVIDENCE
+    )
+    lstm = Fit(truth=fit_truth("the LSTM", fast.plain(sentences), labels, PLAIN), predicted_cider=predicted_cider)
     others = cache.verified({photo: sorted(own.sentences) for photo, own in guessed.items()}, GUESSED_GRID)
     truth = fit_truth("with answers", others | cache.verified(sentences), guessed | labels, VERIFIED)
     regions = fit_truth("regions", cache.regions(p for p in labels if labels[p].regions), labels, REGIONS)
-    lm = Fit(truth=fit_truth("without answers", cache.plain(some), labels, PLAIN), appeal=Linear())
-    return JudgeWeights(verified={cache.of_base: Fit(truth=truth, appeal=Linear(), regions=regions)}, lm=lm, lstm=lstm)
+    lm = Fit(truth=fit_truth("without answers", cache.plain(some), labels, PLAIN), predicted_cider=Linear())
+    return JudgeWeights(
+        verified={cache.of_base: Fit(truth=truth, predicted_cider=Linear(), regions=regions)}, lm=lm, lstm=lstm
+    )
 
 
 def coco_references(data: Path, splits: Iterable[str]) -> dict[str, list[list[str]]]:
@@ -235,7 +239,7 @@ def main() -> None:
     parser.add_argument("--fast-model", default=FAST)
     parser.add_argument("--labels", type=Path, default=LABELS)
     parser.add_argument("--guessed-photos", type=int, default=GUESSED_PHOTOS, help="more fit better, and take longer")
-    parser.add_argument("--output", type=Path, help=f"by default {FILE} in the model's folder")
+    parser.add_argument("--output", type=Path, help=f"by default {WEIGHTS_FILE} in the model's folder")
     parser.add_argument("--synonyms", type=Path, help="of COCO's classes, for the naming of drawn boxes")
     parser.add_argument("--unjudged", type=Path)
     parser.add_argument("--only-own", action="store_true", help="keep the fits that judge anyone's captions")
@@ -251,16 +255,22 @@ def main() -> None:
         cache.captioner.judge.weights = weights
 
     labels, references = read_labels(data, arguments.labels / "judged-own.jsonl"), coco_references(data, ["val"])
-    appeal = fit_appeal(cache.pools(photo for photo in labels if photo in references), references, APPEAL)
+    predicted_cider = fit_cider(
+        cache.pools(photo for photo in labels if photo in references), references, CIDER_EVIDENCE
+    )
     naming, plain_naming = (fit_naming(cache, classes, kinds) for kinds in ([*NAMING, "answer"], NAMING))
-    own = {"appeal": appeal, "own_truth": fit_own(cache, labels, arguments.unjudged), "naming": naming}
+    own = {
+        "predicted_cider": predicted_cider,
+        "own_truth": fit_own(cache, labels, arguments.unjudged),
+        "naming": naming,
+    }
     weights = JudgeWeights(
         verified={cache.of_base: weights.verified[cache.of_base].model_copy(update=own)},
-        lm=weights.lm.model_copy(update={"appeal": appeal, "naming": plain_naming}),
+        lm=weights.lm.model_copy(update={"predicted_cider": predicted_cider, "naming": plain_naming}),
         lstm=weights.lstm.model_copy(update={"naming": plain_naming}),
     )
-    output = arguments.output or (arguments.model or SHIPPED_MODEL) / FILE
-    write_text(output, weights.model_dump_json(exclude_none=True) + "\n")
+    output = arguments.output or (arguments.model or SHIPPED_MODEL) / WEIGHTS_FILE
+    write_text(output, weights.model_dump_json(exclude_none=True, by_alias=True) + "\n")
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.boxes import WHOLE, Array, as_boxes
+from diverse_asg.vision.named_regions import GRAPHICS
 from diverse_asg.vision.names import Names
-from diverse_asg.vision.proposals import GRAPHICS
 from diverse_asg.vision.style import (
     BLACK_AND_WHITE,
     LIST,

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from diverse_asg import Captioner
+from diverse_asg.decoders.lm.adapter import load_adapter
 from diverse_asg.decoders.lm.decoder import LmDecoder
-from diverse_asg.decoders.lm.weights import load_adapter
 from diverse_asg.decoders.protocol import Decoder
 from diverse_asg.io.console import progress
 from diverse_asg.io.files import write_bytes
@@ -42,7 +42,7 @@ class EvidenceCache:
         def compute(photo: Path, _: Sequence[str]) -> Evidence:
             scene, table = self.captioner.see(photo), Evidence()
             for at, box in enumerate(boxes[photo.relative_to(self.data).as_posix()]):
-                tried, found = naming_evidence(scene, self.captioner.look(scene).verifier, box)
+                tried, found = naming_evidence(scene, self.captioner.encode_image(scene).verifier, box)
                 texts = np.array([scene.names.words[name] for name in tried])
                 table = evidence.extended(table, found | {"texts": texts, "box": np.full(len(tried), at)})
             return table
@@ -99,7 +99,7 @@ class EvidenceCache:
 
     def _plain(self, photo: Path, sentences: Sequence[str]) -> Evidence:
         scene, said = self.captioner.see(photo), list(map(evidence.spoken_words, sentences))
-        by_decoder = evidence.decoder_evidence(self.captioner.look(scene), said)
+        by_decoder = evidence.decoder_evidence(self.captioner.encode_image(scene), said)
         return evidence.wording_evidence(said) | evidence.naming_evidence(scene, said) | by_decoder
 
     def _verified(self, decoder: Decoder, photo: Path, sentences: Sequence[str]) -> Evidence:

@@ -21,9 +21,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diverse_asg.decoders.lm import writer
-from diverse_asg.decoders.lm.adapter import WRITER, Adapter, AdapterConfig, JudgeAdapter
+from diverse_asg.decoders.lm.adapter import WRITER, Adapter, AdapterConfig, JudgeAdapter, find_base, save_adapter
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.io.files import read_lines
 from diverse_asg.metrics.semantic import auc
 from diverse_asg.models.hub import LANGUAGE_MODEL
@@ -34,7 +33,7 @@ from diverse_asg.models.tree import TokenTree, run_together
 from diverse_asg.models.verifier import JUDGE, judge_tokens
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
-from diverse_asg.pipeline.judge_weights import JudgeWeights
+from diverse_asg.pipeline.judge_files import JudgeWeights
 from diverse_asg.runtime.device import Runtime, tune_process
 from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
@@ -90,15 +89,15 @@ class WriterTask(SmallTask):
         self.columns = {token: at for at, token in enumerate(writer.vocabulary(self.prompter))}
 
     def mean_loss(self, adapter: Adapter, rows: list[Row]) -> Tensor:
-        tree, places, after = TokenTree(self.language_model.adapted({WRITER: adapter.changes()})), [], []
+        tree, indices, after = TokenTree(self.language_model.adapted({WRITER: adapter.changes()})), [], []
         root = tree.last
         for row in rows:
             prompt = writer.prompt_tokens(self.prompter, row["facts"])
             tokens = [token for word in row["sentence"].split() for token in writer.spell(self.prompter, word)]
-            places += tree.add(root, [*prompt, *tokens])[len(prompt) - 1 :]
+            indices += tree.add(root, [*prompt, *tokens])[len(prompt) - 1 :]
             after += [self.columns[token] for token in (*tokens, self.prompter.end)]
         tree.run(WRITER)
-        return F.cross_entropy(tree.model.head(tree.final[places]), torch.tensor(after, device=tree.final.device))
+        return F.cross_entropy(tree.model.head(tree.final[indices]), torch.tensor(after, device=tree.final.device))
 
 
 class JudgeTask(SmallTask):
@@ -116,7 +115,7 @@ class JudgeTask(SmallTask):
 
     @torch.no_grad()
     def _shown(self, photo: str, looks: tuple[Box, ...]) -> tuple[TokenTree, list[int]]:
-        """The picture and its close looks, with the last place of each. This takes 17 MB a picture."""
+        """The picture and its close looks, with the last token of each. This takes 17 MB a picture."""
         tree, patches = TokenTree(self.language_model), self.tower.patches(load_photo(self.data / photo))
         ends = [tree.add_picture(tree.last, self.tower.picture_tokens(patches))]
         between = tree.add(ends[0], self.prompter.between_pictures)[-1]
@@ -126,16 +125,16 @@ class JudgeTask(SmallTask):
 
     def logits(self, adapter: JudgeAdapter, rows: list[Row]) -> tuple[Tensor, Tensor]:
         """Of each row's true sentences and then its false ones, and whether each is true."""
-        trees, places, truths = list[TokenTree](), list[list[int]](), list[bool]()
+        trees, indices, truths = list[TokenTree](), list[list[int]](), list[bool]()
         for row in rows:
             shown, ends = self.shown(row["photo"], tuple(map(tuple, row["looks"])))
             trees.append(tree := shown.fork())
             tree.model = self.language_model.adapted({JUDGE: adapter.changes()})
-            said = [*row["true"].items(), *row["false"].items()]
-            places.append([tree.add(ends[look], judge_tokens(self.prompter, text))[-1] for text, look in said])
-            truths += [text in row["true"] for text, _ in said]
+            labelled = [*row["true"].items(), *row["false"].items()]
+            indices.append([tree.add(ends[look], judge_tokens(self.prompter, text))[-1] for text, look in labelled])
+            truths += [text in row["true"] for text, _ in labelled]
         run_together(trees, JUDGE, to_middle=True)
-        logits = adapter.logits(torch.cat([tree.middle[own] for tree, own in zip(trees, places, strict=True)]))
+        logits = adapter.logits(torch.cat([tree.middle[ends] for tree, ends in zip(trees, indices, strict=True)]))
         return logits, logits.new_tensor(truths)
 
     def mean_loss(self, adapter: JudgeAdapter, rows: list[Row]) -> Tensor:
@@ -153,6 +152,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
     tune_process()
     runtime = Runtime.choose("auto", "auto")
     task = (WriterTask if arguments.adapter == "writer" else JudgeTask)(arguments.data, arguments.work, runtime)

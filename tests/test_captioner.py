@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 from diverse_asg import Captioner, InputError, Result
-from diverse_asg.decoders.choice import ModelChoice, choose_model
+from diverse_asg.decoders.checkpoint import ModelChoice, choose_model
 from diverse_asg.options import SHIPPED_MODEL
-from diverse_asg.pipeline.judge_weights import Linear
+from diverse_asg.pipeline.judge_files import Linear
 from diverse_asg.vision.detector import Detections
 
 LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 165, 120]}
@@ -144,7 +144,7 @@ def test_without_a_network_the_default_stops_and_names_both_ways_on(model, lm_mo
     shipped = shutil.copytree(model, tmp_path / "shipped")
     about = json.loads((lm_model / "adapter.json").read_text())
     (shipped / "adapter.json").write_text(json.dumps(about | {"base": about["base"] | {"name": "some/model"}}))
-    monkeypatch.setattr("diverse_asg.decoders.choice.SHIPPED_MODEL", shipped)
+    monkeypatch.setattr("diverse_asg.decoders.checkpoint.SHIPPED_MODEL", shipped)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match=r"--language-model.*`diverse-asg download`.*--model fast"):
         Captioner.load()

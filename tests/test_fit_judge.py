@@ -44,10 +44,13 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, lm_captioner,
 
     captioner = Captioner.load(own, device="cpu")
     scene = captioner.see(tiny.draw(900)[0])
-    assert captioner.judge.verifies(captioner.look(scene))
+    assert captioner.judge.verifies(captioner.encode_image(scene))
     *believed, doubted = captioner.check(scene, [*true, *false])
     assert min(believed) > 0.5 > doubted
-    fit, (candidates, pool) = captioner.judge.fit_for(captioner.look(scene)), captioner.candidates(scene, Options())
+    fit, (candidates, pool) = (
+        captioner.judge.fit_for(captioner.encode_image(scene)),
+        captioner.candidates(scene, Options()),
+    )
     log_odds = fit.own_truth(pool.evidence).clip(-20, 20)
     assert [one.confidence for one in candidates] == pytest.approx(1 / (1 + np.exp(-log_odds)))
     assert fit.own_truth.weights["relation_likelihood"] and "answer" in fit.naming.weights

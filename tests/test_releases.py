@@ -13,7 +13,7 @@ from diverse_asg.data.records import RECORD, SPLITS
 from diverse_asg.data.store import Store
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.decoders.lstm.network import load_lstm
-from diverse_asg.pipeline.classifier import load_classifier
+from diverse_asg.pipeline.full_graph import load_classifier
 
 PHOTO = "coco/images/11.png"
 every_release = pytest.mark.parametrize("release", ["0.1", "0.2", "0.3"])
@@ -104,7 +104,7 @@ def test_an_adapter_with_box_tokens_can(cli):
 
 
 def test_the_judges_weights_and_taught_words_open_whole():
-    assert holds(load("0.3/adapter").judge.weights.model_dump(), read("0.3/adapter/judge.json"))
+    assert holds(load("0.3/adapter").judge.weights.model_dump(by_alias=True), read("0.3/adapter/judge.json"))
     assert load("0.3/lstm").judge.taught.translate("two zorblats") == "two dogs"
 
 

@@ -119,8 +119,8 @@ def test_the_decoder_says_what_its_own_tower_sees(default, scenes):
 
     def said(picture):
         scene = replace(scenes["cat"], photo=scenes[picture].photo)
-        view = default.decoder.look(scene)
-        return set(view.say([CaptionRequest(None, Search(beam=1))])[0][0].words)
+        state = default.decoder.encode_image(scene)
+        return set(state.generate([CaptionRequest(None, Search(beam=1))])[0][0].words)
 
     assert "cat" in said("cat")
     assert {"motorcycle", "motorbike", "bike"} & said("motorcycle")

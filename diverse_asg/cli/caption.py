@@ -206,7 +206,7 @@ def _box(text: str | None) -> Any:
 def _load_whole(model: Path | None, loader: ModelOptions, verify: bool = False, **options: Any) -> "Captioner":
     """With the parts that load on first use, or a fault in one would be reported once for every photo."""
     captioner = loader.load(model, **options)
-    _ = captioner.classifier, verify and captioner.ranker.text_tower
+    _ = captioner.vision.load(), captioner.classifier, verify and captioner.ranker.text_tower
     return captioner
 
 

@@ -10,7 +10,7 @@ from typer import Option
 
 from diverse_asg.cli.caption import find_sampler
 from diverse_asg.cli.models import ServerOptions
-from diverse_asg.decoders.choice import ADAPTER, LSTM, choose_model
+from diverse_asg.decoders.checkpoint import ADAPTER, LSTM, choose_model
 from diverse_asg.decoders.server.choice import ServerChoice
 from diverse_asg.options import DEFAULT_DIVERSITY, DEFAULT_SAMPLER, Options
 

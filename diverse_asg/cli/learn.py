@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from diverse_asg.cli.models import BackboneOptions, Cache, Device, Precision, with_option_groups
 from diverse_asg.cli.report import print_table
-from diverse_asg.decoders.choice import ADAPTER, choose_model
+from diverse_asg.decoders.checkpoint import ADAPTER, choose_model
 from diverse_asg.io.console import note
 
 train = typer.Typer(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Option
 
-from diverse_asg.decoders.choice import ADAPTER, choose_model
+from diverse_asg.decoders.checkpoint import ADAPTER, choose_model
 from diverse_asg.decoders.server.choice import REQUESTS, TIMEOUT, choose_server
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import printable

@@ -16,7 +16,7 @@ from diverse_asg.models.text_towers import BATCH, TextTower
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.text import DANGLING
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.nouns import BackboneId
+from diverse_asg.vision.detector import BackboneId
 
 MAX_WORDS = 12_000
 MAX_NOUNS = 2_000

@@ -10,8 +10,7 @@ from diverse_asg.metrics.chair import ClassNames
 from diverse_asg.photo import Photo
 from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, iou, union
 from diverse_asg.vision.detector import MAX_PROPOSALS
-from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene, fractions_of
+from diverse_asg.vision.scene import RegionTable, Scene, fractions_of
 
 MIN_SCORE = 0.01  # below this the detector has not found the noun
 SAME_OBJECT = 0.5  # IoU

@@ -38,8 +38,7 @@ from diverse_asg.photo import Photo, load_photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.text import tokenize
-from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene
+from diverse_asg.vision.scene import RegionTable, Scene
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +174,8 @@ class _Preparation:
     def _ground(self, keys: list[str], staged: Path) -> None:
         lexicon = Lexicon.load(staged)
         vision = Vision(lexicon, self.runtime, str(self.encoder.folder), str(self.detector.folder), self.options.cache)
-        self.feature_width = vision.encoder.width
+        encoder, _ = vision.load()
+        self.feature_width = encoder.width
         todo = [key for key in self.world.share(keys) if not (staged / key).exists()]
         total = sum(entry.record.image is not None for key in todo for entry in _read(self.work / key))
         self.detected = self._to_detect(keys)

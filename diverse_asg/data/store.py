@@ -16,7 +16,7 @@ from diverse_asg.errors import InputError, explain
 from diverse_asg.io.files import check_version, read_json
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.regions import RegionTable, region_dtype
+from diverse_asg.vision.scene import RegionTable, region_dtype
 
 VERSION = 1
 INDEX, REGIONS, WORD_VECTORS = "store.json", "regions.bin", "word_vectors.safetensors"

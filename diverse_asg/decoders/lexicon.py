@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 
 from diverse_asg.errors import InputError
 from diverse_asg.io.files import check_version, read_json, write_bytes, write_json
-from diverse_asg.vision.nouns import BackboneId, DetectorLexicon, digest
+from diverse_asg.vision.detector import BackboneId, DetectorLexicon, digest
 
 VERSION = 1
 SPECIALS = ("<pad>", "<start>", "<end>", "<unknown>")

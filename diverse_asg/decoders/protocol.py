@@ -1,16 +1,18 @@
-"""All that the pipeline asks of a decoder."""
+"""All that the pipeline asks of a decoder, and the order of a graph's nodes, to which every alignment refers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
-from diverse_asg.graph import Graph
+from diverse_asg.graph import Graph, start_index
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.options import Options
 from diverse_asg.photo import Photo
+from diverse_asg.result import Role
 from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import SHARED_LOOKS
 from diverse_asg.vision.scene import Scene
@@ -33,7 +35,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Slot:
+class LabelSlot:
     """A labelled object. The search must say it, by the first of the `stand_ins` that the decoder can say."""
 
     object: int  # its position in the graph
@@ -47,13 +49,19 @@ class Limits:
 
     banned: frozenset[str] = frozenset()
     banned_pairs: frozenset[tuple[str, str]] = frozenset()
-    slots: tuple[Slot, ...] = ()
+    slots: tuple[LabelSlot, ...] = ()
     names: tuple[str | None, ...] = ()  # the noun for each of the graph's objects, where it has one
     opening: tuple[str, ...] = ()  # its first words, which are never banned
     quotes: bool = False  # whether to ask for the word `QUOTE`, which is banned otherwise
     # These two are for a decoder that is told its limits in words.
     options: Options = field(default_factory=Options)
     correction: str = ""  # of the last answer to this request
+
+    def first_banned(self, words: Sequence[str], after: Sequence[str] = ()) -> str | None:
+        """A banned word, part of a word or pair among `words`. Those that they come `after` count only for a pair."""
+        parts = (part for word in words for part in word.split("-"))
+        pairs = (" ".join(pair) for pair in pairwise((*after[-1:], *words)) if pair in self.banned_pairs)
+        return next(chain(filter(self.banned.__contains__, chain(words, parts)), pairs), None)
 
 
 class CaptionRequest(NamedTuple):
@@ -92,7 +100,7 @@ class Tuning:
     offers_unguided: bool = True  # if not, candidates are only compared with them
     lone_share: float = 0.0  # of sampled graphs that are one object with its attributes
     requires_names: bool = False  # whether the search makes a caption name every object of its graph
-    slips: str = ""  # a regular expression for the mistakes that are this decoder's own
+    error_pattern: str = ""  # a regular expression for the mistakes that are this decoder's own
 
     def graph_count(self, n: int) -> int:
         return max(self.least_graphs, round(self.graphs_per_caption * n))
@@ -116,13 +124,13 @@ class Writer(Protocol):
         """For each request a few sentences, the best first."""
 
 
-class SceneDecoder(Protocol):
-    """A decoder that has looked at one scene."""
+class DecoderState(Protocol):
+    """What a decoder computed of one scene, such as its KV cache."""
 
     @property
     def verifier(self) -> Verifier | None: ...
 
-    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+    def generate(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
         """For each request, its captions. Many requests in one call cost less than each alone."""
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
@@ -135,7 +143,53 @@ class Decoder(Protocol):
     revision: str | None  # of its verifier, if it has one
     writer: Writer | None
 
-    def look(self, scene: Scene) -> SceneDecoder: ...
+    def encode_image(self, scene: Scene) -> DecoderState: ...
 
     def verifier(self, photo: Photo) -> Verifier | None:
-        """The one that `look` would give, without the cost of a scene."""
+        """The one that `encode_image` would give, without the cost of a scene."""
+
+
+class Node(NamedTuple):
+    role: Role
+    objects: tuple[int, ...]  # positions of the object itself, of an attribute's owner, or of a relation's two ends
+    number: int = 0  # of an attribute among its owner's, or of a relation among the graph's
+
+
+def node_order(attribute_counts: Sequence[int], links: Sequence[tuple[int, int]]) -> list[Node]:
+    """The picture, then the objects, then their attributes, then the relations."""
+    return [
+        Node("picture", ()),
+        *(Node("object", (at,)) for at in range(len(attribute_counts))),
+        *(Node("attribute", (at,), number) for at, count in enumerate(attribute_counts) for number in range(count)),
+        *(Node("relation", link, number) for number, link in enumerate(links)),
+    ]
+
+
+def nodes_of(graph: Graph) -> list[Node]:
+    return node_order([entry.attributes for entry in graph.objects], graph.links)
+
+
+def speaking_order(count: int, links: Sequence[tuple[int, int]]) -> list[tuple[int | None, int, int]]:
+    """Depth first from the start: each relation's number and ends. A new piece opens with (None, root, root)."""
+    steps: list[tuple[int | None, int, int]] = []
+    seen: set[int] = set()
+
+    def visit(at: int) -> None:
+        seen.add(at)
+        for number, (subject, target) in enumerate(links):
+            if subject == at:
+                steps.append((number, subject, target))
+                if target not in seen:
+                    visit(target)
+
+    targets = {target for _, target in links}
+    for root in [start_index(count, links), *sorted(range(count), key=targets.__contains__)]:
+        if root not in seen:
+            steps.append((None, root, root))
+            visit(root)
+    return steps
+
+
+def naming_order(count: int, links: Sequence[tuple[int, int]]) -> list[int]:
+    """The objects, in the order in which a caption names them."""
+    return list(dict.fromkeys(target for _, _, target in speaking_order(count, links)))

@@ -35,7 +35,7 @@ from diverse_asg.options import MAX_WORDS, Options
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.text import detokenize, tokenize
 from diverse_asg.training.lstm.examples import caption_nodes
-from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import RegionTable
 
 GRAPHS_AT_ONCE = 96
 References = Sequence[tuple[Record, list[ParsedCaption]]]
@@ -87,7 +87,7 @@ def from_photos(captioner: Captioner, store: Store, beam: int, detector_boxes: b
             graphs.append(captioner.box_names(scene).graph(Graph(objects=objects, relations=relations)))
         search, taught = Search(beam, max_words=MAX_WORDS, insist=True), captioner.judge.taught
         requests = [CaptionRequest(one, search, limits_for(scene, one, Options(), taught)) for one in graphs]
-        found = captioner.look(scene).say(requests)
+        found = captioner.encode_image(scene).generate(requests)
         return [tokenize(detokenize(sentences[0].words)) if sentences else () for sentences in found]
 
     by_photo = tracked("decoding", captioner.scheduler.map(generate, photos), "photos", len(photos))

@@ -23,10 +23,10 @@ from diverse_asg.metrics.ngrams import Words
 from diverse_asg.options import Options
 from diverse_asg.pipeline.generation import CandidateGenerator
 from diverse_asg.pipeline.judge import Judge
+from diverse_asg.pipeline.judge_files import TaughtWords
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
-from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import area, intersection
 from diverse_asg.vision.scene import Scene
@@ -91,10 +91,10 @@ class BaselineLstm:
         self.ranker = Ranker(judge, self.decoder.tuning, captioner.frequencies, captioner.vision)
 
     def __call__(self, scene: Scene, options: Options, levels: Sequence[float]) -> Iterator[CaptionSet]:
-        view, size = self.decoder.look(scene), self.decoder.tuning.candidate_count(options.n)
+        state, size = self.decoder.encode_image(scene), self.decoder.tuning.candidate_count(options.n)
         searches = {"beam": Search(size, size)} | {f"nucleus {p:g}": Search(size, top_p=p) for p in self.top_ps}
         for name, search in searches.items():
-            generator = CandidateGenerator(view, self.ranker, Regions(scene), options)
+            generator = CandidateGenerator(state, self.ranker, Regions(scene), options)
             drawn = generator.sample(search, options.seed)
             captions, pool = generator.from_samples(drawn)
             plain = drawn if search.top_p else generator.sample(Search(options.n, options.n), 0)

@@ -14,11 +14,11 @@ import torch
 from numpy.typing import NDArray
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import choose_model
+from diverse_asg.decoders.checkpoint import choose_model
 from diverse_asg.errors import InputError
 from diverse_asg.evaluation.summary import bootstrap
 from diverse_asg.metrics.cider import Matrix
-from diverse_asg.pipeline.classifier import load_classifier
+from diverse_asg.pipeline.full_graph import load_classifier
 from diverse_asg.training.relations import BoxSet, box_set, collate
 from relclassifier import RelationClassifier
 

@@ -16,8 +16,7 @@ from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.linear import fp32_linear
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.detector import Detections
-from diverse_asg.vision.nouns import DetectorLexicon
+from diverse_asg.vision.detector import Detections, DetectorLexicon
 
 TOWER = TowerConfig(
     model_types=("owlvit",),

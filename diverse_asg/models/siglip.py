@@ -14,7 +14,7 @@ from diverse_asg.models.tower import Tower, TowerConfig
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.boxes import Array, area, intersection
-from diverse_asg.vision.regions import EncodedPhoto
+from diverse_asg.vision.scene import EncodedPhoto
 
 TOWER = TowerConfig(model_types=("siglip",), prefix="vision_model")
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import torch
@@ -21,22 +21,23 @@ IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
 MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
 MAX_QUOTED_TOKENS, TOP_K = 16, 8
 TOKENS_AT_ONCE = 256  # every token of a tree looks at all the others' keys, if only to mask them
+Key = tuple[str, Box | None]  # a text, and the close look that it follows
 
 
-class Question(NamedTuple):
+class ReadingQuestion(NamedTuple):
     """One whose answer is written in the picture."""
 
     text: str
-    place: Box = WHOLE  # where the answer must stand
+    box: Box = WHOLE  # where the answer must stand
     min_chance: float = MIN_READING_CHANCE
 
 
 TOP = (0.0, 0.0, 1.0, 0.25)
-LARGEST_TEXT = Question("What does the largest text say?")
-CHART_TITLE = Question("What is the title of the chart? Answer briefly.", TOP, 0.8)
+LARGEST_TEXT = ReadingQuestion("What does the largest text say?")
+CHART_TITLE = ReadingQuestion("What is the title of the chart? Answer briefly.", TOP, 0.8)
 
 
-class Answer(NamedTuple):
+class YesNoAnswer(NamedTuple):
     log_odds: float  # of yes
     state: Array  # the model's hidden state at the question's last token, which tells more than that at the answer
 
@@ -51,13 +52,13 @@ class Verifier(Protocol):
     def text(self) -> str | None:
         """The picture's main words, if they are clear."""
 
-    def read(self, question: Question) -> str | None:
-        """The answer, if the model is sure of it and repeats it when it sees only the question's place."""
+    def read(self, question: ReadingQuestion) -> str | None:
+        """The answer, if the model is sure of it and repeats it when it sees only the question's box."""
 
-    def read_list(self, question: Question) -> tuple[str, ...]:
+    def read_list(self, question: ReadingQuestion) -> tuple[str, ...]:
         """The different items of an answer with commas."""
 
-    def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
+    def ask(self, questions: Sequence[str], look: Box | None = None) -> list[YesNoAnswer]:
         """Each is to be answered with yes or no, after the whole picture and then the close `look`."""
 
     def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
@@ -79,11 +80,11 @@ class BaseVerifier:
     @torch.inference_mode()
     def __init__(self, picture: EncodedPicture, revision: str, head: Callable[[Tensor], Tensor] | None = None) -> None:
         """`head` is the output layer of the judge's adapter."""
-        self.head, self.has_adapter, self._logits = head, head is not None, dict[tuple[str, Box | None], float]()
+        self.head, self.has_adapter, self._logits = head, head is not None, dict[Key, float]()
         self.picture, self.tokenizer, self.revision = picture, picture.tokenizer, revision
-        self._answers: dict[tuple[str, Box | None], Answer] = {}
+        self._answers: dict[Key, YesNoAnswer] = {}
         self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
-        self._readings: dict[Question, str | None] = {}
+        self._readings: dict[ReadingQuestion, str | None] = {}
 
     @cached_property
     def text(self) -> str | None:
@@ -92,20 +93,20 @@ class BaseVerifier:
         answers = (self._generate(LARGEST_TEXT.text, part, WHOLE, LARGEST_TEXT.min_chance) for part in parts)
         return next(filter(None, map(clean_quotation, answers)), None)
 
-    def read(self, question: Question) -> str | None:
+    def read(self, question: ReadingQuestion) -> str | None:
         if question not in self._readings:
-            is_at_top = question.place[3] < 1
+            is_at_top = question.box[3] < 1
             part = self.picture.parts[0] if self._is_tall and is_at_top else WHOLE
             answer = self._generate(question.text, part, WHOLE, question.min_chance)
             text = clean_quotation(answer) or _short_label(answer)
-            if text and question.place != WHOLE:
-                again = clean_quotation(self._generate(question.text, part, question.place, MIN_READING_CHANCE))
+            if text and question.box != WHOLE:
+                again = clean_quotation(self._generate(question.text, part, question.box, MIN_READING_CHANCE))
                 text = text if again and again.lower() == text.lower() else None
             self._readings[question] = text
         return self._readings[question]
 
-    def read_list(self, question: Question) -> tuple[str, ...]:
-        answer = self._generate(question.text, WHOLE, question.place, question.min_chance)
+    def read_list(self, question: ReadingQuestion) -> tuple[str, ...]:
+        answer = self._generate(question.text, WHOLE, question.box, question.min_chance)
         return tuple(dict.fromkeys(filter(None, map(clean_quotation, answer.split(",")))))
 
     @property
@@ -113,31 +114,32 @@ class BaseVerifier:
         return bool(self.picture.parts) and self.picture.photo.image.height > self.picture.photo.image.width
 
     @torch.inference_mode()
-    def ask(self, questions: Sequence[str], look: Box | None = None) -> list[Answer]:
-        # In order, so that those that begin alike share their tokens.
-        new = sorted({question for question in questions if (question, look) not in self._answers}, reverse=True)
-        while new:
-            tree, ends = self.picture.tree(look), dict[tuple[str, Box | None], int]()
-            shown = tree.last
-            while new and len(tree.waiting) <= TOKENS_AT_ONCE:
-                question = new.pop()
-                ends[question, look] = tree.add(shown, self.tokenizer.question(question))[-1]
+    def ask(self, questions: Sequence[str], look: Box | None = None) -> list[YesNoAnswer]:
+        for tree, ends in self._batches(questions, look, self.tokenizer.question, self._answers):
             tree.run()
             self._answers |= zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
         return [self._answers[question, look] for question in questions]
 
     @torch.inference_mode()
     def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
-        new = sorted({caption for caption in captions if (caption, look) not in self._logits}, reverse=True)
-        while new and self.head:
-            tree, ends = self.picture.tree(look), dict[tuple[str, Box | None], int]()
-            shown = tree.last
-            while new and len(tree.waiting) <= TOKENS_AT_ONCE:
-                caption = new.pop()
-                ends[caption, look] = tree.add(shown, judge_tokens(self.tokenizer, caption))[-1]
+        assert self.head
+        for tree, ends in self._batches(captions, look, partial(judge_tokens, self.tokenizer), self._logits):
             tree.run(JUDGE, to_middle=True)
             self._logits |= zip(ends, self.head(tree.middle[list(ends.values())]).tolist(), strict=True)
         return [self._logits[caption, look] for caption in captions]
+
+    def _batches(
+        self, texts: Sequence[str], look: Box | None, encode: Callable[[str], Sequence[int]], known: Container[Key]
+    ) -> Iterator[tuple[TokenTree, dict[Key, int]]]:
+        """Trees of the new texts, with each one's last token. In order, so that those that begin alike share tokens."""
+        new = sorted({text for text in texts if (text, look) not in known}, reverse=True)
+        while new:
+            tree, ends = self.picture.tree(look), dict[Key, int]()
+            shown = tree.last
+            while new and len(tree.waiting) <= TOKENS_AT_ONCE:
+                text = new.pop()
+                ends[text, look] = tree.add(shown, encode(text))[-1]
+            yield tree, ends
 
     @torch.inference_mode()
     def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:
@@ -150,36 +152,39 @@ class BaseVerifier:
         asked = tree.add(tree.last, self.tokenizer.question(question))[-1]
         before = [[asked, *tree.add(asked, tokens[:-1])] for tokens in spelt]
         tree.run()
-        rows = {place: row for row, place in enumerate(dict.fromkeys(place for own in before for place in own))}
+        rows = {
+            token_index: row
+            for row, token_index in enumerate(dict.fromkeys(token_index for path in before for token_index in path))
+        }
         chances = tree.model.whole_head(tree.final[list(rows)]).log_softmax(-1)
         return [
-            float(chances[[rows[place] for place in own], list(tokens)].sum())
-            for own, tokens in zip(before, spelt, strict=True)
+            float(chances[[rows[token_index] for token_index in path], list(tokens)].sum())
+            for path, tokens in zip(before, spelt, strict=True)
         ]
 
-    def _read_answers(self, tree: TokenTree, places: list[int]) -> list[Answer]:
-        logits = tree.model.whole_head(tree.final[places])
+    def _read_answers(self, tree: TokenTree, indices: list[int]) -> list[YesNoAnswer]:
+        logits = tree.model.whole_head(tree.final[indices])
         yes, no = (logits[:, tokens].logsumexp(-1) for tokens in (self.tokenizer.yes, self.tokenizer.no))
-        questions_ends = [tree.paths[place][-1 - len(self.tokenizer.before_answer)] for place in places]
+        questions_ends = [tree.paths[token_index][-1 - len(self.tokenizer.before_answer)] for token_index in indices]
         states = tree.middle[questions_ends].float().cpu().numpy()
-        return [Answer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
+        return [YesNoAnswer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
 
     @torch.inference_mode()
     def _generate(self, question: str, part: Box, within: Box, min_chance: float) -> str:
         """The greedy answer; empty if it is long, or less likely than `min_chance`."""
         tree, tokens, chance = self.picture.tree_within(within, part), list[int](), 1.0
-        place = tree.add(tree.last, self.tokenizer.question(question))[-1]
+        token_index = tree.add(tree.last, self.tokenizer.question(question))[-1]
         while len(tokens) < MAX_QUOTED_TOKENS:
             tree.run()
-            chances, best = tree.model.whole_head(tree.final[[place]])[0].softmax(-1).topk(TOP_K)
+            chances, best = tree.model.whole_head(tree.final[[token_index]])[0].softmax(-1).topk(TOP_K)
             texts = [self.tokenizer.tokenizer.decode([token]) for token in best.tolist()]
-            chance *= sum(own for own, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))
+            chance *= sum(share for share, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))
             if chance < min_chance:
                 break
             if best[0] == self.tokenizer.end:
                 return self.tokenizer.tokenizer.decode(tokens)
             tokens.append(int(best[0]))
-            [place] = tree.add(place, tokens[-1:])
+            [token_index] = tree.add(token_index, tokens[-1:])
         return ""
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import call
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,8 @@ from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import Photo
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.detector import Detections, Detector
+from diverse_asg.vision.detector import BackboneId, Detections, Detector, DetectorLexicon
 from diverse_asg.vision.names import Names
-from diverse_asg.vision.nouns import BackboneId, DetectorLexicon
 from diverse_asg.vision.scene import Scene
 
 
@@ -40,28 +40,39 @@ class Vision:
         folder: Path = SHIPPED_MODEL,
     ) -> None:
         self.runtime, self.names = runtime, Names.load(folder, lexicon)
+        self.lexicon, self.cache, self.nouns = lexicon, cache, len(lexicon.nouns)
         self.encoder_backbone = matching(lexicon.encoder, encoder, "--encoder")
-        self.encoder = Siglip(self.encoder_backbone, runtime, cache)
-        if detector is None or isinstance(detector, str):
-            detector = OwlVit(matching(lexicon.detector, detector, "--detector"), lexicon, runtime, cache)
-        self.detector: Detector = detector
-        self.nouns = len(lexicon.nouns)
+        self._detector: Backbone | Detector = (
+            matching(lexicon.detector, detector, "--detector") if isinstance(detector, str | None) else detector
+        )
+        self._encoder: Siglip | None = None
+        self._loading = Lock()
+
+    def load(self) -> tuple[Siglip, Detector]:
+        """On first use, since `check` seldom needs them."""
+        with self._loading:
+            self._encoder = self._encoder or Siglip(self.encoder_backbone, self.runtime, self.cache)
+            if isinstance(self._detector, Backbone):
+                self._detector = OwlVit(self._detector, self.lexicon, self.runtime, self.cache)
+            return self._encoder, self._detector
 
     def see(self, photos: Sequence[Photo], apply: Callable[..., Iterable[Any]] = map) -> list[Scene]:
         """`apply` is a `map`, which may run the two backbones at once."""
         if not photos:
             return []
-        scenes, seen = [], apply(call, [partial(self.encoder.encode, photos), partial(self.detector.detect, photos)])
+        encoder, detector = self.load()
+        scenes, seen = [], apply(call, [partial(encoder.encode, photos), partial(detector.detect, photos)])
         for photo, encoded, found in zip(photos, *seen, strict=True):
             if photo.is_blank:
                 found = Detections(found.boxes[:0], found.scores[:0])
-            scenes.append(Scene(photo, found, encoded, self.encoder, self.names))
+            scenes.append(Scene(photo, found, encoded, encoder, self.names))
         return scenes
 
     def see_boxes(self, photo: Photo, boxes: Array) -> Scene:
         """Without the detector, at a quarter of the cost: `boxes` are the proposals, and no region has labels."""
+        encoder, _ = self.load()
         nothing = Detections(boxes[:0], np.zeros((0, self.nouns), np.float32))
-        return Scene(photo, nothing, self.encoder.encode([photo])[0], self.encoder, self.names, boxes)
+        return Scene(photo, nothing, encoder.encode([photo])[0], encoder, self.names, boxes)
 
 
 def matching(recorded: BackboneId, name: str | None, option: str, also: tuple[str, ...] = ()) -> Backbone:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from diverse_asg.decoders.choice import choose_model
+from diverse_asg.decoders.checkpoint import choose_model
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.options import FAST

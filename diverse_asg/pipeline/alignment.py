@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from diverse_asg.decoders.order import Node, nodes_of
-from diverse_asg.decoders.protocol import Sentence
+from diverse_asg.decoders.protocol import Node, Sentence, nodes_of
 from diverse_asg.graph import MAX_NODES, Graph, GraphObject, Relation
 from diverse_asg.metrics.ngrams import Words
-from diverse_asg.pipeline.nouns import UNKNOWN, NounPhrase, all_noun_phrases
+from diverse_asg.pipeline.facts import UNKNOWN, NounPhrase, all_noun_phrases
 from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, QUOTE
 from diverse_asg.vision.names import Names
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from functools import cache
-from itertools import pairwise
 
 from diverse_asg.decoders import people
 from diverse_asg.decoders.protocol import Limits
 from diverse_asg.io.files import read_json
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.options import COLOURS, SHIPPED_MODEL
-from diverse_asg.pipeline.alt_text import suits_alt_text
 from diverse_asg.pipeline.free_text import TextAligner, is_caseless, label_pattern, replace_word, words_of
-from diverse_asg.pipeline.limits import users_limits
+from diverse_asg.pipeline.limits import suits_alt_text, users_limits
 from diverse_asg.text import COLOURS as COLOUR_WORDS
 from diverse_asg.text import DANGLING, FUNCTION_WORDS, QUOTATION, ends_sentence, singular, split_sentences, tokenize
 from diverse_asg.vision.boxes import WHOLE
@@ -78,8 +76,8 @@ def reads_as_english(text: str, is_expected: bool) -> bool:
 def _english() -> frozenset[str]:
     """The words of the shipped captions and names, since a model of the user's may know few."""
     names = [word for name in _visible() for word in name.split()]
-    said = [gram for gram in Frequencies.load(SHIPPED_MODEL).counts if " " not in gram]
-    return frozenset([*names, *said, *FUNCTION_WORDS])
+    captioned = [gram for gram in Frequencies.load(SHIPPED_MODEL).counts if " " not in gram]
+    return frozenset([*names, *captioned, *FUNCTION_WORDS])
 
 
 @cache
@@ -103,13 +101,13 @@ class AnswerRules:
             text = _without_opening(text)
         text = self.aligner.with_labels(text, self.is_english)
         text, faults = self._without_guesses(text) if self.is_english else text, list[BrokenRule]()
-        for own in _ever_shorter(text):
+        for version in _ever_shorter(text):
             try:
-                self._check(own)
+                self._check(version)
             except BrokenRule as broken:
                 faults.append(broken)
             else:
-                return own
+                return version
         raise faults[0]
 
     def _check(self, text: str) -> None:
@@ -223,12 +221,8 @@ def _without_opening(text: str) -> str:
 
 def _refuse_banned(limits: Limits, words: list[str]) -> None:
     parts = [part for word in words for part in word.split("-")]
-    for word in (*words, *parts):
-        if word in limits.banned:
-            raise _banned(word)
-    for pair in (*pairwise(words), *pairwise(parts)):
-        if pair in limits.banned_pairs:
-            raise _banned(" ".join(pair))
+    if banned := limits.first_banned(words) or limits.first_banned(parts):
+        raise _banned(banned)
 
 
 def _banned(word: str) -> BrokenRule:

@@ -9,7 +9,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Search, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, DecoderState, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
@@ -18,11 +18,11 @@ from diverse_asg.pipeline.candidates import Candidate, caption_of
 from diverse_asg.pipeline.evidence import Evidence, extended
 from diverse_asg.pipeline.free_text import TextAligner
 from diverse_asg.pipeline.judge import LIKELY_TRUE, MAY_BE_TRUE
+from diverse_asg.pipeline.judge_files import TaughtWords
 from diverse_asg.pipeline.limits import limits_for
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
-from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption
 from diverse_asg.text import split_sentences, tokenize
 
@@ -35,13 +35,13 @@ class AskingGenerator:
     """A `CandidateGenerator` for a server. The judge knows only the plain style, and rules out nothing in another."""
 
     def __init__(
-        self, view: SceneDecoder, ranker: Ranker, regions: Regions, options: Options, is_plain_style: bool
+        self, state: DecoderState, ranker: Ranker, regions: Regions, options: Options, is_plain_style: bool
     ) -> None:
-        self.view, self.ranker, self.tuning, self.options = view, ranker, ranker.tuning, options
+        self.state, self.ranker, self.tuning, self.options = state, ranker, ranker.tuning, options
         self.regions, self.scene = regions, regions.scene
         self.is_plain_style, self.is_plain_sentence = is_plain_style, is_plain_style and not options.long
         # Lower than for our own captions, since each answer costs a request.
-        self.least_confidence = MAY_BE_TRUE * ranker.judge.verifies(view) * self.is_plain_sentence
+        self.least_confidence = MAY_BE_TRUE * ranker.judge.verifies(state) * self.is_plain_sentence
         self._found: dict[tuple[str, ...], Candidate] = {}  # by its words
         self._evidence, self._faults = Evidence(), Counter[str]()
         self._again, self._spent = deque[CaptionRequest](), 0
@@ -71,7 +71,7 @@ class AskingGenerator:
         return self._rated(), self._pool()
 
     def sample(self, search: Search, seed: int) -> list[Sentence]:
-        return self.view.say([self._request(None)._replace(search=search)], seed)[0]
+        return self.state.generate([self._request(None)._replace(search=search)], seed)[0]
 
     def drawn(self, graph: Graph) -> Caption:
         self._again.append(self._request(graph))
@@ -93,9 +93,9 @@ class AskingGenerator:
         return CaptionRequest(graph, self.tuning.drawn, replace(limits, options=self.options))
 
     def _ask(self, requests: list[CaptionRequest], regions: Regions | None) -> None:
-        said = self.view.say(requests, 1000 * self.options.seed + self._spent)
+        generated = self.state.generate(requests, 1000 * self.options.seed + self._spent)
         self._spent += len(requests)
-        self._take([(request, own[0]) for request, own in zip(requests, said, strict=True)], regions)
+        self._take([(request, answers[0]) for request, answers in zip(requests, generated, strict=True)], regions)
 
     def _take(self, answers: list[tuple[CaptionRequest, Sentence]], regions: Regions | None) -> None:
         """Keeps the new answers that break no rule. The other requests are to be made again."""
@@ -127,14 +127,14 @@ class AskingGenerator:
         split = [list(filter(tokenize, split_sentences(one.spoken.text))) for one in candidates]
         sentences = [
             replace(one, spoken=replace(one.spoken, text=text))
-            for one, own in zip(candidates, split, strict=True)
-            for text in own
+            for one, texts in zip(candidates, split, strict=True)
+            for text in texts
         ]
-        evidence, firsts = self.ranker.weigh(self.view, self.scene, sentences), np.cumsum([0, *map(len, split[:-1])])
+        evidence, firsts = self.ranker.weigh(self.state, self.scene, sentences), np.cumsum([0, *map(len, split[:-1])])
         chances = np.split(evidence["confidence"], firsts[1:])
-        return {kind: own[firsts] for kind, own in evidence.items()} | {
-            "confidence": np.array([own.mean() if self.options.long else own.prod() for own in chances]),
-            "slips": evidence["slips"][firsts] * self.is_plain_style,
+        return {kind: column[firsts] for kind, column in evidence.items()} | {
+            "confidence": np.array([each.mean() if self.options.long else each.prod() for each in chances]),
+            "grammar_errors": evidence["grammar_errors"][firsts] * self.is_plain_style,
         }
 
     def _rated(self) -> list[Caption]:
@@ -145,5 +145,5 @@ class AskingGenerator:
         return [replace(candidate.shown, confidence=confidence) for candidate, confidence in rated]
 
     def _pool(self) -> Pool:
-        pool = self.ranker.pool(self.view, self.scene, list(self._found.values()), self._evidence, [], self.options)
+        pool = self.ranker.pool(self.state, self.scene, list(self._found.values()), self._evidence, [], self.options)
         return replace(pool, least_confidence=self.least_confidence, fact_confidence=0.0)

@@ -7,7 +7,7 @@ import numpy as np
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.evidence import Evidence
-from diverse_asg.pipeline.judge_weights import Linear
+from diverse_asg.pipeline.judge_files import Linear
 from diverse_asg.pipeline.limits import UNKNOWN_THING
 from diverse_asg.pipeline.regions import MIN_FOUND
 from diverse_asg.vision.box_namer import SAME_REGION, UNCOUNTED, Region
@@ -39,7 +39,7 @@ class BoxNames:
         chances = np.exp((merits := self.weights(evidence)) - merits.max())
         best = tried[int(chances.argmax())]
         sure = float(
-            sum(own for at, own in zip(tried, chances, strict=True) if names.are_akin(at, best)) / chances.sum()
+            sum(chance for at, chance in zip(tried, chances, strict=True) if names.are_akin(at, best)) / chances.sum()
         )
         if sure < MIN_NAME_CHANCE:
             return Region(box, None, None, sure)
@@ -61,7 +61,7 @@ def naming_evidence(scene: Scene, verifier: Verifier | None, box: Box) -> tuple[
     is_allowed = np.isfinite(detected)
     if people := names.plain_people:
         in_crop[people[0]] = in_crop[people].max()
-    ranked = (np.argsort(-np.where(is_allowed, own, -np.inf), kind="stable") for own in (detected, in_crop))
+    ranked = (np.argsort(-np.where(is_allowed, column, -np.inf), kind="stable") for column in (detected, in_crop))
     tried = list(dict.fromkeys(at for order in ranked for at in order[:NAMES_TRIED].tolist() if is_allowed[at]))
     evidence = {
         "detector": detected[tried],
@@ -76,4 +76,4 @@ def naming_evidence(scene: Scene, verifier: Verifier | None, box: Box) -> tuple[
         evidence["answer"] = np.array(
             verifier.rate_answers(WHAT_IS_IT, [word.capitalize() for word in words], look)
         ).clip(-15)
-    return tried, {kind: own.astype(float) for kind, own in evidence.items()}
+    return tried, {kind: column.astype(float) for kind, column in evidence.items()}

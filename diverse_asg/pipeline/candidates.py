@@ -6,16 +6,12 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.people import PEOPLE, guesses_origin
-from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, DecoderState, Sentence, nodes_of
 from diverse_asg.graph import Graph, GraphObject
-from diverse_asg.options import Options
 from diverse_asg.pipeline.alignment import aligned, says_its_graph
-from diverse_asg.pipeline.alt_text import suits_alt_text
-from diverse_asg.pipeline.limits import takes_article
+from diverse_asg.pipeline.judge_files import TaughtWords
+from diverse_asg.pipeline.limits import makes_guess, takes_article
 from diverse_asg.pipeline.regions import SCENE, Regions
-from diverse_asg.pipeline.taught_words import TaughtWords
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, QUOTE, agree_articles, detokenize
 from diverse_asg.vision.boxes import Box
@@ -58,12 +54,6 @@ def with_words(caption: Caption, words: Sequence[Word]) -> Caption:
     return replace(caption, text=detokenize([word.word for word in words]), alignment=tuple(words))
 
 
-def fits(caption: Caption, options: Options) -> bool:
-    least, most = options.word_range
-    is_in_range = least <= len(caption.text.split()) <= (most or len(caption.text))
-    return is_in_range and (not options.alt_text or suits_alt_text(caption.text, options.prefix))
-
-
 def candidates_of(
     requests: Sequence[CaptionRequest],
     answers: Sequence[Sequence[Sentence]],
@@ -74,12 +64,12 @@ def candidates_of(
 ) -> list[Candidate]:
     """Those that say their graph, and guess nothing. With `regions`, further nouns get a box and join the graph."""
     candidates = []
-    for (asked, _, _, look), said in zip(requests, answers, strict=True):
+    for (asked, _, _, look), sentences in zip(requests, answers, strict=True):
 
         def locate(noun: str, name: int, taken: list[str], look: Box | None = look) -> GraphObject | None:
             return regions.graph_object(key) if regions and (key := regions.locate(noun, name, look, taken)) else None
 
-        for sentence in (one for one in said if not makes_guess(one) and says_its_graph(one, names)):
+        for sentence in (one for one in sentences if not makes_guess(one) and says_its_graph(one, names)):
             graph = asked
             if not (asked and sentence.nodes):
                 sentence, graph = aligned(sentence, list(map(taught.translate, sentence.words)), names, asked, locate)
@@ -91,14 +81,8 @@ def candidates_of(
     return candidates
 
 
-def text_in(view: SceneDecoder) -> str | None:
-    return view.verifier.text if view.verifier else None
-
-
-def makes_guess(sentence: Sentence) -> bool:
-    """Of a person's origin. What a label says is no guess, but a person with a label is still a person."""
-    labelled = {at for span in sentence.spans for at in range(*span) if sentence.words[at] not in PEOPLE}
-    return guesses_origin(["label" if at in labelled else word for at, word in enumerate(sentence.words)])
+def text_in(state: DecoderState) -> str | None:
+    return state.verifier.text if state.verifier else None
 
 
 def _with_quotation(words: Sequence[Word], text: str | None) -> list[Word]:

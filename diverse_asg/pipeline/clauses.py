@@ -10,10 +10,9 @@ from diverse_asg.decoders.people import FEMALE, MALE
 from diverse_asg.decoders.protocol import COMMA
 from diverse_asg.graph import MAX_NODES, GraphObject
 from diverse_asg.metrics.diversity import content_words
-from diverse_asg.pipeline.facts import thing_of
+from diverse_asg.pipeline.facts import SETTINGS, UNKNOWN, all_noun_phrases, thing_of
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.limits import UNKNOWN_THING
-from diverse_asg.pipeline.nouns import SETTINGS, UNKNOWN, all_noun_phrases
 from diverse_asg.pipeline.regions import SCENE
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, QUOTATION, QUOTE, singular, tokenize

@@ -12,19 +12,19 @@ from diverse_asg.decoders.protocol import Writer
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.options import DEFAULT_DIVERSITY, Options
-from diverse_asg.pipeline.candidates import caption_of, fits
+from diverse_asg.pipeline.candidates import caption_of
 from diverse_asg.pipeline.clauses import FRAMES, Clause, Clauses, plain_words
 from diverse_asg.pipeline.graphics import Graphic, read_graphic
 from diverse_asg.pipeline.judge import LIKELY_TRUE
-from diverse_asg.pipeline.limits import breaks, users_limits
-from diverse_asg.pipeline.notes import NOTHING_READ
+from diverse_asg.pipeline.limits import fits, is_allowed
 from diverse_asg.pipeline.paragraphs import Composer, plan, telling
 from diverse_asg.pipeline.regions import SCENE
+from diverse_asg.pipeline.results import NOTHING_READ
 from diverse_asg.pipeline.selection import Pool
-from diverse_asg.pipeline.sentences import Sentence
+from diverse_asg.pipeline.sentences import SentencePlan
 from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.result import Caption, Word
-from diverse_asg.text import QUOTE, agree_articles, tokenize
+from diverse_asg.text import QUOTE, agree_articles
 from diverse_asg.vision.decorations import decoration
 from diverse_asg.vision.scene import Scene
 from diverse_asg.vision.style import StyleFact, style_of
@@ -149,7 +149,9 @@ class Describer:
     def _believed(self, candidates: Sequence[Caption], pool: Pool, least: float) -> list[Caption]:
         """No two of them disagree. What was read counts from a lower confidence, as it does for a caption."""
         pool = replace(pool, least_confidence=least or pool.least_confidence, least_facts=0)
-        chosen = (at for at, _ in pool.select(len(candidates), DEFAULT_DIVERSITY) if not pool.evidence["slips"][at])
+        chosen = (
+            at for at, _ in pool.select(len(candidates), DEFAULT_DIVERSITY) if not pool.evidence["grammar_errors"][at]
+        )
         bar = [LIKELY_TRUE if quotes else least for quotes in pool.evidence["quotes"]]
         return [candidates[at] for at in chosen if pool.evidence["confidence"][at] >= min(bar[at], least)]
 
@@ -163,7 +165,7 @@ class Describer:
         texts = [READINGS[kind].format(text) for kind, text in quoted.items() if self._may_say(text)]
         opening = self._general()
         clauses = [Clause.of(opening, self.scene.names), *(Clause.plain(text, graphic.confidence) for text in texts)]
-        sentences = [Sentence(clauses[:count], is_opening=True) for count in range(len(clauses), 1, -1)]
+        sentences = [SentencePlan(clauses[:count], is_opening=True) for count in range(len(clauses), 1, -1)]
         limits = replace(self.options, min_words=None)
         read = Composer(self.composer.writer, limits).alt_text(sentences, opening)
         return None if read is opening else read
@@ -179,7 +181,7 @@ class Describer:
         return replace(caption, confidence=confidence, steered=False)
 
     def _may_say(self, text: str) -> bool:
-        return not breaks(users_limits(self.options.avoid, self.options.people), tokenize(text))
+        return is_allowed(text, self.options)
 
 
 def _different(captions: Sequence[Caption]) -> list[Caption]:

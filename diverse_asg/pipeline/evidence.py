@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.decoders.protocol import SceneDecoder, Sentence
+from diverse_asg.decoders.protocol import DecoderState, Sentence
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.models.verifier import Verifier, is_correct
+from diverse_asg.pipeline.facts import all_noun_phrases, noun_phrases
 from diverse_asg.pipeline.grammar import REPORTS_TEXT
-from diverse_asg.pipeline.nouns import all_noun_phrases, noun_phrases
 from diverse_asg.result import Caption
 from diverse_asg.text import (
     COLOURS,
@@ -41,30 +41,30 @@ MAX_LENGTH, MIN_LOG_LIKELIHOOD = 20, -12.0
 
 def extended(evidence: Evidence, more: Evidence) -> Evidence:
     """With the rows of further sentences. `evidence` may be empty."""
-    return {kind: np.concatenate([evidence.get(kind, own[:0]), own]) for kind, own in more.items()}
+    return {kind: np.concatenate([evidence.get(kind, column[:0]), column]) for kind, column in more.items()}
 
 
-def wording_evidence(said: Sequence[Words]) -> Evidence:
+def wording_evidence(tokenized: Sequence[Words]) -> Evidence:
     """Some claims are risky in any picture."""
     return {
-        "length": np.array([min(len(words), MAX_LENGTH) for words in said], float),
-        "numbers": np.array([sum(word in NUMBERS for word in words) for words in said], float),
-        "colours": np.array([sum(word in COLOURS for word in words) for words in said], float),
+        "length": np.array([min(len(words), MAX_LENGTH) for words in tokenized], float),
+        "numbers": np.array([sum(word in NUMBERS for word in words) for words in tokenized], float),
+        "colours": np.array([sum(word in COLOURS for word in words) for words in tokenized], float),
     }
 
 
-def naming_evidence(scene: Scene, said: Sequence[Words]) -> Evidence:
+def naming_evidence(scene: Scene, tokenized: Sequence[Words]) -> Evidence:
     """From the backbones."""
-    named, nouns = scene.named, [[phrase.name for phrase in noun_phrases(words, scene.names)] for words in said]
+    named, nouns = scene.named, [[phrase.name for phrase in noun_phrases(words, scene.names)] for words in tokenized]
     return {
-        "weakest_noun": np.array([min((named.support(name, WHOLE) for name in own), default=0.5) for own in nouns]),
-        "subject": np.array([max(map(named.subject_chance, own), default=0.0) for own in nouns]),
+        "weakest_noun": np.array([min((named.support(name, WHOLE) for name in found), default=0.5) for found in nouns]),
+        "subject": np.array([max(map(named.subject_chance, found), default=0.0) for found in nouns]),
     }
 
 
-def decoder_evidence(view: SceneDecoder, said: Sequence[Words]) -> Evidence:
+def decoder_evidence(state: DecoderState, tokenized: Sequence[Words]) -> Evidence:
     """From how likely the decoder finds each word without a graph."""
-    rated = [np.maximum(chances, MIN_LOG_LIKELIHOOD) for chances in view.rate(said)]
+    rated = [np.maximum(chances, MIN_LOG_LIKELIHOOD) for chances in state.rate(tokenized)]
     return {"likelihood": np.array(list(map(np.mean, rated))), "weakest_word": np.array(list(map(np.min, rated)))}
 
 
@@ -118,17 +118,17 @@ def _by_look(
 ) -> list[Given]:
     asked = list(zip_longest(texts, looks))
     given = {
-        look: iter(ask([text for text, own in asked if own == look], look))
+        look: iter(ask([text for text, its_look in asked if its_look == look], look))
         for look in dict.fromkeys(look for _, look in asked)
     }
     return [next(given[look]) for _, look in asked]
 
 
 def _with_echoes(verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
-    said = list(map(spoken_words, sentences))
-    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in said]
+    tokenized = list(map(spoken_words, sentences))
+    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in tokenized]
     is_claim = [not REPORTS_TEXT.search(sentence) for sentence in sentences]
-    return wording_evidence(said) | {"echo": np.array(echoes, float) * is_claim}
+    return wording_evidence(tokenized) | {"echo": np.array(echoes, float) * is_claim}
 
 
 def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region]) -> Evidence:

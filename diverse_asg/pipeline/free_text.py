@@ -6,13 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import Sentence
+from diverse_asg.decoders.protocol import Sentence, nodes_of
 from diverse_asg.graph import MAX_NODES, Graph, GraphObject
 from diverse_asg.pipeline.alignment import aligned
 from diverse_asg.pipeline.candidates import phrase_start
+from diverse_asg.pipeline.facts import UNKNOWN
 from diverse_asg.pipeline.limits import takes_article
-from diverse_asg.pipeline.nouns import UNKNOWN
 from diverse_asg.pipeline.regions import SCENE, Regions
 from diverse_asg.result import Word
 from diverse_asg.text import PAUSES, QUOTATION, QUOTE, agree_articles, tokenize, tokenize_with_pauses
@@ -54,9 +53,9 @@ class TextAligner:
             if label_pattern(label).search(text):
                 text = label_pattern(label).sub(label.replace("\\", r"\\"), text)
             elif is_english:
-                said = self.align(text, is_english)[0]
-                if nouns := [at for at, word in enumerate(said) if (word.role, word.objects) == ("object", (key,))]:
-                    plain = [replace(word, word=word.word.lower()) for word in said]
+                marked = self.align(text, is_english)[0]
+                if nouns := [at for at, word in enumerate(marked) if (word.role, word.objects) == ("object", (key,))]:
+                    plain = [replace(word, word=word.word.lower()) for word in marked]
                     first, words = nouns[0] if takes_article(label) else phrase_start(plain, nouns[0]), text.split()
                     replace_word(words, first, nouns[-1] + 1, label)
                     text = " ".join(words)
@@ -74,21 +73,21 @@ class TextAligner:
         owners, tokens = list[int](), list[str]()
         for at, word in enumerate(words if is_english else ()):
             if at in labelled:
-                own = tokenize(self._noun(labelled[at])) if labelled.get(at - 1) != labelled[at] else []
+                pieces = tokenize(self._noun(labelled[at])) if labelled.get(at - 1) != labelled[at] else []
             else:
-                own = [QUOTE] if at in quoted else tokenize_with_pauses(word)
-            owners += [at] * len(own)
-            tokens += [QUOTE if token in PAUSES else token for token in own]  # which ends a phrase, and has no node
+                pieces = [QUOTE] if at in quoted else tokenize_with_pauses(word)
+            owners += [at] * len(pieces)
+            tokens += [QUOTE if token in PAUSES else token for token in pieces]  # which ends a phrase, and has no node
         sentence, found = aligned(Sentence(tuple(tokens), (), 0.0), tokens, self.scene.names, None, self._locate)
         whole = Graph(objects=(GraphObject(id=SCENE, box=self.scene.photo.box),))
         graph, found = self._graph(found) or whole, found or whole
         nodes = nodes_of(found)
-        said = [Word(word, "picture", ()) for word in words]
+        marked = [Word(word, "picture", ()) for word in words]
         for at, node in reversed(list(zip(owners, sentence.nodes, strict=True))):
             if node:
                 role, objects, _ = nodes[node]
-                said[at] = _within(graph, Word(words[at], role, tuple(found.objects[place].id for place in objects)))
-        return [Word(w.word, "object", (labelled[at],)) if at in labelled else w for at, w in enumerate(said)], graph
+                marked[at] = _within(graph, Word(words[at], role, tuple(found.objects[end].id for end in objects)))
+        return [Word(w.word, "object", (labelled[at],)) if at in labelled else w for at, w in enumerate(marked)], graph
 
     def _locate(self, noun: str, name: int, taken: list[str]) -> GraphObject | None:
         """Of two boxes that fit a noun, the one that was asked for gets it."""

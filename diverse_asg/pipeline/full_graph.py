@@ -1,21 +1,29 @@
-"""A photo's full graph: every proposal, and the classifier's score for every ordered pair."""
+"""A photo's full graph, in which the relationship classifier scores every ordered pair; and that model's files."""
 
 from __future__ import annotations
 
+from dataclasses import asdict, replace
 from itertools import permutations
+from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
+from torch.nn import functional as F
 
+from diverse_asg.decoders.checkpoint import CLASSIFIER, load_part, save_part
+from diverse_asg.decoders.lexicon import Lexicon
+from diverse_asg.errors import InputError
 from diverse_asg.graph import MAX_NODES, Graph
 from diverse_asg.pipeline.regions import FOCUS, SCENE, Regions
 from diverse_asg.vision.box_namer import MIN_OVERLAP_SHARE, SAME_BOX
 from diverse_asg.vision.boxes import area, as_boxes, intersection, iou, nesting
-from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene
-from relclassifier import Boxes, RelationClassifier
+from diverse_asg.vision.detector import DetectorLexicon
+from diverse_asg.vision.scene import RegionTable, Scene
+from relclassifier import Boxes, ClassifierConfig, RelationClassifier
 
 APART_WEIGHT = 0.5  # beside the share of the smaller box that lies in the other
 MAX_GAP = 0.1  # of the picture, between linked boxes
@@ -76,14 +84,14 @@ def sayable(full: nx.DiGraph, scene: Scene, root: str | None) -> nx.DiGraph:
 def without_rivals(full: nx.DiGraph, scene: Scene, subject: str) -> nx.DiGraph:
     """For captions that call one subject by name: without others like it, and without what lies on those."""
     keys = [key for key in full if key not in (subject, SCENE)]
-    own, *boxes = (scene.fractions(full.nodes[key]["box"]) for key in (subject, *keys))
-    name, *others = (scene.named.region(box).name for box in (own, *boxes))
+    subject_box, *boxes = (scene.fractions(full.nodes[key]["box"]) for key in (subject, *keys))
+    name, *others = (scene.named.region(box).name for box in (subject_box, *boxes))
     if name is None or not keys:
         return full
     is_rival = np.array([other is not None and scene.names.could_be_one(name, other) for other in others])
     # A group that contains the subject is no rival whose belongings must go.
-    is_apart = intersection(as_boxes(own), as_boxes(boxes))[0] < MIN_OVERLAP_SHARE * area(as_boxes(own))
-    on = intersection(as_boxes(boxes), as_boxes([own, *boxes])) / area(as_boxes(boxes)).clip(1e-9)[:, None]
+    is_apart = intersection(as_boxes(subject_box), as_boxes(boxes))[0] < MIN_OVERLAP_SHARE * area(as_boxes(subject_box))
+    on = intersection(as_boxes(boxes), as_boxes([subject_box, *boxes])) / area(as_boxes(boxes)).clip(1e-9)[:, None]
     on_rival = on[:, 1:][:, is_rival & is_apart].max(1, initial=0)
     dropped = is_rival | ((on_rival > MIN_OVERLAP_SHARE) & (on_rival >= on[:, 0]))
     kept = full.copy()
@@ -114,3 +122,37 @@ def likeliest(full: nx.DiGraph) -> Graph:
         if score >= MIN_SHOWN_SCORE and target != next(iter(shown)):  # a caption starts from nobody's object
             shown.add_edge(subject, target, score=round(score, 4))
     return Graph.from_networkx(shown)
+
+
+def save_classifier(model: RelationClassifier, lexicon: DetectorLexicon, folder: Path) -> None:
+    about = {"backbones": lexicon.revisions, "nouns": list(lexicon.nouns), "config": asdict(model.config)}
+    save_part(folder, CLASSIFIER, model, about)
+
+
+def load_classifier(folder: Path, lexicon: DetectorLexicon) -> RelationClassifier:
+    """Made to take the nouns of `lexicon`. One that it was not trained with tells it nothing."""
+    trained_with: dict[str, int] = {}
+
+    def build(content: dict[str, Any]) -> RelationClassifier:
+        content = content if "nouns" in content else _with_nouns(content, folder)
+        if content["backbones"] != lexicon.revisions:
+            raise InputError(
+                f"{folder / CLASSIFIER}.json: was trained with other backbones; `diverse-asg train relations` makes one"
+            )
+        trained_with.update({noun: at for at, noun in enumerate(content["nouns"])})
+        return RelationClassifier(ClassifierConfig(**content["config"]))
+
+    model = load_part(folder, CLASSIFIER, build)
+    if model.config.appearance:
+        rows = F.pad(model.labels.weight.detach(), (0, 0, 0, 1))[[trained_with.get(noun, -1) for noun in lexicon.nouns]]
+        model.labels = nn.Embedding.from_pretrained(rows)
+    model.config = replace(model.config, nouns=len(lexicon.nouns))
+    return model
+
+
+def _with_nouns(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Earlier releases recorded only a fingerprint of the folder's lexicon, or of its nouns."""
+    lexicon = Lexicon.load(folder)
+    if content["lexicon"] not in (lexicon.noun_fingerprint, lexicon.fingerprint):
+        raise InputError(f"{folder / CLASSIFIER}.json: was trained with other nouns or backbones than in lexicon.json")
+    return content | {"backbones": lexicon.revisions, "nouns": list(lexicon.nouns)}

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from diverse_asg.decoders.protocol import CaptionRequest, SceneDecoder, Search, Sentence
+from diverse_asg.decoders.protocol import CaptionRequest, DecoderState, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
 from diverse_asg.options import DEFAULT_DIVERSITY, USUAL_COUNT, Options
-from diverse_asg.pipeline.candidates import Candidate, candidates_of, fits, text_in
+from diverse_asg.pipeline.candidates import Candidate, candidates_of, text_in
 from diverse_asg.pipeline.evidence import Evidence, extended
 from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.judge import LIKELY_TRUE
-from diverse_asg.pipeline.limits import UNKNOWN_THING, limits_for, may_quote, within_range
+from diverse_asg.pipeline.limits import UNKNOWN_THING, fits, is_allowed, limits_for, within_range
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.selection import Pool
@@ -33,12 +33,13 @@ MAX_TRIES = 4  # candidates for each caption that is wanted, after which a pictu
 class CandidateGenerator:
     """For one scene and one set of options. It keeps every different candidate that it has found."""
 
-    def __init__(self, view: SceneDecoder, ranker: Ranker, regions: Regions, options: Options) -> None:
-        self.view, self.ranker, self.tuning, self.options = view, ranker, ranker.tuning, options
+    def __init__(self, state: DecoderState, ranker: Ranker, regions: Regions, options: Options) -> None:
+        self.state, self.ranker, self.tuning, self.options = state, ranker, ranker.tuning, options
         self.regions, self.scene, self.taught = regions, regions.scene, ranker.judge.taught
-        self.quotes, self.looks = may_quote(text_in(view), options), list[Box]()
+        self.quotes, self.looks = is_allowed(text_in(state), options), list[Box]()
         self._found, self._evidence, self._expected = dict[str, Candidate](), Evidence(), list[Candidate]()
         self._first: tuple[int, float] | None = None
+        self._ranked: Pool | None = None  # of `_found`, until more are taken
 
     def overview(self, is_shown: bool) -> tuple[list[Caption], Pool] | None:
         """Captions the whole picture without a graph. What the believed captions name becomes a region.
@@ -56,9 +57,9 @@ class CandidateGenerator:
         requests += [
             self._request(Graph(objects=(regions.graph_object(key, 1),)), Search(1), (), False) for key in groups
         ]
-        said = self._say(requests, self.options.seed + 1)
-        self._expected = [one for one in said if not one.shown.steered]
-        self._explore(said, is_shown)
+        generated = self._generate(requests, self.options.seed + 1)
+        self._expected = [one for one in generated if not one.shown.steered]
+        self._explore(generated, is_shown)
         if not (is_shown and self._found):
             return None
         captions, pool = self._rated()
@@ -72,19 +73,19 @@ class CandidateGenerator:
         """The same for each close look, and again with the names of the regions so far banned."""
         tuning, is_shown = self.tuning, is_shown and self.tuning.offers_unguided
         self.looks = self.regions.looks() if tuning.close else []
-        known, places = self.regions.nouns(), () if self.options.focus else self.looks or [None]
+        known, repeated = self.regions.nouns(), () if self.options.focus else self.looks or [None]
         requests = [self._without_graph(search, look) for look in self.looks for search in tuning.close]
-        requests += [self._without_graph(search, look, known) for look in places for search in tuning.further]
-        said = self._say(requests, self.options.seed + 2)
-        self._expected = self._expected or said
-        self._explore(said, is_shown)
+        requests += [self._without_graph(search, look, known) for look in repeated for search in tuning.further]
+        generated = self._generate(requests, self.options.seed + 2)
+        self._expected = self._expected or generated
+        self._explore(generated, is_shown)
 
-    def _explore(self, said: list[Candidate], is_shown: bool) -> None:
+    def _explore(self, generated: list[Candidate], is_shown: bool) -> None:
         known = len(self._found)
-        self._take(one for one in said if fits(one.shown, self.options) or not is_shown)
+        self._take(one for one in generated if fits(one.shown, self.options) or not is_shown)
         if len(self._found) > known:
             found, pool = list(self._found.values()), self._pool()
-            is_believed = (pool.evidence["confidence"] >= LIKELY_TRUE) & (pool.evidence["slips"] == 0)
+            is_believed = (pool.evidence["confidence"] >= LIKELY_TRUE) & (pool.evidence["grammar_errors"] == 0)
             ranked = [at for at in np.argsort(-pool.merit, kind="stable") if at >= known and is_believed[at]]
             self.regions.believe([found[at].spoken for at in ranked], is_shown)
         if not is_shown:
@@ -103,10 +104,10 @@ class CandidateGenerator:
                 self._request(graph, search, self.looks, self.options.steers and at % 3 == 0)
                 for at, graph in enumerate([*graphs] * times)
             ]
-            self._take(self._fitting(self._say(requests, self.options.seed)))
+            self._take(self._fitting(self._generate(requests, self.options.seed)))
             if self._found:
                 chosen = [at for at, _ in self._pool().select(wanted + self.tuning.spare_captions, DEFAULT_DIVERSITY)]
-                sound = np.count_nonzero(self._evidence["slips"][chosen] == 0)
+                sound = np.count_nonzero(self._evidence["grammar_errors"][chosen] == 0)
                 if sound >= wanted or (number and (len(chosen) >= wanted or len(self._found) >= MAX_TRIES * wanted)):
                     break
         return self._rated()
@@ -118,7 +119,7 @@ class CandidateGenerator:
         return self._rated()
 
     def sample(self, search: Search, seed: int) -> list[Sentence]:
-        return self.view.say([self._without_graph(search, None)], seed)[0]
+        return self.state.generate([self._without_graph(search, None)], seed)[0]
 
     def drawn(self, graph: Graph) -> Caption:
         """The beam's best caption that the judge believes or, failing that, its best of all."""
@@ -126,11 +127,13 @@ class CandidateGenerator:
         usual = self.tuning.drawn
         for search in (usual, replace(usual, beam=4 * usual.beam, keep=4 * usual.keep, strict=True)):
             requests = [self._request(graph, search, looks, quotes) for quotes in {False, self.quotes}]
-            if found := self._fitting(self._candidates(requests, self.view.say(requests), None)):
-                evidence = self.ranker.weigh(self.view, self.scene, found)
-                sure, enough = evidence["confidence"].tolist(), self.ranker.judge.least_believed(self.view)
+            if found := self._fitting(self._candidates(requests, self.state.generate(requests), None)):
+                evidence = self.ranker.weigh(self.state, self.scene, found)
+                sure, enough = evidence["confidence"].tolist(), self.ranker.judge.least_believed(self.state)
                 lacks = [len(facts_of(one.spoken.words, self.scene.names)) < graph.node_count for one in found]
-                best = min(range(len(found)), key=lambda at: (evidence["slips"][at], sure[at] < enough, lacks[at]))
+                best = min(
+                    range(len(found)), key=lambda at: (evidence["grammar_errors"][at], sure[at] < enough, lacks[at])
+                )
                 return replace(found[best].shown, confidence=sure[best])
         raise InputError(f"{self.scene.name}: no whole caption was found for this graph; try fewer nodes or limits")
 
@@ -159,29 +162,29 @@ class CandidateGenerator:
         limits = limits_for(self.scene, None, self.options, self.taught, look)
         return CaptionRequest(None, search, replace(limits, banned=limits.banned | banned, quotes=quotes), look)
 
-    def _say(self, requests: Sequence[CaptionRequest], seed: int) -> list[Candidate]:
-        return self._candidates(requests, self.view.say(requests, seed), self.regions)
+    def _generate(self, requests: Sequence[CaptionRequest], seed: int) -> list[Candidate]:
+        return self._candidates(requests, self.state.generate(requests, seed), self.regions)
 
     def _candidates(
-        self, requests: Sequence[CaptionRequest], said: list[list[Sentence]], regions: Regions | None
+        self, requests: Sequence[CaptionRequest], generated: list[list[Sentence]], regions: Regions | None
     ) -> list[Candidate]:
-        return candidates_of(requests, said, text_in(self.view), self.scene.names, self.taught, regions)
+        return candidates_of(requests, generated, text_in(self.state), self.scene.names, self.taught, regions)
 
     def _fitting(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         return sorted((one for one in candidates if fits(one.shown, self.options)), key=lambda one: -one.spoken.score)
 
     def _take(self, candidates: Iterable[Candidate]) -> None:
-        known = len(self._found)
+        known, self._ranked = len(self._found), None
         for candidate in candidates:
             self._found.setdefault(candidate.shown.text, candidate)
         if new := list(self._found.values())[known:]:
-            self._evidence = extended(self._evidence, self.ranker.weigh(self.view, self.scene, new))
+            self._evidence = extended(self._evidence, self.ranker.weigh(self.state, self.scene, new))
 
     def _pool(self) -> Pool:
-        expected = [one.spoken.words for one in self._expected]
-        found = list(self._found.values())
-        pool = self.ranker.pool(self.view, self.scene, found, self._evidence, expected, self.options)
-        return replace(pool, first=self._first)
+        if self._ranked is None:
+            found, expected = list(self._found.values()), [one.spoken.words for one in self._expected]
+            self._ranked = self.ranker.pool(self.state, self.scene, found, self._evidence, expected, self.options)
+        return replace(self._ranked, first=self._first)
 
     def _rated(self) -> tuple[list[Caption], Pool]:
         if not self._found:

@@ -25,11 +25,11 @@ REPORTS_TEXT = re.compile(r"\b(?:says?|saying|that reads|titled|the words?)\b")
 UNFINISHED = re.compile(rf"\bwith (?:his|her|its|their) (?:{BODY_PARTS})s?$")
 
 
-def slips(words: Words, own: str = "") -> int:
-    """A thing said twice, "a blue shorts", "a man with his arms", text without quotes, and a decoder's `own`."""
+def grammar_errors(words: Words, pattern: str = "") -> int:
+    """A thing said twice, "a blue shorts", "a man with his arms", text without quotes, and a decoder's `pattern`."""
     text = " ".join(words)
     shape = " ".join(word if word in FUNCTION_WORDS or word in ALWAYS_PLURAL else "_" for word in words)
-    habitual = len(re.findall(own, text)) if own else 0
+    habitual = len(re.findall(pattern, text)) if pattern else 0
     articles = len(SINGLED_PLURAL.findall(shape)) + stray_articles(words) + len(LONE_ARTICLE.findall(text))
     unquoted = QUOTE not in words and bool(REPORTS_TEXT.search(text))  # and so not what was read
     return repeats(words) + unquoted + articles + bool(UNFINISHED.search(text)) + habitual

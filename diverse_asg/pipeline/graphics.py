@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from diverse_asg.models.verifier import CHART_TITLE, TOP, Question, Verifier
+from diverse_asg.models.verifier import CHART_TITLE, TOP, ReadingQuestion, Verifier
 from diverse_asg.vision.boxes import WHOLE, as_boxes
 from diverse_asg.vision.scene import Scene
 
@@ -16,16 +16,16 @@ REFINED_KINDS = ("chart", "diagram", "document")  # SigLIP calls a table a chart
 DIAGRAMS = ("diagram", "flow chart")
 MIN_TYPE_CHANCE = 0.6
 
-TITLE = Question("What is the title? Answer briefly.", TOP, 0.8)
-HEADING = Question("What is the main heading of the page? Answer briefly.", (0.0, 0.0, 1.0, 0.375), 0.8)
+TITLE = ReadingQuestion("What is the title? Answer briefly.", TOP, 0.8)
+HEADING = ReadingQuestion("What is the main heading of the page? Answer briefly.", (0.0, 0.0, 1.0, 0.375), 0.8)
 AXES = {
-    "x-axis": Question("What is the label of the x-axis? Answer briefly.", (0.0, 0.875, 1.0, 1.0), 0.95),
-    "y-axis": Question("What is the label of the y-axis? Answer briefly.", (0.0, 0.0, 0.125, 1.0), 0.95),
+    "x-axis": ReadingQuestion("What is the label of the x-axis? Answer briefly.", (0.0, 0.875, 1.0, 1.0), 0.95),
+    "y-axis": ReadingQuestion("What is the label of the y-axis? Answer briefly.", (0.0, 0.0, 0.125, 1.0), 0.95),
 }
-HIGHEST = Question(
+HIGHEST = ReadingQuestion(
     "Which category has the highest value? Answer briefly.", WHOLE, 0.95
 )  # mostly wrong of lines and pies
-LABELS = Question("What are the labels in the diagram? Answer briefly.", WHOLE, 0.3)  # a list has many orders
+LABELS = ReadingQuestion("What are the labels in the diagram? Answer briefly.", WHOLE, 0.3)  # a list has many orders
 QUESTIONS = {
     "bar chart": {"title": CHART_TITLE, **AXES, "highest": HIGHEST},
     "line chart": {"title": CHART_TITLE, **AXES},
@@ -53,7 +53,7 @@ def read_graphic(scene: Scene, verifier: Verifier | None) -> Graphic | None:
     confidence = scene.namer.overview.kind_chance
     if kind in REFINED_KINDS:
         chances = scene.names.graphic_types(scene.encoder.pool(scene.encoded, as_boxes(WHOLE))[0])
-        if sure := [own for own, chance in chances.items() if chance >= MIN_TYPE_CHANCE]:
+        if sure := [subtype for subtype, chance in chances.items() if chance >= MIN_TYPE_CHANCE]:
             kind, confidence = sure[0], chances[sure[0]]
     return Graphic(kind, _readings(kind, verifier) if verifier else {}, confidence)
 

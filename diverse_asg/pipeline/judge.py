@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from diverse_asg.decoders.protocol import SceneDecoder
+from diverse_asg.decoders.protocol import DecoderState
 from diverse_asg.errors import InputError
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.evidence import (
@@ -21,8 +21,7 @@ from diverse_asg.pipeline.evidence import (
     verifier_evidence,
     wording_evidence,
 )
-from diverse_asg.pipeline.judge_weights import Fit, JudgeWeights
-from diverse_asg.pipeline.taught_words import TaughtWords
+from diverse_asg.pipeline.judge_files import Fit, JudgeWeights, TaughtWords
 from diverse_asg.text import split_sentences, tokenize
 from diverse_asg.vision.box_namer import Region
 from diverse_asg.vision.boxes import Box
@@ -41,25 +40,25 @@ class Judge:
         self.weights, self.taught = weights, taught
         self.plain_fit = weights.lstm if kind == "lstm" else weights.lm
 
-    def fit_for(self, view: SceneDecoder) -> Fit:
-        return self.weights.verified.get(view.verifier.revision, self.plain_fit) if view.verifier else self.plain_fit
+    def fit_for(self, state: DecoderState) -> Fit:
+        return self.weights.verified.get(state.verifier.revision, self.plain_fit) if state.verifier else self.plain_fit
 
-    def verifies(self, view: SceneDecoder) -> bool:
+    def verifies(self, state: DecoderState) -> bool:
         """Whether it asks a model about the picture. Otherwise it is too weak to rule a sentence out."""
-        return self.fit_for(view) is not self.plain_fit
+        return self.fit_for(state) is not self.plain_fit
 
-    def least_believed(self, view: SceneDecoder) -> float:
-        return LIKELY_TRUE if self.verifies(view) else 0.0
+    def least_believed(self, state: DecoderState) -> float:
+        return LIKELY_TRUE if self.verifies(state) else 0.0
 
     def weigh(
-        self, view: SceneDecoder, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None] = ()
+        self, state: DecoderState, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None] = ()
     ) -> Evidence:
         """The evidence, and from it each sentence's `confidence`."""
         evidence = naming_evidence(scene, [spoken_words(self.taught.translate(one)) for one in sentences])
-        if view.verifier and self.verifies(view):
-            return evidence | self.verify(view.verifier, scene.names, sentences, looks)
-        said = list(map(spoken_words, sentences))
-        evidence |= wording_evidence(said) | decoder_evidence(view, said)
+        if state.verifier and self.verifies(state):
+            return evidence | self.verify(state.verifier, scene.names, sentences, looks)
+        tokenized = list(map(spoken_words, sentences))
+        evidence |= wording_evidence(tokenized) | decoder_evidence(state, tokenized)
         return evidence | {"confidence": _chance(self.plain_fit.truth(evidence))}
 
     def verify(
@@ -71,22 +70,22 @@ class Judge:
         return evidence | {"verified": log_odds, "confidence": _chance(log_odds)}
 
     def weigh_own(
-        self, view: SceneDecoder, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None], known: Evidence
+        self, state: DecoderState, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None], known: Evidence
     ) -> Evidence:
         """The same for our own decoder's captions, where it is `known` how each was said."""
-        weights, verifier = self.fit_for(view).own_truth, view.verifier
-        if verifier and verifier.has_adapter and self.verifies(view):
+        weights, verifier = self.fit_for(state).own_truth, state.verifier
+        if verifier and verifier.has_adapter and self.verifies(state):
             meant = list(map(self.taught.translate, sentences))
             evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
             evidence |= adapter_evidence(verifier, scene.names, meant, looks)
             evidence["confidence"] = _chance(evidence["adapter"])
         else:
-            evidence = known | self.weigh(view, scene, sentences, looks)
+            evidence = known | self.weigh(state, scene, sentences, looks)
         return evidence | {"confidence": _chance(weights(evidence))} if weights else evidence
 
-    def of_regions(self, view: SceneDecoder, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
+    def of_regions(self, state: DecoderState, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
         """What gives the chance that each region is what it was named, if the judge can tell."""
-        weights, verifier = self.fit_for(view).regions, view.verifier
+        weights, verifier = self.fit_for(state).regions, state.verifier
         if not (weights and verifier):
             return None
         return lambda regions: _chance(weights(region_evidence(verifier, names, regions))).tolist()
@@ -97,9 +96,9 @@ def check_texts(texts: Sequence[str], weigh: Callable[[list[str]], Evidence], na
     if (length := max(map(len, texts), default=0)) > MAX_CHECKED_LENGTH:
         raise InputError(f"{name}: a caption has {length} characters; the limit is {MAX_CHECKED_LENGTH}")
     split = [[one for line in text.splitlines() for one in split_sentences(line) if tokenize(one)] for text in texts]
-    sentences = list(dict.fromkeys(sentence for own in split for sentence in own))
+    sentences = list(dict.fromkeys(sentence for parts in split for sentence in parts))
     chances = dict(zip(sentences, weigh(sentences)["confidence"].tolist() if sentences else [], strict=True))
-    return [math.prod(chances[sentence] for sentence in own) if own else 0.0 for own in split]
+    return [math.prod(chances[sentence] for sentence in parts) if parts else 0.0 for parts in split]
 
 
 def _chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,39 +1,43 @@
-"""What a search must say and must not: the rules about people, and the user's avoided words, labels and lengths."""
+"""What a caption must say and must not: the rules about people, and the user's avoided words, labels and lengths."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise, product
 
 from diverse_asg import options as wishes
 from diverse_asg.decoders import people
-from diverse_asg.decoders.protocol import Limits, Search, Slot
+from diverse_asg.decoders.protocol import LabelSlot, Limits, Search, Sentence
 from diverse_asg.errors import InputError
 from diverse_asg.graph import Graph
-from diverse_asg.options import Options
-from diverse_asg.pipeline.taught_words import TaughtWords
-from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, plural, singular, tokenize
+from diverse_asg.options import ALT_TEXT_LENGTH, Options
+from diverse_asg.pipeline.judge_files import TaughtWords
+from diverse_asg.result import Caption
+from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, ends_sentence, plural, singular, tokenize
 from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import choose_look
 from diverse_asg.vision.scene import Scene
 
 UNKNOWN_THING = "object"  # for a box that has no name, or none that may be said
 LABEL_OPENERS = DETERMINERS | {"her", "this", "that", "these", "those", "some"}
+# A screen reader has already said that this is an image.
+_REDUNDANT_OPENING = re.compile(r"(?:(?:an?|the) )?(?:picture|image|photo|photograph|graphic) (?:of|shows|showing)\b")
 
 
 def limits_for(
     scene: Scene, graph: Graph | None, options: Options, taught: TaughtWords, look: Box | None = None
 ) -> Limits:
-    own, slots, names = users_limits(options.avoid, options.people), [], list[str | None]()
+    limits, slots, names = users_limits(options.avoid, options.people), [], list[str | None]()
     counts = NUMBERS if scene.named.graphic == "chart" else frozenset()  # of bars or slices, which would be a guess
-    own = replace(own, banned=own.banned | guesses(scene, graph, look) | counts)
+    limits = replace(limits, banned=limits.banned | guesses(scene, graph, look) | counts)
     for at, entry in enumerate(graph.objects if graph else ()):
         nouns = scene.names.more_general(entry.name) if entry.name else []
-        allowed = (noun for noun in (*map(taught.word_for, nouns[:1]), *nouns) if not breaks(own, noun.split()))
+        allowed = (noun for noun in (*map(taught.word_for, nouns[:1]), *nouns) if not limits.first_banned(noun.split()))
         names.append(next(allowed, UNKNOWN_THING if nouns else None))
         if entry.label:
-            if breaks(users_limits(options.avoid, "as-seen"), tokenize(entry.label)):
+            if users_limits(options.avoid, "as-seen").first_banned(tokenize(entry.label)):
                 raise InputError(f"the label {entry.label!r} holds a word that is to be avoided")
             stand_ins = [tuple(noun.split()) for noun in nouns]
             rivals = {noun[-1] for noun in stand_ins}
@@ -42,9 +46,11 @@ def limits_for(
             known = None if is_name(entry.label) else scene.names.find(words)
             spelt = [] if known is None else [tuple(words[-len(scene.names.words[known].split()) :])]
             slots.append(
-                Slot(at, (*spelt, *stand_ins), frozenset(rivals | (people.PEOPLE if rivals & people.PEOPLE else set())))
+                LabelSlot(
+                    at, (*spelt, *stand_ins), frozenset(rivals | (people.PEOPLE if rivals & people.PEOPLE else set()))
+                )
             )
-    return replace(own, slots=tuple(slots), names=tuple(names))
+    return replace(limits, slots=tuple(slots), names=tuple(names))
 
 
 def is_name(label: str) -> bool:
@@ -60,9 +66,9 @@ def takes_article(label: str) -> bool:
     return not (is_name(label) or "'s" in words[:-1] or (len(words) > 1 and words[0] in LABEL_OPENERS))
 
 
-def may_quote(text: str | None, options: Options) -> bool:
-    """The user's bans hold inside quotes too."""
-    return text is not None and not breaks(users_limits(options.avoid, options.people), tokenize(text))
+def is_allowed(text: str | None, options: Options) -> bool:
+    """By the user's bans, which hold inside quotes too."""
+    return text is not None and not users_limits(options.avoid, options.people).first_banned(tokenize(text))
 
 
 def guesses(scene: Scene, graph: Graph | None = None, look: Box | None = None) -> frozenset[str]:
@@ -110,11 +116,6 @@ def inflections(word: str) -> set[str]:
     return {*lemmas, *map(plural, lemmas), *(form for table in known for forms in table.values() for form in forms)}
 
 
-def breaks(limits: Limits, words: list[str]) -> bool:
-    parts = {part for word in words for part in (word, *word.split("-"))}
-    return not (limits.banned.isdisjoint(parts) and limits.banned_pairs.isdisjoint(pairwise(words)))
-
-
 def within_range(search: Search, graph: Graph, limits: Limits, options: Options) -> Search:
     """The search counts the words of a label's stand-in, and its article too if the label takes none."""
     labels = [entry.label for entry in graph.objects if entry.label]
@@ -126,3 +127,24 @@ def within_range(search: Search, graph: Graph, limits: Limits, options: Options)
     if most is None:
         return replace(search, min_words=least + extra * (least > 1), max_words=max(search.max_words, least + 15))
     return replace(search, min_words=least + extra * (least > 1), max_words=max(1, most + extra))
+
+
+def fits(caption: Caption, options: Options) -> bool:
+    least, most = options.word_range
+    is_in_range = least <= len(caption.text.split()) <= (most or len(caption.text))
+    return is_in_range and (not options.alt_text or suits_alt_text(caption.text, options.prefix))
+
+
+def makes_guess(sentence: Sentence) -> bool:
+    """Of a person's origin. What a label says is no guess, but a person with a label is still a person."""
+    labelled = {at for span in sentence.spans for at in range(*span) if sentence.words[at] not in people.PEOPLE}
+    return people.guesses_origin(["label" if at in labelled else word for at, word in enumerate(sentence.words)])
+
+
+def suits_alt_text(text: str, prefix: str) -> bool:
+    is_short = len(f"{prefix.strip()} {with_stop(text)}".strip()) <= ALT_TEXT_LENGTH
+    return is_short and not _REDUNDANT_OPENING.match(text.lower())
+
+
+def with_stop(text: str) -> str:
+    return text if ends_sentence(text) else f"{text}."

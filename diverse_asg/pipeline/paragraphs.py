@@ -10,11 +10,11 @@ from itertools import groupby
 from diverse_asg.decoders.people import PEOPLE
 from diverse_asg.decoders.protocol import Writer
 from diverse_asg.options import Options
-from diverse_asg.pipeline.alt_text import as_sentence
-from diverse_asg.pipeline.candidates import fits, with_words
+from diverse_asg.pipeline.candidates import with_words
 from diverse_asg.pipeline.clauses import Clause, Clauses, Mention, plain_words, spoken
-from diverse_asg.pipeline.limits import users_limits
-from diverse_asg.pipeline.sentences import Sentence, caption_from
+from diverse_asg.pipeline.limits import fits, users_limits
+from diverse_asg.pipeline.results import as_sentence
+from diverse_asg.pipeline.sentences import SentencePlan, caption_from
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import QUOTE
 from diverse_asg.vision.boxes import Box
@@ -37,7 +37,7 @@ def place_of(box: Box) -> str:
     return next(places, "in the center" * is_central)
 
 
-def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene) -> list[Sentence]:
+def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene) -> list[SentencePlan]:
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
     placed, named_in = list[tuple[Position, Clause]](), dict[Mention, Position]()
@@ -62,10 +62,10 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
             clause = Clause(parts, (other.confidence + clause.confidence) / 2)
         placed.append((position, replace(clause, parts=[*clause.parts, *plain_words(place)])))
     ordered = sorted([*placed, *(((4, ""), clause) for clause in setting)], key=lambda pair: pair[0])
-    sentences, topic = [Sentence([*kind, opening], is_opening=True)], opening.subject
-    for _, section in groupby(ordered, key=lambda pair: pair[0][0]):
-        for clauses in _grouped([clause for _, clause in section]):
-            sentences.append(Sentence(clauses, topic=topic))
+    sentences, topic = [SentencePlan([*kind, opening], is_opening=True)], opening.subject
+    for _, group in groupby(ordered, key=lambda pair: pair[0][0]):
+        for clauses in _grouped([clause for _, clause in group]):
+            sentences.append(SentencePlan(clauses, topic=topic))
             topic = clauses[0].subject if all(one.subject is clauses[0].subject for one in clauses) else None
     return sentences
 
@@ -92,14 +92,14 @@ def _length(clause: Clause) -> int:
     return sum(1 + len(part.modifiers) + len(part.noun) if isinstance(part, Mention) else 1 for part in clause.parts)
 
 
-def telling(facts: Clauses, kind: Sequence[Clause]) -> list[Sentence]:
+def telling(facts: Clauses, kind: Sequence[Clause]) -> list[SentencePlan]:
     """Alt texts, the fullest first: the opening with the text in the picture, and what else is known of its subject."""
     opening, *rest = facts.clauses
     known = {None, *opening.mentions}
     linked = [c for c in rest if any(m.first for m in c.mentions) and known >= {m.first for m in c.mentions}]
-    quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in Sentence([clause]).others)]
+    quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in SentencePlan([clause]).others)]
     linked = [*quoting[:1], *(clause for clause in linked if clause not in quoting)][:TELLING_CLAUSES]
-    return [Sentence([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
+    return [SentencePlan([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
 
 
 class Composer:
@@ -108,7 +108,7 @@ class Composer:
     def __init__(self, writer: Writer | None, options: Options) -> None:
         self.writer, self.options, self.limits = writer, options, users_limits(options.avoid, options.people)
 
-    def paragraph(self, sentences: Sequence[Sentence], opening: Caption) -> Caption:
+    def paragraph(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """It leaves out what the writer fails at or the limit on words has no room for, and what refers to that."""
         words, clauses, unsaid, is_after_gap = list[Word](), list[Clause](), set[Mention](), False
         for sentence, written in zip(sentences, self._write(sentences), strict=True):
@@ -128,7 +128,7 @@ class Composer:
                 words, clauses = words + said, [*clauses, *sentence.clauses]
         return caption_from(words, clauses, opening)
 
-    def alt_text(self, sentences: Sequence[Sentence], opening: Caption) -> Caption:
+    def alt_text(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """The first that fits. All of one sentence must be true, so its confidence is that of its least sure clause."""
         for sentence, written in zip(sentences, self._write(sentences), strict=True):
             for words in written or (sentence.as_given() if len(sentence.clauses) == 1 else ()):
@@ -137,7 +137,7 @@ class Composer:
                     return replace(caption, confidence=min(clause.confidence for clause in sentence.clauses))
         return opening
 
-    def _write(self, sentences: Sequence[Sentence]) -> list[list[list[Word]]]:
+    def _write(self, sentences: Sequence[SentencePlan]) -> list[list[list[Word]]]:
         """For each, its best faithful wording, if there is one."""
         requests = [sentence.request(self.limits) for sentence in sentences] if self.writer else []
         answers = self.writer.write(requests) if self.writer else [[] for _ in sentences]
@@ -149,5 +149,5 @@ class Composer:
             used.update(word for words in best for word in words)
         return written
 
-    def _sentence(self, words: list[Word], sentence: Sentence, opening: Caption) -> list[Word]:
+    def _sentence(self, words: list[Word], sentence: SentencePlan, opening: Caption) -> list[Word]:
         return as_sentence(replace(caption_from(words, sentence.clauses, opening), alignment=tuple(words)))

@@ -10,14 +10,14 @@ import numpy as np
 
 from diverse_asg.decoders import people
 from diverse_asg.graph import GraphObject
+from diverse_asg.pipeline.facts import SETTINGS, UNKNOWN
 from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE
-from diverse_asg.pipeline.nouns import SETTINGS, UNKNOWN
 from diverse_asg.result import Caption
 from diverse_asg.text import plural, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX, Region
 from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, intersection, iou, union
 from diverse_asg.vision.close_looks import MIN_SHARED_SIDE, SHARED_LOOKS, choose_look, parts_of, plan_looks
-from diverse_asg.vision.proposals import MIN_CONFIDENCE
+from diverse_asg.vision.named_regions import MIN_CONFIDENCE
 from diverse_asg.vision.scene import Scene
 
 SCENE, FOCUS = "scene", "focus"
@@ -36,7 +36,9 @@ class Regions:
         self.found = {f"r{at}" if at else SCENE: region for at, region in enumerate(found)}
         self.believed, self._judged, self._named = [SCENE], dict[str, float](), set[str]()
         # A leg or a face is worth a caption only if a believed one names it.
-        things = [key for key, own in self.found.items() if own.name is None or self.names.groups[own.name] != "part"]
+        things = [
+            key for key, region in self.found.items() if region.name is None or self.names.groups[region.name] != "part"
+        ]
         self._admit(things[1:], HIGH_CONFIDENCE if judge else 0.0)
         if focus:
             self.found[FOCUS] = focus
@@ -82,9 +84,9 @@ class Regions:
         if (region := self._detect(head, name, look, taken)) is None:
             is_setting = self.names.groups[name] == "place" and self.scene.named.subject_chance(name) > 0
             return SCENE if is_setting and SCENE not in taken else None
-        known = {key: own for key, own in self.found.items() if key not in (SCENE, *taken)}
-        overlaps = iou(as_boxes(region.box), as_boxes([own.box for own in known.values()]))[0]
-        overlaps *= overlaps > [SAME_BOX if self._may_be(own, name) else ONE_BOX for own in known.values()]
+        known = {key: candidate for key, candidate in self.found.items() if key not in (SCENE, *taken)}
+        overlaps = iou(as_boxes(region.box), as_boxes([candidate.box for candidate in known.values()]))[0]
+        overlaps *= overlaps > [SAME_BOX if self._may_be(candidate, name) else ONE_BOX for candidate in known.values()]
         if overlaps.any():
             key = list(known)[int(overlaps.argmax())]
             other, scores = known[key].name, self.scene.namer.scores_in(region.box)
@@ -98,9 +100,9 @@ class Regions:
         """Their things become regions. Each keeps the name that the first of them gave it."""
         named = dict[str, str]()
         for caption in captions:
-            named = (own := nouns_by_object(caption)) | named
+            named = (nouns := nouns_by_object(caption)) | named
             if are_shown:
-                self.said.update([*own, *((link.subject, link.object) for link in caption.graph.relations)])
+                self.said.update([*nouns, *((link.subject, link.object) for link in caption.graph.relations)])
         fixed = {FOCUS, *self._named, *[SCENE] * bool(self.scene.named.graphic)}
         self._named |= named.keys()
         self.found |= {key: replace(self.found[key], text=noun) for key, noun in named.items() if key not in fixed}
@@ -116,14 +118,8 @@ class Regions:
         return self._judged.get(key, self.found[key].confidence)
 
     def _detect(self, head: str, name: int, look: Box | None, taken: Collection[str]) -> Region | None:
-        namer, is_person = self.scene.namer, self.names.groups[name] == "person"
-        kinds = [
-            name,
-            *(own.name for own in self.found.values() if own.name is not None and self.names.implies(own.name, name)),
-        ]
-        scores = namer.scores[:, kinds].max(1)
-        if is_person:  # asked for a "surfer", the detector may find the board
-            scores = np.sqrt(namer.scores[:, name] * namer.scores[:, self.names.plain_people[:1] or [name]][:, 0])
+        namer, known = self.scene.namer, (region.name for region in self.found.values() if region.name is not None)
+        scores = namer.scores_of(name, [kind for kind in known if self.names.implies(kind, name)])
         if scores.max(initial=0) < MIN_FOUND:
             return None
         shown = intersection(as_boxes(look or WHOLE), namer.boxes)[0] / area(namer.boxes).clip(1e-9)

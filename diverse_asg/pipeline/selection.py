@@ -13,8 +13,8 @@ from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.facts import Fact
 from diverse_asg.pipeline.judge import LIKELY_TRUE
 
-# Trade-offs, chosen on val. The unit is that of a caption's appeal: 1 is 100 points of CIDEr-D.
-GRAMMAR_PENALTY = 3.0  # against each slip of grammar
+# Trade-offs, chosen on val. The unit is that of the predicted CIDEr: 1 is 100 points of CIDEr-D.
+GRAMMAR_PENALTY = 3.0  # against each error of grammar
 # At a diversity of 1: against being like the captions already chosen, and against each new fact short of ENOUGH_FACTS.
 SIMILARITY_PENALTY, FACT_PENALTY, ENOUGH_FACTS = 2.8, 0.4, 3
 # A new fact is worth nothing if it is false. So after the first caption, a confidence below SAFE costs so much more.
@@ -29,8 +29,8 @@ class Pool:
 
     facts: Sequence[frozenset[Fact]]
     claims: Sequence[Mapping[str, str]]  # of each, what no other may contradict
-    evidence: Evidence  # it holds `confidence`, `slips` and `quotes`
-    appeal: NDArray[np.float64]
+    evidence: Evidence  # it holds `confidence`, `grammar_errors` and `quotes`
+    predicted_cider: NDArray[np.float64]
     likeness: Matrix
     truth: float = 1.0  # the weight of the log of the confidence
     least_confidence: float = 0.0  # but the surest candidate can always be chosen
@@ -40,7 +40,11 @@ class Pool:
 
     @property
     def merit(self) -> NDArray[np.float64]:
-        return self.appeal + self.truth * np.log(self.evidence["confidence"]) - GRAMMAR_PENALTY * self.evidence["slips"]
+        return (
+            self.predicted_cider
+            + self.truth * np.log(self.evidence["confidence"])
+            - GRAMMAR_PENALTY * self.evidence["grammar_errors"]
+        )
 
     def select(self, n: int, diversity: float) -> list[tuple[int, float]]:
         """Greedily: positions in the pool with their scores. No two of them differ in a claim.
@@ -50,17 +54,17 @@ class Pool:
         merit, crowding, quotes = self.merit, np.zeros(len(self.facts)), self.evidence["quotes"] > 0
         confidence, is_full = (
             self.evidence["confidence"],
-            np.array([len(own) >= self.least_facts for own in self.facts]),
+            np.array([len(stated) >= self.least_facts for stated in self.facts]),
         )
         left = is_full & ((confidence >= self.least_confidence) | (quotes & (confidence >= LIKELY_TRUE)))
         left[(confidence + is_full).argmax()] = True
         risk = -RISK_PENALTY * self.truth * np.log(confidence / SAFE).clip(None, 0)
         # Neither "a cat on a cat" nor a doubtful caption counts as adding a fact.
-        states_facts = (self.evidence["slips"] == 0) & (confidence >= self.fact_confidence)
-        chosen, said = dict[int, float](), set[Fact]()
+        states_facts = (self.evidence["grammar_errors"] == 0) & (confidence >= self.fact_confidence)
+        chosen, covered = dict[int, float](), set[Fact]()
         while len(chosen) < n and left.any():
             new = np.array(
-                [sum(RELATION_WEIGHT if f.kind == "relation" else 1 for f in own - said) for own in self.facts]
+                [sum(RELATION_WEIGHT if f.kind == "relation" else 1 for f in stated - covered) for stated in self.facts]
             )
             new = new * states_facts
             penalty = SIMILARITY_PENALTY * np.sqrt(crowding) + FACT_PENALTY * (ENOUGH_FACTS - new).clip(0)
@@ -71,7 +75,7 @@ class Pool:
             if self.first:  # its score is from a smaller pool, and no later caption may seem better
                 best, score = (best, min(score, self.first[1])) if chosen else self.first
             chosen[best], crowding, claimed = score, crowding + self.likeness[best] ** 2, self.claims[best]
-            left &= [all(claimed.get(key, value) == value for key, value in own.items()) for own in self.claims]
+            left &= [all(claimed.get(key, value) == value for key, value in stated.items()) for stated in self.claims]
             left[best] = False
-            said |= self.facts[best]
+            covered |= self.facts[best]
         return list(chosen.items())

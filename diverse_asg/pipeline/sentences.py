@@ -14,7 +14,7 @@ from diverse_asg.metrics.diversity import content_words
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.pipeline.candidates import with_words
 from diverse_asg.pipeline.clauses import Clause, Mention, spoken
-from diverse_asg.pipeline.limits import breaks, inflections, takes_article
+from diverse_asg.pipeline.limits import inflections, takes_article
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, QUOTE, agree_articles
 
@@ -28,7 +28,7 @@ PRONOUNS["thing"] = {"it", "its"}
 
 
 @dataclass(frozen=True)
-class Sentence:
+class SentencePlan:
     """What one sentence is to say. Its `topic` is the subject of the sentence before, for which a pronoun can stand."""
 
     clauses: Sequence[Clause]
@@ -83,7 +83,7 @@ class Sentence:
                 return False
         orders = ([places[m] for m in clause.mentions if not m.first] for clause in self.clauses)
         return all(order == sorted(order) for order in orders) and not (
-            breaks(limits, list(words)) or people.guesses_origin(words)
+            limits.first_banned(words) or people.guesses_origin(words)
         )
 
     def as_given(self) -> list[list[Word]]:

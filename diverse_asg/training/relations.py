@@ -15,15 +15,14 @@ from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
 from diverse_asg.errors import InputError
 from diverse_asg.graph import start_index
-from diverse_asg.pipeline.classifier import save_classifier
-from diverse_asg.pipeline.full_graph import to_boxes
+from diverse_asg.pipeline.full_graph import save_classifier, to_boxes
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import RelationsRecipe
 from diverse_asg.training.run_folder import open_run
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import RegionTable
 from relclassifier import (
     MAX_ATTRIBUTES,
     Boxes,

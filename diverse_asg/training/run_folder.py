@@ -13,11 +13,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, LSTM, holds
+from diverse_asg.decoders.checkpoint import ADAPTER, CLASSIFIER, LSTM, holds
 from diverse_asg.decoders.lexicon import Lexicon
 from diverse_asg.errors import InputError
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.pipeline.classifier import load_classifier, save_classifier
+from diverse_asg.pipeline.full_graph import load_classifier, save_classifier
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 

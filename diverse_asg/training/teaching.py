@@ -10,17 +10,16 @@ import numpy as np
 import torch
 
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import ADAPTER, CLASSIFIER, ModelChoice, choose_model, holds
+from diverse_asg.decoders.checkpoint import ADAPTER, CLASSIFIER, ModelChoice, choose_model, holds
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.decoders.lm.weights import load_adapter
+from diverse_asg.decoders.lm.adapter import load_adapter
 from diverse_asg.decoders.lstm.network import Asg2Caption, load_lstm
 from diverse_asg.errors import InputError
 from diverse_asg.io.console import note
 from diverse_asg.io.files import write_bytes
 from diverse_asg.metrics.cider import Frequencies
-from diverse_asg.pipeline import judge_weights
-from diverse_asg.pipeline.classifier import load_classifier, save_classifier
-from diverse_asg.pipeline.taught_words import TaughtWords
+from diverse_asg.pipeline.full_graph import load_classifier, save_classifier
+from diverse_asg.pipeline.judge_files import WEIGHTS_FILE, TaughtWords
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.world import World
 from diverse_asg.text import singular
@@ -31,7 +30,7 @@ from diverse_asg.training.lstm.task import CaptionTask
 from diverse_asg.training.recipe import AdapterRecipe, CaptionerRecipe
 from diverse_asg.training.run_folder import Run, open_folder
 from diverse_asg.vision import names
-from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import RegionTable
 
 FEW_PHOTOS = 500
 
@@ -88,7 +87,7 @@ def teach(
     if World.join().leads:
         if not holds(folder, CLASSIFIER) and start.classifier_folder != choose_model(None).folder:
             save_classifier(load_classifier(start.classifier_folder, lexicon), lexicon, folder)
-        for table in () if start.is_shipped else (names.LIST, names.VECTORS, judge_weights.FILE):
+        for table in () if start.is_shipped else (names.LIST, names.VECTORS, WEIGHTS_FILE):
             if (start.folder / table).exists():
                 write_bytes(folder / table, (start.folder / table).read_bytes())
         meanings = _meanings(store, known_names, frequencies)

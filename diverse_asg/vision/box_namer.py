@@ -1,9 +1,10 @@
-"""How well each name suits a box, by the detector and by SigLIP."""
+"""How well each name suits a box, by the detector and by SigLIP, and whether a person's gender and age are clear."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,6 @@ from diverse_asg.text import plural
 from diverse_asg.vision.boxes import WHOLE, Array, Box, area, as_boxes, intersection, iou, nesting, union
 from diverse_asg.vision.detector import Detections
 from diverse_asg.vision.names import VAGUE, Names
-from diverse_asg.vision.persons import PERSON, Person, judge_person
 
 # A name's merit for a box is the log of the detector's score, plus these times: the log of how often captions
 # use the name, and SigLIP's logits for the box and for the whole picture.
@@ -25,6 +25,11 @@ MIN_OVERLAP_SHARE, MIN_CONTAINED_SHARE = 0.7, 0.85  # shares of a box that lie w
 # Weaker or smaller detections, beside the best one, are not counted as further instances.
 MIN_INSTANCE_SCORE_RATIO, MIN_INSTANCE_SCORE, MIN_INSTANCE_AREA_RATIO = 0.35, 0.095, 0.05
 UNCOUNTED = ("place", "part")  # groups of names that get one region at most
+PERSON = "person"
+NOUNS = ("man", "woman", "boy", "girl")
+# In the log of the detector's scores. Beyond these, val's references seldom disagree.
+CLEAR_GENDER, CLEAR_AGE = 0.6, 0.5
+MIN_PERSON_SCORE = 0.09  # a score. Below it they often disagree: the person is tiny, hidden, or no person.
 
 
 @dataclass(frozen=True)
@@ -64,11 +69,17 @@ class BoxNamer:
             confidence_of(self.merits(self.logits[[detection]], self.scores[[detection]], False, False)[0])[name]
         )
 
+    def scores_of(self, name: int, kinds: Sequence[int] = ()) -> Array:
+        """Each detection's score for a name, or for the best of its `kinds`."""
+        if self.names.groups[name] == "person":  # asked for a "surfer", the detector may find the board
+            return np.sqrt(self.scores[:, name] * self.scores[:, (self.names.plain_people or [name])[0]])
+        return self.scores[:, [name, *kinds]].max(1)
+
     def scores_in(self, box: Box) -> Array:
         """The detector's score of each name for this box, or for one of several things that fill it."""
-        own = as_boxes(box)
-        filling = intersection(own, self.boxes)[0] / area(self.boxes).clip(1e-9) > MIN_CONTAINED_SHARE
-        weights = iou(own, self.boxes)[0]
+        target = as_boxes(box)
+        filling = intersection(target, self.boxes)[0] / area(self.boxes).clip(1e-9) > MIN_CONTAINED_SHARE
+        weights = iou(target, self.boxes)[0]
         weights = np.maximum(weights**2, filling * np.minimum(weights, 0.25))
         near = weights > 0.02
         return (weights[near, None] * self.scores[near]).max(0, initial=0)
@@ -102,10 +113,12 @@ class BoxNamer:
         for at in np.argsort(-scores, kind="stable")[
             : np.count_nonzero(scores > MIN_INSTANCE_SCORE_RATIO * scores.max(initial=0))
         ]:
-            own, others = self.boxes[at][None], self.boxes[kept]
-            if kept and (scores[at] < MIN_INSTANCE_SCORE or area(own)[0] < MIN_INSTANCE_AREA_RATIO * area(others)[0]):
+            target, others = self.boxes[at][None], self.boxes[kept]
+            if kept and (
+                scores[at] < MIN_INSTANCE_SCORE or area(target)[0] < MIN_INSTANCE_AREA_RATIO * area(others)[0]
+            ):
                 continue
-            if (nesting(own, others) < MIN_OVERLAP_SHARE).all():
+            if (nesting(target, others) < MIN_OVERLAP_SHARE).all():
                 kept.append(int(at))
         return kept
 
@@ -128,3 +141,37 @@ class BoxNamer:
 
 def confidence_of(merits: Array | NDArray[np.float64]) -> Array:
     return 1 / (1 + np.exp(MERIT_AT_EVEN_ODDS - merits))
+
+
+@dataclass(frozen=True)
+class Person:
+    """A person's gender and age. Either is None where it is not clear."""
+
+    gender: Literal["male", "female"] | None = None
+    is_child: bool | None = None
+
+    @property
+    def noun(self) -> str:
+        if self.gender is None or self.is_child is None:
+            return "child" if self.is_child else PERSON
+        return NOUNS[2 * self.is_child + (self.gender == "female")]
+
+
+def judge_person(names: Names, scores: Array, logits: Array) -> Person:
+    """From the detector's score and SigLIP's logit of each name, for one box."""
+    if not all(noun in names.ids for noun in NOUNS):
+        return Person()
+    ids = [names.ids[noun] for noun in NOUNS]
+    if scores[ids].max() < MIN_PERSON_SCORE:
+        return Person()
+    (male, young), (second_opinion, _) = _margins(np.log(scores[ids] + 1e-6)), _margins(logits[ids])
+    is_clear = abs(male) >= CLEAR_GENDER and male * second_opinion >= 0
+    return Person(
+        ("male" if male > 0 else "female") if is_clear else None, young > 0 if abs(young) >= CLEAR_AGE else None
+    )
+
+
+def _margins(evidence: Array) -> tuple[float, float]:
+    """Of male over female, and of child over adult."""
+    man, woman, boy, girl = evidence.tolist()
+    return max(man, boy) - max(woman, girl), max(boy, girl) - max(man, woman)

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import colorsys
-from bisect import bisect
-
 import numpy as np
 from numpy.polynomial.legendre import legvander2d
 from PIL import Image
 
 from diverse_asg.photo import Photo
 from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.colours import nearest_colour
 
 SIDE = 256  # at most, of the copy that is examined; a far bird or a small word still shows
 NOISE = 5  # levels of 255 that dithering and JPEG add
 MAX_GRADIENT_STEP = 10  # levels from one pixel of that copy to the next; more is an edge
 MAX_MISFIT, DEGREE = 0.05, 4  # of a gradient's range, from a polynomial of this degree
 MIN_LINE_ASPECT, MAX_LINE_MISFIT = 20, 0.15
-HUES = {15: "red", 45: "orange", 70: "yellow", 165: "green", 190: "teal", 255: "blue", 315: "purple", 345: "pink"}
 
 
 def decoration(photo: Photo) -> str | None:
@@ -28,13 +25,13 @@ def decoration(photo: Photo) -> str | None:
     pixels = np.asarray(photo.image.resize(size, Image.Resampling.BOX), np.float32)
     is_thin = max(photo.image.size) >= MIN_LINE_ASPECT * min(photo.image.size)
     if np.ptp(pixels, axis=(0, 1)).max() <= NOISE:
-        colour = _colour_name(pixels[0, 0])
+        colour = nearest_colour(pixels[0, 0])
         return f"a thin {colour} line" if is_thin and colour != "white" else f"a plain {colour} background"
     if _is_gradient(pixels):
         flat = pixels.reshape(-1, 3)
         along = flat[:, np.ptp(flat, axis=0).argmax()]
         ends = sorted((along.argmin(), along.argmax()))
-        colours = " and ".join(dict.fromkeys(_colour_name(flat[end]) for end in ends))
+        colours = " and ".join(dict.fromkeys(nearest_colour(flat[end]) for end in ends))
         article = "an" if colours.startswith("orange") else "a"
         return f"a thin {colours} line" if is_thin else f"{article} {colours} gradient"
     return _line(photo.image, pixels, is_thin)
@@ -69,16 +66,4 @@ def _line(image: Image.Image, pixels: Array, is_thin: bool) -> str | None:
     if np.linalg.norm(strengths[1:]) > MAX_LINE_MISFIT * strengths[0]:
         return None
     flat = inked.reshape(-1, 3)
-    return f"a thin {_colour_name(flat[abs(flat - ground).sum(1).argmax()])} line"
-
-
-def _colour_name(rgb: Array) -> str:
-    hue, saturation, value = colorsys.rgb_to_hsv(*(rgb / 255).tolist())
-    if saturation * value < 0.1:
-        return "black" if value < 0.16 else "white" if value > 0.94 else "gray"
-    name = [*HUES.values(), "red"][bisect(list(HUES), 360 * hue)]
-    if name == "red" and saturation < 0.45 and value > 0.7:
-        return "pink"
-    if name == "orange" and (value < 0.7 or saturation < 0.3):
-        return "brown" if value < 0.7 else "beige"
-    return name
+    return f"a thin {nearest_colour(flat[abs(flat - ground).sum(1).argmax()])} line"

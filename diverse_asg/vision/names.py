@@ -19,8 +19,7 @@ from diverse_asg.io.files import check_version, read_json
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import plural, singular
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.detector import Detections
-from diverse_asg.vision.nouns import DetectorLexicon
+from diverse_asg.vision.detector import Detections, DetectorLexicon
 
 VERSION = 1
 LIST, VECTORS = "names.json", "names.safetensors"
@@ -63,10 +62,10 @@ class Names:
 
     def __init__(self, content: dict[str, Any], vectors: dict[str, Array], lexicon: DetectorLexicon) -> None:
         listed = {row[0] for row in content["names"]} | set(content["junk"])
-        own = [noun for noun in lexicon.nouns if noun not in listed]
+        unlisted = [noun for noun in lexicon.nouns if noun not in listed]
         rows: list[list[Any]] = [
             *content["names"],
-            *([noun, "person" if noun in PLAIN_PEOPLE else "thing", USUAL_PRIOR, "", ""] for noun in own),
+            *([noun, "person" if noun in PLAIN_PEOPLE else "thing", USUAL_PRIOR, "", ""] for noun in unlisted),
         ]
         self.words: list[str] = [row[0] for row in rows]
         self.groups: list[str] = [row[1] for row in rows]  # animal, plant, food, thing, place, person or part
@@ -75,11 +74,11 @@ class Names:
         self.meanings = [self.ids.get(row[3], at) for at, row in enumerate(rows)]  # synonyms share one
         self.parents = [self.meanings[self.ids[row[4]]] if row[4] else None for row in rows]
         self.kinds: list[str] = [kind for kind, prompts in content["kinds"].items() for _ in prompts]
-        self.types: list[str] = [own for own, prompts in content.get("types", {}).items() for _ in prompts]
+        self.types: list[str] = [kind for kind, prompts in content.get("types", {}).items() for _ in prompts]
         self.type_vectors = vectors.get("types")
         self.embedded = len(content["names"])  # the rest have no vector in the encoder
         self.encoder, self.kind_vectors = vectors.get("encoder"), vectors.get("kinds")
-        queries = lexicon.queries[[lexicon.noun_ids[noun] for noun in own]]
+        queries = lexicon.queries[[lexicon.noun_ids[noun] for noun in unlisted]]
         self.queries = np.concatenate([vectors["detector"], queries]) if vectors else queries
         # Each name's place among the lexicon's nouns, which are in the singular, or -1.
         self.nouns = np.array([lexicon.noun_ids.get(w, lexicon.noun_ids.get(singular(w), -1)) for w in self.words], int)
@@ -146,11 +145,13 @@ class Names:
     def _mean_embedding(self) -> Array:
         return np.mean(self.encoder, 0) if self.encoder is not None else np.zeros(0, np.float32)
 
-    def implies(self, seen: int, said: int) -> bool:
-        """Whether what is `seen` may be called `said`: a macaw a bird, a surfer a man, a sewing machine a machine."""
-        is_person = self.groups[seen] == "person" and self.is_plain_person(said)
+    def implies(self, seen: int, called: int) -> bool:
+        """Whether what is `seen` may be named `called`: a macaw a bird, a surfer a man, a sewing machine a machine."""
+        is_person = self.groups[seen] == "person" and self.is_plain_person(called)
         return (
-            is_person or self.meanings[said] in self.lineage(seen) or self.words[seen].endswith(f" {self.words[said]}")
+            is_person
+            or self.meanings[called] in self.lineage(seen)
+            or self.words[seen].endswith(f" {self.words[called]}")
         )
 
     def could_be_one(self, first: int, second: int) -> bool:
@@ -232,7 +233,9 @@ class Names:
         types = np.array(self.types)
         logits = SCALE * _product(feature[None], self.type_vectors)[0] - RARE_TYPE_PENALTY * (types == "chart")
         shares = np.exp(logits - logits.max())
-        return {own: float(shares[types == own].sum() / shares.sum()) for own in self.types if own not in self.kinds}
+        return {
+            kind: float(shares[types == kind].sum() / shares.sum()) for kind in self.types if kind not in self.kinds
+        }
 
     def _kind(self, feature: NDArray[Any], vectors: Array) -> tuple[str, float]:
         best: dict[str, float] = {}

@@ -1,24 +1,57 @@
-"""A photo as both backbones saw it. Any number of graphs can be said from one `Scene`."""
+"""A photo as both backbones saw it, and what they know of each box. Any number of graphs can be said from a `Scene`."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from diverse_asg.photo import Photo
 from diverse_asg.vision.box_namer import BoxNamer
 from diverse_asg.vision.boxes import WHOLE, Array, Box, as_boxes, to_fractions, to_pixels, union
 from diverse_asg.vision.close_looks import cropped
 from diverse_asg.vision.colours import ColourMasks
-from diverse_asg.vision.detector import Detections, soft_labels
+from diverse_asg.vision.detector import LABELS_PER_REGION, Detections, soft_labels
 from diverse_asg.vision.named_regions import NamedRegions
 from diverse_asg.vision.names import Names
-from diverse_asg.vision.regions import EncodedPhoto, RegionEncoder, RegionTable, region_dtype
+
+RegionTable = NDArray[np.void]
+
+
+@dataclass(frozen=True)
+class EncodedPhoto:
+    """The encoder's tokens, and the half of its attention pooling that does not depend on the box."""
+
+    patches: Tensor  # (patches, width)
+    scores: Tensor  # (heads, patches)
+    values: Tensor  # (heads, patches, head width)
+
+
+class RegionEncoder(Protocol):
+    width: int
+    revision: str
+
+    def encode(self, photos: Sequence[Photo]) -> list[EncodedPhoto]: ...
+
+    def pool(self, photo: EncodedPhoto, boxes: Array) -> Array:
+        """(boxes, width) unit vectors."""
+
+
+def region_dtype(width: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("box", "<f4", 4),  # fractions of the picture
+            ("feature", "<f2", width),  # the region encoder's unit vector
+            ("labels", "<i2", LABELS_PER_REGION),  # ids in `Lexicon.nouns`, best first
+            ("label_scores", "<f2", LABELS_PER_REGION),  # 0 where there is no label
+        ]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +62,7 @@ class Scene:
     encoder: RegionEncoder
     names: Names
     given: Array | None = None  # boxes that stand in for the detector's
+    decoder_states: dict[object, Any] = field(default_factory=dict, init=False, repr=False)  # by decoder
 
     @cached_property
     def namer(self) -> BoxNamer:

@@ -5,7 +5,6 @@ Each is a logistic regression on SigLIP's embedding and a few pixel statistics, 
 
 from __future__ import annotations
 
-import colorsys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +19,7 @@ from diverse_asg.errors import InputError
 from diverse_asg.io.files import check_version, read_json
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.vision.boxes import Array
+from diverse_asg.vision.colours import clear_colour
 from diverse_asg.vision.scene import Scene
 
 VERSION = 1
@@ -28,7 +28,6 @@ BLACK_AND_WHITE, PLAIN_BACKGROUND = "black and white", "a plain background"
 KINDS_OF_GRAPHICS = ("colour", "background")  # a chart or a map has no medium, framing or light
 SIDE, TILE, BORDER = 192, 24, 8  # pixels of the thumbnail
 SAME_COLOUR, MAX_TINT = 10, 24  # levels
-HUES = {"red": (345, 375), "yellow": (48, 65), "green": (80, 155), "blue": (195, 245)}  # degrees; no name fits the gaps
 
 
 class StyleFact(NamedTuple):
@@ -108,17 +107,5 @@ def pixel_statistics(image: Image.Image) -> PixelStatistics:
         (abs(rgb - border).max(0) <= SAME_COLOUR).mean(),
     ]
     return PixelStatistics(
-        np.array(values, np.float32), bool(chroma[-1] > MAX_TINT), colour_name(*border.ravel().tolist())
+        np.array(values, np.float32), bool(chroma[-1] > MAX_TINT), clear_colour(*border.ravel().tolist())
     )
-
-
-def colour_name(red: float, green: float, blue: float) -> str | None:
-    """Of levels from 0 to 255."""
-    hue, saturation, value = colorsys.rgb_to_hsv(red / 255, green / 255, blue / 255)
-    if value < 0.1:
-        return "black"
-    if saturation < 0.06:
-        return "white" if value > 0.9 else "gray" if 0.25 < value < 0.78 else None
-    if saturation < 0.45 or value < 0.6:  # pale red is pink, and dark yellow is olive
-        return None
-    return next((name for name, (low, high) in HUES.items() if (360 * hue - low) % 360 <= high - low), None)

@@ -26,7 +26,7 @@ def table(name):
 
 def test_the_whole_loop(cli, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("diverse_asg.decoders.choice.SHIPPED_MODEL", model)
+    monkeypatch.setattr("diverse_asg.decoders.checkpoint.SHIPPED_MODEL", model)
     monkeypatch.setattr(prepare, "CaptionParser", tiny.ToyParser)
     tiny.write_coco(tmp_path / "coco", (("train", 4), ("val", 2), ("test", 2)))
     tiny.draw(900)[0].save("photo.jpg")

@@ -59,7 +59,7 @@ def test_a_conversion_shows_its_progress_and_only_the_first_time(lm_model, tmp_p
     monkeypatch.setattr("diverse_asg.io.console.FIRST_LOG", -1)
     for towers, language_models in ((3, 1), (0, 0)):
         capsys.readouterr()
-        Captioner.load(lm_model, device="cpu", precision="int8")
+        Captioner.load(lm_model, device="cpu", precision="int8").vision.load()
         shown = capsys.readouterr().err
         assert shown.count("converting a vision tower") == towers
         assert shown.count("converting the language model") == language_models

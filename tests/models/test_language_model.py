@@ -11,9 +11,8 @@ import transformers
 from PIL import Image
 from tokenizers import Tokenizer
 
-from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
+from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig, find_base
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.errors import InputError
 from diverse_asg.models.hub import LANGUAGE_MODEL
 from diverse_asg.models.language_model import NORMS, PROJECTIONS, text_config

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from diverse_asg.decoders.choice import choose_model
+from diverse_asg.decoders.checkpoint import choose_model
 from diverse_asg.graph import Graph
 from diverse_asg.options import FAST
 from diverse_asg.output import settings
@@ -31,7 +31,7 @@ class Machine:
     def load(self, model, precision, **_):
         runtime = SimpleNamespace(precision=self.precision if precision == "auto" else precision)
         choice = self.choose(FAST if self.offline else model)
-        vision = SimpleNamespace(runtime=runtime)
+        vision = SimpleNamespace(runtime=runtime, load=lambda: None)
         parts = {"classifier": None, "caption_many": self.caption_many, "check": self.check}
         parts["scheduler"] = SimpleNamespace(map=self.share_out)
         return SimpleNamespace(choice=choice, vision=vision, **parts)

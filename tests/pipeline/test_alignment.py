@@ -8,11 +8,12 @@ from scripted_scene import see, shipped_names
 
 from diverse_asg.decoders.protocol import CaptionRequest, Search, Sentence
 from diverse_asg.graph import Graph, Relation
-from diverse_asg.pipeline.candidates import candidates_of, makes_guess
+from diverse_asg.pipeline.candidates import candidates_of
 from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.full_graph import sayable
+from diverse_asg.pipeline.judge_files import TaughtWords
+from diverse_asg.pipeline.limits import makes_guess
 from diverse_asg.pipeline.regions import Regions
-from diverse_asg.pipeline.taught_words import TaughtWords
 
 LEFT, RIGHT, CAKE, TABLE = (0, 0, 0.4, 1), (0.6, 0, 1, 1), (0.5, 0.5, 0.7, 0.7), (0.3, 0.6, 1, 1)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from diverse_asg.decoders.lstm.decoder import TUNING
-from diverse_asg.pipeline.grammar import repeats, slips
+from diverse_asg.pipeline.grammar import grammar_errors, repeats
 from diverse_asg.text import tokenize
 
 
@@ -27,8 +27,8 @@ from diverse_asg.text import tokenize
         ("a boat on a large body", 1),
     ],
 )
-def test_slips(caption, count):
-    assert slips(tokenize(caption), TUNING.slips) == count
+def test_grammar_errors(caption, count):
+    assert grammar_errors(tokenize(caption), TUNING.error_pattern) == count
 
 
 @pytest.mark.parametrize(

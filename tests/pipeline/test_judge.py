@@ -13,13 +13,12 @@ from diverse_asg import Captioner, InputError
 from diverse_asg.decoders.protocol import Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.semantic import auc
-from diverse_asg.models.verifier import Answer
+from diverse_asg.models.verifier import YesNoAnswer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import Candidate
 from diverse_asg.pipeline.evidence import colour_evidence, verifier_evidence
-from diverse_asg.pipeline.judge_weights import Fit, JudgeWeights, Linear
-from diverse_asg.pipeline.limits import may_quote
-from diverse_asg.pipeline.taught_words import TaughtWords
+from diverse_asg.pipeline.judge_files import Fit, JudgeWeights, Linear, TaughtWords
+from diverse_asg.pipeline.limits import is_allowed
 from diverse_asg.text import clean_quotation
 
 
@@ -32,13 +31,13 @@ class Doubter:
         self.words, self.text = words, text
 
     def ask(self, questions, look=None):
-        return [Answer(-4 if any(word in one for word in self.words) else 4, np.zeros(2)) for one in questions]
+        return [YesNoAnswer(-4 if any(word in one for word in self.words) else 4, np.zeros(2)) for one in questions]
 
 
 @pytest.fixture(scope="module")
 def judged(lm_model, tmp_path_factory):
     folder = shutil.copytree(lm_model, tmp_path_factory.mktemp("judged") / "model")
-    fit = Fit(truth=Linear(weights={"answer": 1}), appeal=Linear(), regions=Linear(weights={"presence": 1}))
+    fit = Fit(truth=Linear(weights={"answer": 1}), predicted_cider=Linear(), regions=Linear(weights={"presence": 1}))
     weights = JudgeWeights.load(folder).model_copy(update={"verified": {"doubter": fit}})
     (folder / "judge.json").write_text(weights.model_dump_json())
     return Captioner.load(folder, device="cpu")
@@ -48,7 +47,7 @@ def judged(lm_model, tmp_path_factory):
 def see(judged):
     def see(*doubted, text=None):
         scene = judged.see(tiny.draw(900)[0])
-        judged.look(scene).verifier = Doubter(*doubted, text=text)
+        judged.encode_image(scene).verifier = Doubter(*doubted, text=text)
         return scene
 
     return see
@@ -65,7 +64,7 @@ def test_what_the_judge_doubts_is_left_out_with_a_note(judged, see):
 
 def test_an_adapter_judges_our_own_captions_and_the_base_model_anyones(judged, see):
     scene = see()
-    verifier = judged.look(scene).verifier
+    verifier = judged.encode_image(scene).verifier
     verifier.has_adapter, verifier.rate_captions = True, lambda texts, _: [-3 if "near" in t else 2 for t in texts]
     captions = judged.caption(scene).captions
     assert {round(caption.confidence, 3) for caption in captions} == {0.881}
@@ -143,7 +142,7 @@ def test_the_text_takes_the_place_of_the_quote():
     graph = Graph.from_dict({"objects": [{"id": "a", "box": [0, 0, 9, 9]}]})
     shown = Candidate.of(Sentence(("a", '"', "sign"), (0, 1, 1), 0), graph, "Exit Only").shown
     assert [word.word for word in shown.alignment] == shown.text.split() == ["an", '"Exit', 'Only"', "sign"]
-    assert [may_quote("Exit Only", Options(avoid=avoid)) for avoid in ("dog", "exits")] == [True, False]
+    assert [is_allowed("Exit Only", Options(avoid=avoid)) for avoid in ("dog", "exits")] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +155,9 @@ def test_what_is_fit_to_quote(read, quoted):
 
 def test_the_verifier_answers_the_same_in_any_company(lm_captioner, monkeypatch):
     questions = ["a red square", "a red circle", "a square"]
-    first, second = (lm_captioner.look(scene).verifier for scene in map(lm_captioner.see, [tiny.draw(1)[0]] * 2))
+    first, second = (
+        lm_captioner.encode_image(scene).verifier for scene in map(lm_captioner.see, [tiny.draw(1)[0]] * 2)
+    )
     together = [answer.log_odds for answer in first.ask(questions)]
     monkeypatch.setattr("diverse_asg.models.verifier.TOKENS_AT_ONCE", 1)
     assert [answer.log_odds for answer in second.ask(questions)] == pytest.approx(together, abs=0.05)
@@ -172,3 +173,13 @@ def test_damaged_weights_name_their_file(lm_model, tmp_path):
 
 def test_auc_counts_a_tie_as_half():
     assert auc([3, 2, 2, 1], [True, True, False, False]) == 0.875
+
+
+def test_a_fitted_judge_checks_captions_without_the_backbones(judged, photo, monkeypatch):
+    for backbone in ("Siglip", "OwlVit"):
+        monkeypatch.setattr(f"diverse_asg.models.vision.{backbone}", lambda *_: pytest.fail("a backbone was loaded"))
+    captioner = Captioner.load(judged.folder, device="cpu")
+    captioner.decoder.revision, captioner.decoder.verifier = "doubter", lambda _: Doubter("circle")
+    assert captioner.check(photo, ["a square", "a circle"]) == pytest.approx([0.982, 0.018], abs=0.001)
+    with pytest.raises(pytest.fail.Exception, match="a backbone"):
+        captioner.see(photo)

@@ -13,9 +13,9 @@ from diverse_asg.options import Options
 from diverse_asg.pipeline import sentences
 from diverse_asg.pipeline.alignment import aligned
 from diverse_asg.pipeline.candidates import Candidate
-from diverse_asg.pipeline.chosen import recalled, recorded
 from diverse_asg.pipeline.clauses import Clause, Clauses
 from diverse_asg.pipeline.paragraphs import Composer, place_of, plan, telling
+from diverse_asg.pipeline.results import recalled, recorded
 from diverse_asg.pipeline.tags import as_tags
 
 BOXES = {"woman": (30, 0, 70, 100), "man": (75, 0, 100, 100), "jacket": (35, 20, 65, 55), "hat": (40, 0, 60, 15)}

@@ -10,12 +10,14 @@ from diverse_asg.pipeline.facts import facts_of
 from diverse_asg.pipeline.selection import Pool
 
 
-def pool(texts, appeal, confidence=0.9, likeness=None, least=0.0, nouns=None, least_facts=0):
+def pool(texts, predicted_cider, confidence=0.9, likeness=None, least=0.0, nouns=None, least_facts=0):
     count, facts = len(texts), [facts_of(text.split(), shipped_names()) for text in texts]
-    evidence = {"confidence": np.broadcast_to(confidence, count), "slips": np.zeros(count)}
+    evidence = {"confidence": np.broadcast_to(confidence, count), "grammar_errors": np.zeros(count)}
     evidence["quotes"] = np.array(['"' in text for text in texts])
     likeness = np.eye(count) if likeness is None else np.array(likeness)
-    return Pool(facts, nouns or [{}] * count, evidence, np.array(appeal, float), likeness, 1, least, least_facts)
+    return Pool(
+        facts, nouns or [{}] * count, evidence, np.array(predicted_cider, float), likeness, 1, least, least_facts
+    )
 
 
 def order(pool, diversity=0.5):

@@ -10,10 +10,9 @@ from diverse_asg import InputError
 from diverse_asg.decoders.protocol import Sentence
 from diverse_asg.graph import Graph
 from diverse_asg.options import Options
-from diverse_asg.pipeline.alt_text import suits_alt_text
 from diverse_asg.pipeline.candidates import Candidate
-from diverse_asg.pipeline.judge_weights import Linear
-from diverse_asg.pipeline.limits import breaks, users_limits
+from diverse_asg.pipeline.judge_files import Linear
+from diverse_asg.pipeline.limits import is_allowed, suits_alt_text
 
 LEFT, RIGHT = {"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 160, 120]}
 LINK = [{"subject": "l", "object": "r"}]
@@ -57,7 +56,7 @@ def texts(either, scene, **options):
     ],
 )
 def test_what_is_avoided(avoid, people, text, broken):
-    assert breaks(users_limits(Options(avoid=avoid).avoid, people), text.split()) == broken
+    assert is_allowed(text, Options(avoid=avoid, people=people)) != broken
 
 
 @pytest.mark.parametrize(

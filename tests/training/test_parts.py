@@ -6,8 +6,7 @@ import torch
 
 from diverse_asg import Captioner
 from diverse_asg.decoders.lexicon import Lexicon
-from diverse_asg.pipeline.classifier import load_classifier
-from diverse_asg.pipeline.full_graph import link
+from diverse_asg.pipeline.full_graph import link, load_classifier
 from diverse_asg.pipeline.regions import Regions
 
 QUICK = ["--set=train.steps=2", "--precision=fp32"]
@@ -20,7 +19,7 @@ def links(captioner, photo):
 
 @pytest.fixture
 def shipped(lm_model, monkeypatch):
-    monkeypatch.setattr("diverse_asg.decoders.choice.SHIPPED_MODEL", lm_model)
+    monkeypatch.setattr("diverse_asg.decoders.checkpoint.SHIPPED_MODEL", lm_model)
     return lm_model
 
 

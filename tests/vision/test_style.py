@@ -13,11 +13,11 @@ from diverse_asg.models.vision import Vision
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
 from diverse_asg.vision.boxes import as_boxes
+from diverse_asg.vision.colours import clear_colour
 from diverse_asg.vision.style import (
     LIST,
     PixelStatistics,
     StyleClassifier,
-    colour_name,
     load_classifier,
     pixel_statistics,
     style_of,
@@ -70,7 +70,7 @@ def test_the_pixels_and_the_kind_of_picture_limit_the_facts(seen, texts):
     ],
 )
 def test_the_border_gets_a_colour_only_if_it_clearly_has_it(ground, name):
-    assert pixel_statistics(disc(ground)).border_colour == name == colour_name(*disc(ground).getpixel((0, 0)))
+    assert pixel_statistics(disc(ground)).border_colour == name == clear_colour(*disc(ground).getpixel((0, 0)))
 
 
 def test_a_small_spot_of_colour_counts_and_a_faint_tint_does_not():

@@ -1,4 +1,4 @@
-"""The adapted language model as a `Decoder`."""
+"""The adapted language model as a `Decoder`. Its searches were chosen on val."""
 
 from __future__ import annotations
 
@@ -11,18 +11,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from diverse_asg.decoders.lm.adapter import CAPTIONS, WRITER, Adapter, JudgeAdapter
-from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
-from diverse_asg.decoders.lm.bridge import cells_of
-from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompter
-from diverse_asg.decoders.lm.search import END, Draft, RequiredPhrase, Start, TokenSearch
-from diverse_asg.decoders.lm.tuning import TUNING
-from diverse_asg.decoders.lm.weights import load_shipped
-from diverse_asg.decoders.lm.word_rules import Dictionary
+from diverse_asg.decoders.lm.adapter import CAPTIONS, WRITER, Adapter, JudgeAdapter, cells_of, load_shipped
+from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, BoxEmbedder, Prompter
+from diverse_asg.decoders.lm.search import END, Dictionary, Hypothesis, RequiredPhrase, SearchStart, TokenSearch
 from diverse_asg.decoders.lm.writer import LmWriter
-from diverse_asg.decoders.order import naming_order
 from diverse_asg.decoders.people import PEOPLE
-from diverse_asg.decoders.protocol import CaptionRequest, Limits, Sentence, Writer
+from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search, Sentence, Tuning, Writer, naming_order
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.models.backbone import Backbone
@@ -38,6 +32,24 @@ from diverse_asg.text import QUOTE, agree_articles
 from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.scene import Scene
 
+TUNING = Tuning(
+    least_graphs=16,
+    graphs_per_caption=1.6,
+    attribute_odds=0.9,
+    relation_odds=0.06,
+    spare_captions=0,
+    searches=(
+        Search(beam=1),
+        Search(beam=1, top_p=0.8, spread=0.5),
+        Search(beam=3, top_p=0.95, insist=True, strict=True),
+    ),
+    drawn=Search(beam=3, keep=3, max_words=60, insist=True),
+    unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=7, top_p=0.7, max_words=18)),
+    close=(Search(beam=1, max_words=14), Search(beam=2, top_p=0.6, max_words=14)),
+    further=(Search(beam=1, max_words=10), Search(beam=2, top_p=0.7, max_words=10)),
+    lone_share=0.4,
+    requires_names=True,
+)
 ROWS_AT_ONCE = 64  # every token of a tree looks at all the others' keys, if only to mask them
 OUT_OF_VOCABULARY = -20.0  # the log-probability of a token outside the spoken ones
 
@@ -63,8 +75,8 @@ class LmDecoder:
         self.writer: Writer | None = LmWriter(self.model, self.prompter) if writer else None
         self.box_embedder = BoxEmbedder(self.model, self.prompter)
 
-    def look(self, scene: Scene) -> LmSceneDecoder:
-        return LmSceneDecoder(self, scene)
+    def encode_image(self, scene: Scene) -> LmState:
+        return LmState(self, scene)
 
     def verifier(self, photo: Photo) -> BaseVerifier | None:
         if self.tower is None:
@@ -82,7 +94,7 @@ def _engine(base: Backbone, runtime: Runtime, prompter: Prompter, adapters: Mapp
     return TransformersLlama(base, runtime, *tokens).adapted(adapters)
 
 
-class LmSceneDecoder:
+class LmState:
     @torch.inference_mode()
     def __init__(self, decoder: LmDecoder, scene: Scene) -> None:
         self.decoder, self.prompter, self.scene = decoder, decoder.prompter, scene
@@ -106,9 +118,13 @@ class LmSceneDecoder:
         self.shown = self.tree.add(self.tree.last, request)[-1]
         self.tree.run()
 
-    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+    def generate(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
         size = max(1, ROWS_AT_ONCE * len(requests) // max(1, sum(request.search.beam for request in requests)))
-        return [own for at in range(0, len(requests), size) for own in self._write(requests[at : at + size], seed + at)]
+        return [
+            sentences
+            for at in range(0, len(requests), size)
+            for sentences in self._write(requests[at : at + size], seed + at)
+        ]
 
     def rate(self, captions: Sequence[Words]) -> list[list[float]]:
         batches = (captions[at : at + ROWS_AT_ONCE] for at in range(0, len(captions), ROWS_AT_ONCE))
@@ -119,7 +135,7 @@ class LmSceneDecoder:
         options = [[tuple(name.split())] if name else [] for name in limits.names]
         for slot in limits.slots:
             options[slot.object] = [*slot.stand_ins, (UNNAMED,)]
-        return [next(filter(self.prompter.can_say, own), ()) for own in options]
+        return [next(filter(self.prompter.can_say, nouns), ()) for nouns in options]
 
     def _prompt(self, graph: Graph | None, limits: Limits) -> tuple[Token, ...]:
         if graph is None:
@@ -149,7 +165,7 @@ class LmSceneDecoder:
         return required
 
     def _with_looks(self, looks: Iterable[Box | None]) -> tuple[TokenTree, dict[Box | None, int]]:
-        """One tree for all, so that their searches step together, and the place that each one's prompts follow."""
+        """One tree for all, so that their searches step together, and the token that each one's prompts follow."""
         tree, shown = self.tree.fork(), dict.fromkeys(looks, self.shown)
         close = [look for look in shown if look and self.decoder.adapter.config.close_looks]
         ends = [tree.graft(self.picture.tree(look), len(self.picture.whole.paths)) for look in close]
@@ -161,14 +177,14 @@ class LmSceneDecoder:
     def _write(self, requests: Sequence[CaptionRequest], seed: int) -> list[list[Sentence]]:
         tree, shown = self._with_looks(request.look for request in requests)
         starts, required = [], [self._required(request.graph, request.limits) for request in requests]
-        for (graph, search, own, look), phrases in zip(requests, required, strict=True):
-            limits = replace(own, banned=own.banned | {SETTING, UNNAMED, *[QUOTE] * (not own.quotes)})
-            place = tree.add(shown[look], self._prompt(graph, own))[-1]
-            starts.append(Start(place, search, limits, list(phrases.values())))
+        for (graph, search, given, look), phrases in zip(requests, required, strict=True):
+            limits = replace(given, banned=given.banned | {SETTING, UNNAMED, *[QUOTE] * (not given.quotes)})
+            token_index = tree.add(shown[look], self._prompt(graph, given))[-1]
+            starts.append(SearchStart(token_index, search, limits, list(phrases.values())))
         written = TokenSearch(tree, self.prompter, self.decoder.dictionary).write(starts, seed)
         return [
-            [_sentence(draft, request.limits, phrases) for draft in drafts]
-            for request, phrases, drafts in zip(requests, required, written, strict=True)
+            [_sentence(hypothesis, request.limits, phrases) for hypothesis in hypotheses]
+            for request, phrases, hypotheses in zip(requests, required, written, strict=True)
         ]
 
     @torch.inference_mode()
@@ -181,13 +197,19 @@ class LmSceneDecoder:
             before += [start, *tree.add(start, tokens)]
             after += [*(caption_ids.get(token, -1) for token in tokens), END]
         tree.run(CAPTIONS)
-        rows = {place: row for row, place in enumerate(dict.fromkeys(before))}
-        found = tree.next_tokens(list(rows))[[rows[place] for place in before], after].tolist()
+        rows = {token_index: row for row, token_index in enumerate(dict.fromkeys(before))}
+        found = tree.next_tokens(list(rows))[[rows[token_index] for token_index in before], after].tolist()
         scores = (OUT_OF_VOCABULARY if token < 0 else score for token, score in zip(after, found, strict=True))
         return [[sum(islice(scores, length)) for length in (*map(len, words), 1)] for words in spelt]
 
 
-def _sentence(draft: Draft, limits: Limits, required: dict[int, RequiredPhrase]) -> Sentence:
-    said = {at: (first, first + own.words) for (at, own), first in zip(required.items(), draft.begun, strict=True)}
-    spans, nouns = tuple(said[slot.object] for slot in limits.slots), tuple(map(said.get, range(len(limits.names))))
-    return Sentence(agree_articles(draft.words), (), draft.mean, spans, nouns, draft.chances)
+def _sentence(hypothesis: Hypothesis, limits: Limits, required: dict[int, RequiredPhrase]) -> Sentence:
+    by_object = {
+        at: (first, first + phrase.words)
+        for (at, phrase), first in zip(required.items(), hypothesis.begun, strict=True)
+    }
+    spans, nouns = (
+        tuple(by_object[slot.object] for slot in limits.slots),
+        tuple(map(by_object.get, range(len(limits.names)))),
+    )
+    return Sentence(agree_articles(hypothesis.words), (), hypothesis.mean, spans, nouns, hypothesis.chances)

@@ -9,8 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from diverse_asg.decoders.order import speaking_order
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from diverse_asg.decoders.protocol import speaking_order
 from diverse_asg.metrics.ngrams import Words
+from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import Token
 from diverse_asg.text import QUOTE
@@ -19,6 +24,7 @@ from diverse_asg.vision.names import Overview
 
 UNNAMED, SETTING = "thing", "scene"  # in place of the name of a box, and of the whole picture
 MAX_MARKS = 4  # captions hardly ever give one object more attributes
+AXES = ((" left", " right"), (" top", " bottom"), (" narrow", " wide"), (" short", " tall"))
 
 
 class Prompter(ChatTokenizer):
@@ -66,3 +72,20 @@ class Prompter(ChatTokenizer):
                 mention(" >" if subject == last_named else " &", target)
                 last_subject, last_named = subject, target
         return (*tokens, *self.encode(f" {QUOTE}" * quotes + " ="))
+
+
+class BoxEmbedder:
+    """A box as one input token. Its place and size go along the directions of the model's own words for them.
+
+    Nothing here is trained, so gradients need not reach the layers below the adapter.
+    """
+
+    def __init__(self, model: LanguageModel, prompter: Prompter) -> None:
+        ends = [[model.embed(prompter.encode(word)).mean(0) for word in pair] for pair in AXES]
+        self.axes = F.normalize(torch.stack([high - low for low, high in ends]), dim=-1)
+
+    def __call__(self, feature: Tensor, box: Box, picture: Tensor) -> Tensor:
+        """`feature` is a unit vector. The result is about as long as the tokens of `picture`."""
+        x1, y1, x2, y2 = box
+        geometry = feature.new_tensor([(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]) - 0.5
+        return (feature + geometry @ self.axes) * picture.norm(dim=-1).mean()

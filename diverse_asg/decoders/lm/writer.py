@@ -34,11 +34,11 @@ def spell(prompter: Prompter, word: str) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class Hypothesis:
-    place: int  # of its last token
+class WriterHypothesis:
+    token_index: int  # of its last token
     missing: tuple[frozenset[str], ...]
     words: tuple[str, ...] = ()
-    pending: tuple[int, ...] = ()  # the rest of its last word's tokens
+    pending_tokens: tuple[int, ...] = ()  # the rest of its last word's tokens
     score: float = 0.0
 
 
@@ -50,35 +50,44 @@ class LmWriter:
     @torch.inference_mode()
     def write(self, requests: Sequence[WritingRequest]) -> list[list[tuple[str, ...]]]:
         """A beam search for each, all in one tree."""
-        tree, ended = TokenTree(self.model), [list[Hypothesis]() for _ in requests]
+        tree, ended = TokenTree(self.model), [list[WriterHypothesis]() for _ in requests]
         root = tree.last
-        beams = [[Hypothesis(tree.add(root, prompt_tokens(self.prompter, r.prompt))[-1], r.required)] for r in requests]
-        while places := list(dict.fromkeys(one.place for beam in beams for one in beam)):
+        beams = [
+            [WriterHypothesis(tree.add(root, prompt_tokens(self.prompter, r.prompt))[-1], r.required)] for r in requests
+        ]
+        while indices := list(dict.fromkeys(one.token_index for beam in beams for one in beam)):
             tree.run(WRITER)
-            logits = self.model.whole_head(tree.final[places])[:, self.tokens]
-            chances = dict(zip(places, logits.float().log_softmax(-1).cpu(), strict=True))
+            logits = self.model.whole_head(tree.final[indices])[:, self.tokens]
+            chances = dict(zip(indices, logits.float().log_softmax(-1).cpu(), strict=True))
             for request, beam, done in zip(requests, beams, ended, strict=True):
-                steps = [step for one in beam for step in self._steps(one, request, chances[one.place])]
+                steps = [step for one in beam for step in self._steps(one, request, chances[one.token_index])]
                 best = sorted(steps, key=lambda step: -step[1].score)[: BEAM - len(done)]
                 done += [one for _, one in best if one.words[-1] == END_WORD]
                 beam[:] = [
-                    replace(one, place=tree.add(one.place, [token])[0])
+                    replace(one, token_index=tree.add(one.token_index, [token])[0])
                     for token, one in best
                     if one.words[-1] != END_WORD
                 ]
         return [[one.words[:-1] for one in sorted(done, key=lambda one: -one.score)] for done in ended]
 
     def _steps(
-        self, one: Hypothesis, request: WritingRequest, chances: torch.Tensor
-    ) -> Iterator[tuple[int, Hypothesis]]:
+        self, one: WriterHypothesis, request: WritingRequest, chances: torch.Tensor
+    ) -> Iterator[tuple[int, WriterHypothesis]]:
         """Each token that may follow, and the hypothesis after it."""
-        options = [(one.pending, one)] if one.pending else self._next_words(one, request)
+        options = [(one.pending_tokens, one)] if one.pending_tokens else self._next_words(one, request)
         for (token, *rest), after in options:
             if token in self.columns:
-                yield token, replace(after, pending=tuple(rest), score=one.score + float(chances[self.columns[token]]))
+                yield (
+                    token,
+                    replace(after, pending_tokens=tuple(rest), score=one.score + float(chances[self.columns[token]])),
+                )
 
-    def _next_words(self, one: Hypothesis, request: WritingRequest) -> Iterator[tuple[tuple[int, ...], Hypothesis]]:
-        words = {word: one.missing[:at] + one.missing[at + 1 :] for at, own in enumerate(one.missing) for word in own}
+    def _next_words(
+        self, one: WriterHypothesis, request: WritingRequest
+    ) -> Iterator[tuple[tuple[int, ...], WriterHypothesis]]:
+        words = {
+            word: one.missing[:at] + one.missing[at + 1 :] for at, choices in enumerate(one.missing) for word in choices
+        }
         if len(one.words) < 2 * len(request.required) + len(request.prompt.split()) // 2 + SPARE_WORDS:
             words = dict.fromkeys(request.optional - {*one.words[-1:], *[COMMA] * (not one.words)}, one.missing) | words
         if one.words and not one.missing and one.words[-1] not in DANGLING | {COMMA}:

@@ -7,14 +7,12 @@ from itertools import groupby, islice
 
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRow, lay_out
 from diverse_asg.decoders.lstm.search import Searcher
-from diverse_asg.decoders.order import nodes_of
-from diverse_asg.decoders.protocol import CaptionRequest, Search, Sentence, Tuning, Writer
+from diverse_asg.decoders.protocol import CaptionRequest, Search, Sentence, Tuning, Writer, nodes_of
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import Words
 from diverse_asg.photo import Photo
 from diverse_asg.vision.boxes import Box, union
-from diverse_asg.vision.regions import RegionTable
-from diverse_asg.vision.scene import Scene, fractions_of
+from diverse_asg.vision.scene import RegionTable, Scene, fractions_of
 
 TUNING = Tuning(
     least_graphs=30,
@@ -26,7 +24,7 @@ TUNING = Tuning(
     drawn=Search(beam=5, keep=3, max_words=60, insist=True),
     unguided=(Search(beam=24, top_p=0.9, max_words=16),),
     offers_unguided=False,
-    slips=r"\bit 's|\ba large body$",
+    error_pattern=r"\bit 's|\ba large body$",
 )
 GRAPHS_AT_ONCE = 64
 
@@ -39,20 +37,20 @@ class LstmDecoder:
     def __init__(self, searcher: Searcher) -> None:
         self.searcher, self.tuning = searcher, TUNING
 
-    def look(self, scene: Scene) -> LstmSceneDecoder:
-        return LstmSceneDecoder(self.searcher, scene)
+    def encode_image(self, scene: Scene) -> LstmState:
+        return LstmState(self.searcher, scene)
 
     def verifier(self, photo: Photo) -> None:
         return None
 
 
-class LstmSceneDecoder:
+class LstmState:
     verifier = None
 
     def __init__(self, searcher: Searcher, scene: Scene) -> None:
         self.searcher, self.scene = searcher, scene
 
-    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+    def generate(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
         generated = []
         for (search, is_free), alike in groupby(requests, lambda request: (request.search, request.graph is None)):
             while batch := list(islice(alike, GRAPHS_AT_ONCE)):

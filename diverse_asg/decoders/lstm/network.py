@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diverse_asg.decoders.checkpoint import load_part, save_part
-from diverse_asg.decoders.choice import LSTM
+from diverse_asg.decoders.checkpoint import LSTM, load_part, save_part
 from diverse_asg.decoders.lexicon import PAD, START, Lexicon
 from diverse_asg.decoders.lstm.attention import GatedUpdate, GraphAttention, SentinelUpdate
 from diverse_asg.decoders.lstm.config import ModelConfig

@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from diverse_asg.decoders.order import Node, node_order
+from diverse_asg.decoders.protocol import Node, node_order
 from diverse_asg.graph import start_index
-from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import RegionTable
 
 
 class NodeRole(IntEnum):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import count, islice
 
-from diverse_asg.decoders.protocol import CaptionRequest, Decoder, SceneDecoder, Search, Sentence, Tuning, Writer
+from diverse_asg.decoders.protocol import CaptionRequest, Decoder, DecoderState, Search, Sentence, Tuning, Writer
 from diverse_asg.decoders.server.answers import Reply, sentence_of
 from diverse_asg.decoders.server.choice import ServerChoice
 from diverse_asg.decoders.server.client import ChatClient, data_url
@@ -42,17 +42,17 @@ class ServerDecoder:
         self.instruction, self.requests = client.server.instruction, RequestPool(client.server.requests)
         self._ranks = count()
 
-    def look(self, scene: Scene) -> ServerSceneDecoder:
-        return ServerSceneDecoder(self, self.local.look(scene), scene, next(self._ranks))
+    def encode_image(self, scene: Scene) -> ServerState:
+        return ServerState(self, self.local.encode_image(scene), scene, next(self._ranks))
 
     def verifier(self, photo: Photo) -> Verifier | None:
         return self.local.verifier(photo)
 
 
-class ServerSceneDecoder:
+class ServerState:
     """It is told a request's limits, but cannot be held to them."""
 
-    def __init__(self, decoder: ServerDecoder, local: SceneDecoder, scene: Scene, rank: int) -> None:
+    def __init__(self, decoder: ServerDecoder, local: DecoderState, scene: Scene, rank: int) -> None:
         self.decoder, self.local, self.scene, self.rank = decoder, local, scene, rank
 
     @property
@@ -63,7 +63,7 @@ class ServerSceneDecoder:
     def picture(self) -> str:
         return data_url(self.scene.photo.image)
 
-    def say(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
+    def generate(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
         """Each sample is a request of its own, since most servers ignore or refuse `n`."""
         decoder, sends = self.decoder, list[Callable[[], Reply]]()
         counts = [1 if request.search.top_p is None else request.search.beam for request in requests]

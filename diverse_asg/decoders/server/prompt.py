@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from diverse_asg.decoders.order import speaking_order
-from diverse_asg.decoders.protocol import CaptionRequest
+from diverse_asg.decoders.protocol import CaptionRequest, speaking_order
 from diverse_asg.decoders.server.choice import Instruction
 from diverse_asg.graph import Graph, GraphObject
 from diverse_asg.options import ALT_TEXT_LENGTH, COLOURS, Options

@@ -7,8 +7,8 @@ from random import Random
 
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.decoders.lm.prompt import SETTING, UNNAMED, Prompter
-from diverse_asg.decoders.order import naming_order
 from diverse_asg.decoders.people import guesses_origin
+from diverse_asg.decoders.protocol import naming_order
 from diverse_asg.models.tree import Token
 from diverse_asg.text import QUOTATION, QUOTE, tokenize
 from diverse_asg.training.augment import clothes_as_attributes, cut, spliced, turn, without_ages
@@ -50,14 +50,19 @@ class ExampleBuilder:
         is_detected = [random.random() < self.settings.detector_boxes for _ in wholes]
         placed = [[boxes[e.rows[kind]] for e in one.objects] for one, kind in zip(varied, is_detected, strict=True)]
         count = self.settings.looks_per_photo * close_looks
-        looks = plan_looks([box for own in placed for box in own], count, random.uniform(*LOOK_SIDES))
+        looks = plan_looks([box for its_boxes in placed for box in its_boxes], count, random.uniform(*LOOK_SIDES))
         # Where a photo also has captions without boxes, those with boxes speak of its parts.
         has_parts = any(not any(entry.rows[0] for entry in whole.objects) for whole in record.captions)
         return [
             self._example(
-                whole, caption, own, None if QUOTE in whole.words else choose_look(looks, own), has_parts, random
+                whole,
+                caption,
+                its_boxes,
+                None if QUOTE in whole.words else choose_look(looks, its_boxes),
+                has_parts,
+                random,
             )
-            for whole, caption, own in zip(wholes, varied, placed, strict=True)
+            for whole, caption, its_boxes in zip(wholes, varied, placed, strict=True)
         ]
 
     def _varied(self, caption: ParsedCaption, is_photo: bool, random: Random) -> ParsedCaption:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,20 +18,21 @@ from torch.nn import functional as F
 
 from diverse_asg.data.records import Record
 from diverse_asg.data.store import Store
-from diverse_asg.decoders.choice import ADAPTER
-from diverse_asg.decoders.lm.adapter import CAPTIONS, Adapter
-from diverse_asg.decoders.lm.box_tokens import BoxEmbedder
-from diverse_asg.decoders.lm.prompt import Prompter
+from diverse_asg.decoders.checkpoint import ADAPTER
+from diverse_asg.decoders.lm.adapter import CAPTIONS, Adapter, find_base, save_adapter
+from diverse_asg.decoders.lm.prompt import BoxEmbedder, Prompter
 from diverse_asg.decoders.lm.search import END
-from diverse_asg.decoders.lm.weights import find_base, save_adapter
 from diverse_asg.errors import InputError
+from diverse_asg.models.backbone import Backbone
 from diverse_asg.models.language_model import LanguageModel, text_config
 from diverse_asg.models.llama_transformers import TransformersLlama
+from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tree import TokenTree, run_together
+from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
+from diverse_asg.runtime.tensor_files import load_checked, save_checked
 from diverse_asg.runtime.world import World
 from diverse_asg.training.lm.examples import ExampleBuilder, TrainingExample, quoted_text, with_placeholder
-from diverse_asg.training.lm.pictures import Picture, Pictures
 from diverse_asg.training.loop import Trainer
 from diverse_asg.training.recipe import AdapterRecipe
 from diverse_asg.training.run_folder import open_run
@@ -39,6 +41,44 @@ from diverse_asg.vision.names import Names, Overview
 
 TYPICAL_TOKENS = 70  # of a photo's captions; dividing by this and not by the step's own count weighs all tokens alike
 VALIDATION_BATCH = 3
+
+
+class Picture(NamedTuple):
+    tokens: Tensor
+    box_token: Callable[[Box], Tensor]
+    look_tokens: Callable[[Box], Tensor] | None
+
+
+class Pictures:
+    """Each training photo is read once, and then kept beside the store's regions.
+
+    Older stores hold tokens in place of patches. If such a photo is gone, it is learnt without close looks.
+    """
+
+    def __init__(self, store: Store, base: Backbone, runtime: Runtime, grid: int, cache: Path | None) -> None:
+        self.store, self.tower, self.device = store, PictureTower(base, runtime, grid, cache), runtime.device
+        self.folder = store.folder / f"pictures-{base.revision}-{grid}"
+
+    def check(self, record: Record) -> None:
+        if not (self._path(record).exists() or Path(str(record.image)).exists()):
+            raise InputError(f"{record.image}: is gone, and the language model has yet to see it")
+
+    def __call__(self, record: Record) -> Picture:
+        found, tower = load_checked(self._path(record)), self.tower
+        if found is None or ("patches" not in found and Path(str(record.image)).exists()):
+            found = {"patches": tower.patches(load_photo(str(record.image))).half().cpu()}
+            save_checked(found, self._path(record))
+        if "patches" in found:
+            patches = found["patches"].to(self.device).float()
+            return Picture(
+                tower.picture_tokens(patches), partial(tower.box_token, patches), partial(tower.look_tokens, patches)
+            )
+        boxes = map(tuple, self.store.regions_of(record)["box"].tolist())
+        tokens = dict(zip(boxes, found["boxes"].to(self.device).float(), strict=True))
+        return Picture(found["tokens"].to(self.device).float(), tokens.__getitem__, None)
+
+    def _path(self, record: Record) -> Path:
+        return self.folder / f"{record.first_row}.safetensors"
 
 
 def train_adapter(
@@ -118,30 +158,30 @@ class AdapterTask:
     def _shown(
         self, record: Record, seed: int, model: LanguageModel
     ) -> tuple[TokenTree, list[tuple[int, TrainingExample]]]:
-        """A tree of the photo and its close looks, and the place that each of its examples follows."""
+        """A tree of the photo and its close looks, and the token that each of its examples follows."""
         (picture, overview, examples), prompter = self.examples(record, seed), self.prompter
         tree = TokenTree(model, lambda box: self.box_embedder(picture.box_token(box), box, picture.tokens))
-        whole, places = tree.add_picture(tree.last, picture.tokens), dict[Box | None, int]()
+        whole, indices = tree.add_picture(tree.last, picture.tokens), dict[Box | None, int]()
         for look in dict.fromkeys(example.look for example in examples):
             if look and picture.look_tokens:
                 end = tree.add_picture(tree.add(whole, prompter.between_pictures)[-1], picture.look_tokens(look))
-                places[look] = tree.add(end, prompter.close_request())[-1]
+                indices[look] = tree.add(end, prompter.close_request())[-1]
             else:
-                places[look] = tree.add(whole, prompter.request(overview, quoted_text(record)))[-1]
-        return tree, [(places[example.look], example) for example in examples]
+                indices[look] = tree.add(whole, prompter.request(overview, quoted_text(record)))[-1]
+        return tree, [(indices[example.look], example) for example in examples]
 
     def _losses(self, photos: list[tuple[Record, int]], adapter: Adapter) -> Tensor:
         """The sum of the tokens' losses, and their number."""
         model, ids = self.language_model.adapted({CAPTIONS: adapter.changes()}), self.prompter.caption_ids
         shown = [self._shown(record, seed, model) for record, seed in photos]
-        trees, places, after = [tree for tree, _ in shown], list[list[int]](), list[int]()
+        trees, indices, after = [tree for tree, _ in shown], list[list[int]](), list[int]()
         run_together(trees)
         for tree, examples in shown:
-            places.append([])
-            for place, example in examples:
-                places[-1] += tree.add(place, [*example.prompt, *example.tokens])[len(example.prompt) - 1 :]
+            indices.append([])
+            for token_index, example in examples:
+                indices[-1] += tree.add(token_index, [*example.prompt, *example.tokens])[len(example.prompt) - 1 :]
                 after += [*(ids[token] for token in example.tokens), END]
         run_together(trees, CAPTIONS)
-        before = torch.cat([tree.final[own] for tree, own in zip(trees, places, strict=True)])
+        before = torch.cat([tree.final[rows] for tree, rows in zip(trees, indices, strict=True)])
         loss = F.cross_entropy(model.head(before), torch.tensor(after, device=model.device), reduction="sum")
         return torch.stack([loss, loss.new_tensor(len(after))])

@@ -14,7 +14,7 @@ from diverse_asg.decoders.lstm.network import SampledVocabulary
 from diverse_asg.decoders.lstm.nodes import GraphBatch, NodeRole, NodeTable
 from diverse_asg.training.lstm.examples import MAX_NODES, MAX_WORDS, Examples, Origin
 from diverse_asg.training.recipe import Mix
-from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import RegionTable
 
 # A batch is padded to one of these lengths, and its captions have the same number of nodes.
 LENGTHS = (7, 9, 11, 13, 15, 18, 22, MAX_WORDS)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from diverse_asg.data.records import ParsedCaption, Record
 from diverse_asg.decoders.lexicon import END, Lexicon
 from diverse_asg.decoders.lstm.nodes import NODE, NodeRow, lay_out
-from diverse_asg.decoders.order import node_order
+from diverse_asg.decoders.protocol import node_order
 from diverse_asg.training.augment import cut, turn
 
 MAX_WORDS = 28  # with the end token; a longer caption, or a larger graph, is learned from only through its parts

@@ -24,7 +24,7 @@ from diverse_asg.training.lstm.feature_regressor import FeatureRegressor
 from diverse_asg.training.recipe import CaptionerRecipe
 from diverse_asg.training.run_folder import open_run
 from diverse_asg.vision.boxes import Array
-from diverse_asg.vision.regions import RegionTable
+from diverse_asg.vision.scene import RegionTable
 
 TYPICAL_WORDS = 12  # the loss is divided by this and not by the batch's own count, so that all words weigh the same
 IMAGINATION_CAPTIONS = 30_000

@@ -6,9 +6,8 @@ import pytest
 import tiny
 import torch
 
-from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig
+from diverse_asg.decoders.lm.adapter import Adapter, AdapterConfig, find_base, load_adapter
 from diverse_asg.decoders.lm.decoder import LmDecoder
-from diverse_asg.decoders.lm.weights import find_base, load_adapter
 from diverse_asg.decoders.protocol import CaptionRequest, Limits, Search
 from diverse_asg.graph import Graph
 from diverse_asg.metrics.ngrams import ngrams
@@ -30,8 +29,8 @@ def scene(lm_captioner):
 
 
 @pytest.fixture(scope="module")
-def view(lm_model, scene, cpu):
-    return LmDecoder(*load_adapter(lm_model, None), cpu, words=tiny.WORDS).look(scene)
+def state(lm_model, scene, cpu):
+    return LmDecoder(*load_adapter(lm_model, None), cpu, words=tiny.WORDS).encode_image(scene)
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -40,7 +39,7 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
     torch.manual_seed(0)
     adapter = Adapter(AdapterConfig(first_layer=0, grid=2), text_config(base))
     requests = [CaptionRequest(graph, replace(search, insist=True)) for graph in GRAPHS]
-    for sentences in LmDecoder(adapter, base, cpu, words=tiny.WORDS).look(scene).say(requests):
+    for sentences in LmDecoder(adapter, base, cpu, words=tiny.WORDS).encode_image(scene).generate(requests):
         assert sentences
         for sentence in sentences:
             assert 0 < len(sentence.words) == len(sentence.chances) <= search.max_words
@@ -49,54 +48,56 @@ def test_even_an_untrained_adapter_never_loops_or_stops_in_mid_phrase(language_m
             assert set(ngrams(sentence.words, 3).values()) <= {1}
 
 
-def test_requests_in_one_tree_are_said_as_each_is_alone(view):
+def test_requests_in_one_tree_are_said_as_each_is_alone(state):
     cases = product((*GRAPHS, None), SEARCHES[:2], (None, *LOOKS))
     requests = [CaptionRequest(graph, search, look=look) for graph, search, look in cases]
-    together, alone = view.say(requests), [view.say([request])[0] for request in requests]
+    together, alone = state.generate(requests), [state.generate([request])[0] for request in requests]
     assert [[(s.words, s.nouns) for s in found] for found in together] == [
         [(s.words, s.nouns) for s in found] for found in alone
     ]
 
 
-def test_a_samples_score_is_its_rating(view):
-    [samples] = view.say([CaptionRequest(None, Search(30, top_p=0.95))])
+def test_a_samples_score_is_its_rating(state):
+    [samples] = state.generate([CaptionRequest(None, Search(30, top_p=0.95))])
     samples = [s for s in samples if set(s.words) <= set(tiny.WORDS[:-1])]
     assert len({sample.words for sample in samples}) > 3
-    rated = view.rate([sample.words for sample in samples])
+    rated = state.rate([sample.words for sample in samples])
     assert list(map(fmean, rated)) == pytest.approx([sample.log_probability for sample in samples], abs=1e-3)
 
 
-def test_spread_makes_one_graph_give_several_captions(view):
+def test_spread_makes_one_graph_give_several_captions(state):
     def different(spread):
-        return {found[0].words for found in view.say([CaptionRequest(GRAPHS[1], Search(1, spread=spread))] * 4)}
+        return {found[0].words for found in state.generate([CaptionRequest(GRAPHS[1], Search(1, spread=spread))] * 4)}
 
     assert len(different(0)) == 1 < len(different(20))
 
 
-def test_two_boxes_with_one_name_are_told_apart(view):
+def test_two_boxes_with_one_name_are_told_apart(state):
     graphs = [Graph.from_dict({"objects": [LEFT | {"box": box}]}) for box in ([0, 0, 9, 9], [150, 110, 160, 120])]
-    first, second = (view._prompt(graph, Limits(names=("square",))) for graph in graphs)
+    first, second = (state._prompt(graph, Limits(names=("square",))) for graph in graphs)
     assert first[1:] == second[1:]
-    assert not torch.allclose(view.tree.embed_box(first[0]), view.tree.embed_box(second[0]), atol=0.01)
+    assert not torch.allclose(state.tree.embed_box(first[0]), state.tree.embed_box(second[0]), atol=0.01)
 
 
 @pytest.mark.parametrize("search", SEARCHES)
 @pytest.mark.parametrize("names", [("square", "circle"), ("circle", "square"), ("zebra", "circle")])
 @pytest.mark.parametrize("link", [("l", "r"), ("r", "l")])
-def test_every_object_is_named_and_the_subject_first(view, search, names, link):
+def test_every_object_is_named_and_the_subject_first(state, search, names, link):
     graph = Graph.from_dict({"objects": [LEFT, RIGHT], "relations": [{"subject": link[0], "object": link[1]}]})
-    [sentences] = view.say([CaptionRequest(graph, replace(search, max_words=14, insist=True), Limits(names=names))])
+    [sentences] = state.generate(
+        [CaptionRequest(graph, replace(search, max_words=14, insist=True), Limits(names=names))]
+    )
     assert sentences
     for sentence in sentences:
         assert tuple(" ".join(sentence.words[slice(*span)]) for span in sentence.nouns) == names
         assert (sentence.nouns[0] < sentence.nouns[1]) == (link[0] == "l")
 
 
-def test_a_close_look_changes_what_the_model_sees_but_not_for_an_adapter_without_them(view, monkeypatch):
+def test_a_close_look_changes_what_the_model_sees_but_not_for_an_adapter_without_them(state, monkeypatch):
     def scores():
         requests = [CaptionRequest(GRAPHS[0], Search(1), look=look) for look in (None, *LOOKS)]
-        return {round(found[0].log_probability, 4) for found in view.say(requests)}
+        return {round(found[0].log_probability, 4) for found in state.generate(requests)}
 
     assert len(scores()) == 3
-    monkeypatch.setattr(view.decoder.adapter, "config", AdapterConfig(first_layer=0, grid=2))
+    monkeypatch.setattr(state.decoder.adapter, "config", AdapterConfig(first_layer=0, grid=2))
     assert len(scores()) == 1

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from diverse_asg.decoders.lm.adapter import find_base
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.weights import find_base
-from diverse_asg.decoders.order import naming_order
+from diverse_asg.decoders.protocol import naming_order
 
 NAMES = ["red", "green", "blue", "yellow"]
 

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from diverse_asg.decoders.lm.search import RequiredPhrase, Start, TokenSearch
-from diverse_asg.decoders.lm.word_rules import Dictionary
+from diverse_asg.decoders.lm.search import Dictionary, RequiredPhrase, SearchStart, TokenSearch
 from diverse_asg.decoders.protocol import Limits, Search
 
 
@@ -42,7 +41,7 @@ def said(script, search, banned="", known="", required=""):
         texts=tree.texts, caption_vocab=range(len(tree.texts)), caption_ids={}, spell=lambda words: []
     )
     phrases = [RequiredPhrase((tree.texts.index(f" {noun}"),), frozenset(), 1, 0) for noun in required.split()]
-    start = Start(0, search, Limits(frozenset(banned.split())), phrases)
+    start = SearchStart(0, search, Limits(frozenset(banned.split())), phrases)
     [drafts] = TokenSearch(tree, prompter, Dictionary(known.split())).write([start], 0)
     return [" ".join(draft.words) for draft in drafts]
 

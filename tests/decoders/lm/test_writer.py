@@ -1,8 +1,7 @@
 import pytest
 
-from diverse_asg.decoders.lm.adapter import WRITER
+from diverse_asg.decoders.lm.adapter import WRITER, find_base
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.decoders.lm.writer import LmWriter
 from diverse_asg.decoders.protocol import WritingRequest
 from diverse_asg.models.llama_transformers import TransformersLlama

@@ -9,8 +9,8 @@ from diverse_asg.decoders.lexicon import SPECIALS, Lexicon
 from diverse_asg.decoders.lstm.config import ModelConfig
 from diverse_asg.decoders.lstm.network import Asg2Caption
 from diverse_asg.decoders.lstm.nodes import GraphBatch, lay_out
-from diverse_asg.vision.nouns import BackboneId
-from diverse_asg.vision.regions import region_dtype
+from diverse_asg.vision.detector import BackboneId
+from diverse_asg.vision.scene import region_dtype
 
 NOUNS = ("dog", "cat", "bear", "plane", "table", "grass", "hat", "ball")
 SHAPES = [([0], []), ([1, 0], [(0, 1)]), ([2, 0, 1], [(0, 1), (1, 2)]), ([0, 0, 3], [(1, 0)])]

@@ -105,7 +105,7 @@ def test_cuda_agrees_with_the_cpu(make_model, lexicon, graphs, cpu, search):
     on_cpu, on_gpu = (Searcher(make_model(), lexicon, runtime) for runtime in (cpu, Runtime.choose("cuda", "fp32")))
     for some in (graphs, graphs[::-1], graphs[1:], graphs):
         batch = GraphBatch.pad(some)
-        assert words_of(on_gpu.say(batch, search)) == words_of(on_cpu.say(batch, search))
+        assert words_of(on_gpu.generate(batch, search)) == words_of(on_cpu.generate(batch, search))
 
 
 @pytest.mark.cuda

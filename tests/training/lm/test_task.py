@@ -11,14 +11,13 @@ from safetensors.torch import load_file
 from diverse_asg import Captioner
 from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation, Record
 from diverse_asg.data.store import Store
+from diverse_asg.decoders.lm.adapter import find_base
 from diverse_asg.decoders.lm.prompt import Prompter
-from diverse_asg.decoders.lm.weights import find_base
 from diverse_asg.errors import InputError
 from diverse_asg.runtime.device import Runtime
 from diverse_asg.runtime.tensor_files import save_checked
 from diverse_asg.training.lm.examples import ExampleBuilder, quoted_text, with_placeholder
-from diverse_asg.training.lm.pictures import Pictures
-from diverse_asg.training.lm.task import train_adapter
+from diverse_asg.training.lm.task import Pictures, train_adapter
 from diverse_asg.training.recipe import AdapterMix, load_decoder_recipe
 from diverse_asg.vision.boxes import WHOLE
 
