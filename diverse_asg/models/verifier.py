@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from diverse_asg.models.encoded_picture import EncodedPicture
 from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import TokenTree
+from diverse_asg.runtime.scheduler import unlocked_cached_property
 from diverse_asg.text import clean_quotation
 from diverse_asg.vision.boxes import WHOLE, Array, Box
 
@@ -86,7 +87,7 @@ class BaseVerifier:
         self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
         self._readings: dict[ReadingQuestion, str | None] = {}
 
-    @cached_property
+    @unlocked_cached_property
     def text(self) -> str | None:
         """A line of text may run across the parts of a wide picture, so that is first read as a whole."""
         parts = self.picture.parts if self._is_tall else [WHOLE, *self.picture.parts]

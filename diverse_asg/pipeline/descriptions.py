@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from diverse_asg.pipeline.selection import Pool
 from diverse_asg.pipeline.sentences import SentencePlan
 from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.result import Caption, Word
+from diverse_asg.runtime.scheduler import unlocked_cached_property
 from diverse_asg.text import QUOTE, agree_articles
 from diverse_asg.vision.decorations import decoration
 from diverse_asg.vision.scene import Scene
@@ -45,17 +45,17 @@ class Describer:
         self.scene, self.verifier, self.options, self.composer = scene, verifier, options, Composer(writer, options)
         self.least, self.is_of_whole = FACT_CONFIDENCE if verifies else LIKELY_TRUE, options.focus is None
 
-    @cached_property
+    @unlocked_cached_property
     def graphic(self) -> Graphic | None:
         graphic = read_graphic(self.scene, self.verifier) if not self.options.steers else None
         return graphic if graphic and self._may_say(graphic.kind) else None
 
-    @cached_property
+    @unlocked_cached_property
     def style(self) -> dict[str, StyleFact]:
         found = style_of(self.scene) if self.is_of_whole and not self.scene.named.graphic else []
         return {fact.kind: fact for fact in found if self._may_say(fact.text)}
 
-    @cached_property
+    @unlocked_cached_property
     def _is_unread(self) -> bool:
         """A logo's or a document's largest text is worth quoting, and that of a chart without a title is not."""
         has_text = self.verifier and self.verifier.text and self.scene.named.graphic != "chart"
@@ -155,7 +155,7 @@ class Describer:
         bar = [LIKELY_TRUE if quotes else least for quotes in pool.evidence["quotes"]]
         return [candidates[at] for at in chosen if pool.evidence["confidence"][at] >= min(bar[at], least)]
 
-    @cached_property
+    @unlocked_cached_property
     def _reading(self) -> Caption | None:
         """One sentence, with as many of a graphic's readings as fit."""
         if not (graphic := self.graphic):

@@ -10,8 +10,9 @@ import heapq
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count, islice
 from threading import Condition, Lock, Thread, local
 from typing import Any, TypeVar
@@ -27,6 +28,12 @@ WAIT_STEP = 0.2
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _thread = local()  # in a scheduler's thread: its `slots`, and the `rank` of its item
+
+
+class unlocked_cached_property(cached_property[Outcome]):
+    """For a value that runs a model. Python 3.11 has one lock for all instances, on which `batched` would deadlock."""
+
+    lock = property(lambda _: nullcontext(), lambda *_: None)
 
 
 class _Slots:
