@@ -73,7 +73,8 @@ class CandidateGenerator:
         """The same for each close look, and again with the names of the regions so far banned."""
         tuning, is_shown = self.tuning, is_shown and self.tuning.offers_unguided
         self.looks = self.regions.looks() if tuning.close else []
-        known, repeated = self.regions.nouns(), () if self.options.focus else self.looks or [None]
+        known, looks = self.regions.nouns(), list[Box | None](self.looks) or [None]
+        repeated = [] if self.options.focus else looks
         requests = [self._without_graph(search, look) for look in self.looks for search in tuning.close]
         requests += [self._without_graph(search, look, known) for look in repeated for search in tuning.further]
         generated = self._generate(requests, self.options.seed + 2)
