@@ -97,7 +97,8 @@ class Describer:
 
     def paragraphs(self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
         """Each opens with another of the `captions`, and puts first what the earlier ones left out."""
-        first, *rest = [*filter(None, [self._reading]), self._surer(captions[0], candidates, pool), *captions[1:]]
+        captions = [self._surer(captions[0], candidates, pool), *captions[1:]]
+        first, *rest = [*filter(None, [self._reading]), *captions]
         believed, paragraphs = self._believed(candidates, pool, self.least), list[Caption]()
         openings = sorted(
             (one for one in rest if (one.confidence or 0) >= self.least), key=lambda one: len(one.words) < 6
@@ -113,7 +114,10 @@ class Describer:
 
     def _surer(self, first: Caption, candidates: Sequence[Caption], pool: Pool) -> Caption:
         """A paragraph builds on its opening, so a doubtful one gives way to the best sure caption of the whole."""
-        confidence, is_other = pool.evidence["confidence"], sum(pool.evidence[k] for k in ("steered", "close", "slips"))
+        confidence, is_other = (
+            pool.evidence["confidence"],
+            sum(pool.evidence[k] for k in ("steered", "close", "grammar_errors")),
+        )
         is_sure = (confidence >= self.least) & (is_other == 0) & (pool.evidence["quotes"] == 0)
         if first.steered or (first.confidence or 0) >= self.least or not is_sure.any():
             return first
