@@ -140,7 +140,9 @@ class Captioner:
     def _caption_sampled(self, scene: Scene, options: Options) -> Result:
         describer, decoding = self._describer(scene, options), self._decoding_options(options)
         if plain := describer.decoration():
-            return self._result(scene, [plain], [results.LOOKS_DECORATIVE], options)
+            return self._result(
+                scene, [results.recorded(plain, self._source(scene))], [results.LOOKS_DECORATIVE], options
+            )
 
         generator = self.generator(scene, decoding)
         overview = generator.overview(is_shown=not decoding.steers)

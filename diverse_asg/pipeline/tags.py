@@ -23,10 +23,11 @@ def as_tags(captions: Sequence[Caption], style: Sequence[str], names: Names, mos
         tags.setdefault(text if "and" in text.split() else text.split()[-1], (plain_words(text), facts.clauses[0]))
     line, sources = list[Word](), list[Clause]()
     for words, clause in tags.values():
+        words = words if line else words[-(most_words or len(words)) :]  # the first is cut to fit
         if most_words is None or len(line) + len(words) <= most_words:
             line = [*line[:-1], *(replace(last, word=f"{last.word},") for last in line[-1:]), *words]
             sources.append(clause)
-    return caption_from(line, sources, captions[0]) if line else captions[0]
+    return caption_from(line or captions[0].alignment[-(most_words or 0) :], sources or facts.clauses, captions[0])
 
 
 def _tags(clause: Clause) -> Iterator[list[Word]]:

@@ -148,7 +148,7 @@ def test_a_paragraph_says_each_thing_once(either, scene):
         assert caption.text[0].isupper() and caption.text.endswith(".")
         assert " ".join(word.word for word in caption.alignment) == caption.text
         for shape in set(tiny.SHAPES) & set(caption.words):
-            assert len(re.findall(rf"\ban? (?:\w+ ){{0,2}}{shape}", caption.text.lower())) == 1
+            assert len(re.findall(rf"\ban? (?:(?!another)\w+ ){{0,2}}{shape}", caption.text.lower())) == 1
         assert len(caption.words) <= 10
     assert texts(either, scene, n=1, long=True, max_words=10) == [result.captions[0].text]
 
