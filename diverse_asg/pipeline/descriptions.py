@@ -88,7 +88,8 @@ class Describer:
     def alt_texts(self, openings: list[Caption], candidates: Sequence[Caption], pool: Pool | None) -> list[Caption]:
         """`candidates` are those of the whole picture, which hold its most telling facts."""
         believed = self._believed(candidates, pool, self.least) if pool and not self._is_unread else []
-        is_guess = self._is_unread and (QUOTE in openings[0].text or (openings[0].confidence or 0) < self.least)
+        is_sure = QUOTE not in openings[0].text and (openings[0].confidence or 0) >= self.least
+        is_guess = self._is_unread and (self.scene.named.graphic == "chart" or not is_sure)
         texts = [self._reading or (self._general() if is_guess else None)]
         for opening in openings[: self.options.n - bool(texts[0])]:
             facts = Clauses.of([opening, *believed], self.scene.names)
