@@ -33,6 +33,7 @@ from diverse_asg.vision.style import StyleFact, style_of
 READINGS = {"title": "titled {}", "heading": "headed {}", "highest": "highest at {}", "labels": "labeled {}"}
 READINGS |= {"x-axis": "{} on the x-axis", "y-axis": "{} on the y-axis"}
 FACT_CONFIDENCE = 0.85  # of a caption whose facts are taken; chosen on val
+LINK_CONFIDENCE = 0.91  # the same where it links details, which the judge believes too readily
 LATER_SHARE = 2 / 3  # of the facts, in each paragraph but the first
 
 
@@ -44,6 +45,7 @@ class Describer:
     ) -> None:
         self.scene, self.verifier, self.options, self.composer = scene, verifier, options, Composer(writer, options)
         self.least, self.is_of_whole = FACT_CONFIDENCE if verifies else LIKELY_TRUE, options.focus is None
+        self.least_of_link = LINK_CONFIDENCE if verifies else LIKELY_TRUE
 
     @unlocked_cached_property
     def graphic(self) -> Graphic | None:
@@ -100,7 +102,11 @@ class Describer:
         """Each opens with another of the `captions`, and puts first what the earlier ones left out."""
         captions = [self._surer(captions[0], candidates, pool), *captions[1:]]
         first, *rest = [*filter(None, [self._reading]), *captions]
-        believed, paragraphs = self._believed(candidates, pool, self.least), list[Caption]()
+        is_detail = pool.evidence["steered"] + pool.evidence["close"] > 0
+        links = [one for one, is_one in zip(candidates, is_detail, strict=True) if is_one and one.graph.relations]
+        doubted = {one.text for one in links if (one.confidence or 0) < self.least_of_link}
+        believed = [one for one in self._believed(candidates, pool, self.least) if one.text not in doubted]
+        paragraphs = list[Caption]()
         openings = sorted(
             (one for one in rest if (one.confidence or 0) >= self.least), key=lambda one: len(one.words) < 6
         )

@@ -12,6 +12,7 @@ from diverse_asg.decoders.protocol import Writer
 from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import with_words
 from diverse_asg.pipeline.clauses import Clause, Clauses, Mention, plain_words, spoken
+from diverse_asg.pipeline.facts import SETTINGS
 from diverse_asg.pipeline.limits import fits, users_limits
 from diverse_asg.pipeline.results import as_sentence
 from diverse_asg.pipeline.sentences import SentencePlan, caption_from
@@ -41,10 +42,7 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
     placed, named_in = list[tuple[Position, Clause]](), dict[Mention, Position]()
-    has_people = any(thing.noun[-1] in PEOPLE for thing in facts.things)  # of whom none is known to wear it
-    for clause in (
-        clause for clause in rest if not (has_people and facts.is_bare_part(clause) and _is_last_mention(clause, rest))
-    ):
+    for clause in (clause for clause in rest if not _is_idle(clause, facts)):
         subject, place = clause.subject, ""
         is_setting, is_alone = not subject or facts.is_setting(subject), clause.mentions == [subject]
         if subject and subject.entry and subject.has_box and is_alone and not is_setting:
@@ -74,8 +72,13 @@ def _is_one_placed(clause: Clause, place: str) -> bool:
     return bool(place) and clause.parts[1:] == plain_words(place)
 
 
-def _is_last_mention(clause: Clause, clauses: Sequence[Clause]) -> bool:
-    return not any(mention.first is clause.subject for other in clauses for mention in other.mentions)
+def _is_idle(clause: Clause, facts: Clauses) -> bool:
+    """Clothes whose wearer is not known, or a second name for the room. Not if another clause refers to its things."""
+    if any(mention.first in clause.mentions for other in facts.clauses for mention in other.mentions):
+        return False
+    has_people = any(thing.noun[-1] in PEOPLE for thing in facts.things)
+    rooms = [thing for thing in facts.things if thing.noun[-1] in SETTINGS - {"background"}]
+    return (has_people and facts.is_bare_part(clause)) or any(room in clause.mentions for room in rooms[1:])
 
 
 def _grouped(clauses: list[Clause]) -> Iterator[list[Clause]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from statistics import fmean
 
 from diverse_asg.decoders import people
@@ -19,9 +19,10 @@ from diverse_asg.result import Caption, Word
 from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, QUOTE, agree_articles
 
 # They state nothing by themselves, so the writer may use them anywhere.
-LINKING_WORDS = frozenset(
-    f"""{COMMA} a an the and with of in against is are has have wears wear wearing shows there also too visible can be
-    seen appears appear while which that who both as well""".split()
+LINKING_VERBS = frozenset("is are has have wears wear shows can appears appear".split())
+LINKING_WORDS = LINKING_VERBS | frozenset(
+    f"""{COMMA} a an the and with of in against wearing there also too visible be seen while which that who both as
+    well""".split()
 )
 PRONOUNS = {"male": {"he", "his", "him"}, "female": {"she", "her"}, "plural": {"they", "their", "them"}}
 PRONOUNS["thing"] = {"it", "its"}
@@ -68,7 +69,15 @@ class SentencePlan:
                 yield from (*(part.determiner or ["a"] * bool(part.label)), *part.modifiers, *_noun(part))
 
     def is_faithful(self, words: Words, limits: Limits) -> bool:
-        """Whether each attribute stays with its thing, and the things of a clause keep their order."""
+        """Whether each attribute stays with its thing, and the things of a clause keep their order.
+
+        Only an opening may lack a verb.
+        """
+        stated = {spoken(word.word) for word in self.others}
+        stems = {*chain(*map(_stem, stated))}
+        verbs = [word for word in words if _stem(word) & stems and (word not in stated or word.endswith("s"))]
+        if not (self.is_opening or verbs or LINKING_VERBS.intersection(words)):
+            return False
         places = dict[Mention, int]()
         for mention in (mention for mention in self.mentions if not mention.first):
             free = (at for at, word in enumerate(words) if word == _noun(mention)[-1] and at not in places.values())

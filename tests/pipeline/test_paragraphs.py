@@ -111,6 +111,11 @@ def test_a_sentence_that_moves_a_fact_gives_way_to_the_next_or_to_the_caption(wr
     assert paragraph(text, writer=Scripted(wrong)).text == "A woman in a red jacket."
 
 
+def test_a_later_sentence_needs_a_verb():
+    writer = Scripted("a woman sitting", "a bare tree on the left|a bare tree is on the left")
+    assert paragraph("a woman sitting", "a bare tree", writer=writer).text.endswith(". A bare tree is on the left.")
+
+
 def test_the_writer_gets_no_word_that_no_fact_holds_and_none_that_is_banned():
     [_, sentence] = plan(facts_of("a woman sitting", "a woman holding a pink cake"), [], [], SCENE)
     request = sentence.request(Limits(banned=frozenset({"holds", "she"})))
