@@ -46,7 +46,7 @@ STAGES: dict[str, list[tuple[type, str]]] = {
     "It reads the picture and its text": [(LmState, "__init__")],
     "It reads the close looks": [(EncodedPicture, "tree")],
     "It says the graphs and the samples": [(LmState, "generate")],
-    "It answers the judge's questions": [(BaseVerifier, "ask")],
+    "It judges the regions and the captions": [(BaseVerifier, "ask"), (BaseVerifier, "rate_captions")],
     "The file, the sampler and the selection": [(Captioner, "caption")],
 }
 
@@ -117,11 +117,12 @@ def counted_linear(meter: Meter, *arguments: Any) -> Linear:
 def count_work(meter: Meter, model: OnnxLlama) -> None:
     """A token of the language model counts only the keys that it may see."""
     inner = model.config["intermediate_size"]
-    weights = model.depth * model.width * (2 * (model.heads + model.kv_heads) * model.head_width + 3 * inner)
+    weights = model.width * (2 * (model.heads + model.kv_heads) * model.head_width + 3 * inner)
 
     def layers_work(_: object, inputs: Sequence[ModelInput]) -> dict[str, int]:
         rows, keys = sum(len(one.embeddings) for one in inputs), sum(int(one.attention_mask.sum()) for one in inputs)
-        return {"rows": rows, "int8": 2 * rows * weights, "fp32": 4 * model.depth * model.width * keys}
+        depth = model.middle_depth + 1 if all(one.to_middle for one in inputs) else model.depth
+        return {"rows": rows, "int8": 2 * depth * rows * weights, "fp32": 4 * depth * model.width * keys}
 
     meter.count(model, "run", layers_work)
     for head in ("head", "other_logits"):
