@@ -161,7 +161,7 @@ class Captioner:
             facts = partial(self._facts, scene, decoding) if is_of_subject else lambda: (candidates, pool)
             captions = self.strategy.paragraphs(describer, captions, facts)
         else:
-            captions = self.strategy.sentences(describer, captions, overview)
+            captions = self.strategy.sentences(describer, captions, overview or (candidates, pool))
         notes += results.notes_on_count(captions, options)
         return self._result(scene, [results.recorded(one, self._source(scene)) for one in captions], notes, options)
 

@@ -70,7 +70,8 @@ class Describer:
         """For a divider or a plain ground, in which any decoder would see a scene."""
         if self.options.steers or not (text := decoration(self.scene.photo)):
             return None
-        words = (text if self._may_say(text) else f"a plain {text.split()[-1]}").split()
+        if not (words := next(filter(self._may_say, (text, f"a plain {text.split()[-1]}")), "").split()):
+            return None
         return self._of_whole(" ".join(words[-(self.options.max_words or len(words)) :]), 1.0)
 
     def with_readings(self, captions: list[Caption]) -> list[Caption]:
@@ -87,9 +88,9 @@ class Describer:
         captions = [*filter(None, [self._reading]), first, *self._believed(candidates, pool, self.least)]
         return as_tags(captions, style, self.scene.names, self.options.max_words)
 
-    def alt_texts(self, openings: list[Caption], candidates: Sequence[Caption], pool: Pool | None) -> list[Caption]:
-        """`candidates` are those of the whole picture, which hold its most telling facts."""
-        believed = self._believed(candidates, pool, self.least) if pool and not self._is_unread else []
+    def alt_texts(self, openings: list[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
+        """`candidates` are those of the whole picture where one is believed, since they hold the most telling facts."""
+        believed = self._believed(candidates, pool, self.least) if not self._is_unread else []
         is_sure = QUOTE not in openings[0].text and (openings[0].confidence or 0) >= self.least
         is_guess = self._is_unread and (self.scene.named.graphic == "chart" or not is_sure)
         texts = [self._reading or (self._general() if is_guess else None)]
@@ -108,7 +109,7 @@ class Describer:
         believed = [one for one in self._believed(candidates, pool, self.least) if one.text not in doubted]
         paragraphs = list[Caption]()
         openings = sorted(
-            (one for one in rest if (one.confidence or 0) >= self.least), key=lambda one: len(one.words) < 6
+            (one for one in rest if (one.confidence or 0) >= pool.fact_confidence), key=lambda one: len(one.words) < 6
         )
         for rank, opening in enumerate([first, *openings][: self.options.n]):
             count = round(LATER_SHARE * len(believed)) if rank else len(believed)
@@ -135,7 +136,7 @@ class Describer:
         has_ground = any(thing.noun[-1] == "background" for thing in facts.things)
         setting = [Clause.plain(ground.text, ground.confidence)] if ground and not has_ground else []
         return self.composer.paragraph(
-            plan(facts, self._kind(opening, is_paragraph=True), setting, self.scene), opening
+            plan(facts, self._kind(opening, is_paragraph=True), setting, self.scene, self.options), opening
         )
 
     def _kind(self, opening: Caption, is_paragraph: bool) -> list[Clause]:

@@ -13,7 +13,7 @@ from diverse_asg.options import Options
 from diverse_asg.pipeline.candidates import with_words
 from diverse_asg.pipeline.clauses import Clause, Clauses, Mention, plain_words, spoken
 from diverse_asg.pipeline.facts import SETTINGS
-from diverse_asg.pipeline.limits import fits, users_limits
+from diverse_asg.pipeline.limits import fits, is_allowed, users_limits
 from diverse_asg.pipeline.results import as_sentence
 from diverse_asg.pipeline.sentences import SentencePlan, caption_from
 from diverse_asg.result import Caption, Word
@@ -38,7 +38,9 @@ def place_of(box: Box) -> str:
     return next(places, "in the center" * is_central)
 
 
-def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene) -> list[SentencePlan]:
+def plan(
+    facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene, options: Options
+) -> list[SentencePlan]:
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
     placed, named_in = list[tuple[Position, Clause]](), dict[Mention, Position]()
@@ -47,6 +49,7 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scen
         is_setting, is_alone = not subject or facts.is_setting(subject), clause.mentions == [subject]
         if subject and subject.entry and subject.has_box and is_alone and not is_setting:
             place = place_of(scene.fractions(subject.entry.box))
+            place = place if is_allowed(place, options) else ""
         section = 0 if subject is opening.subject else 4 if is_setting else 1 if not is_alone else 2 if place else 3
         # A clause cannot come before the one that first names any of its things.
         position = max([(section, place), *(named_in[m.first] for m in clause.mentions if m.first in named_in)])
@@ -116,9 +119,10 @@ class Composer:
         words, clauses, unsaid, is_after_gap = list[Word](), list[Clause](), set[Mention](), False
         for sentence, written in zip(sentences, self._write(sentences), strict=True):
             parts = written or ([] if self.writer and words else sentence.as_given())
+            parts = [part for part in parts if is_allowed(self._added(part), self.options)]
             said = [word for part in parts for word in self._sentence(part, sentence, opening)]
             is_too_long = len(with_words(opening, [*words, *said]).text.split()) > (self.options.word_range[1] or 0)
-            if is_too_long and not words:
+            if (is_too_long or not said) and not words:
                 return with_words(opening, as_sentence(opening))
             needed = {mention.first for mention in sentence.mentions if mention.first}
             # After a gap, a pronoun would stand for something else.
@@ -151,6 +155,10 @@ class Composer:
             written.append(list(map(sentence.aligned, best)))
             used.update(word for words in best for word in words)
         return written
+
+    def _added(self, words: list[Word]) -> str:
+        """A noun passed the limits in its caption, or is the user's own label."""
+        return " ".join("-" if word.role == "object" else word.word for word in words)
 
     def _sentence(self, words: list[Word], sentence: SentencePlan, opening: Caption) -> list[Word]:
         return as_sentence(replace(caption_from(words, sentence.clauses, opening), alignment=tuple(words)))

@@ -39,9 +39,9 @@ class SearchStrategy:
     def paragraphs(self, describer: Describer, captions: list[Caption], facts: Callable[[], Rated]) -> list[Caption]:
         return describer.paragraphs(captions, *facts())
 
-    def sentences(self, describer: Describer, captions: list[Caption], overview: Rated | None) -> list[Caption]:
+    def sentences(self, describer: Describer, captions: list[Caption], facts: Rated) -> list[Caption]:
         if describer.options.alt_text:
-            return describer.alt_texts(captions, *(overview or ([], None)))
+            return describer.alt_texts(captions, *facts)
         return describer.with_readings(captions)
 
     def doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:
@@ -66,7 +66,7 @@ class AskingStrategy:
     def paragraphs(self, describer: Describer, captions: list[Caption], facts: Callable[[], Rated]) -> list[Caption]:
         return captions
 
-    def sentences(self, describer: Describer, captions: list[Caption], overview: Rated | None) -> list[Caption]:
+    def sentences(self, describer: Describer, captions: list[Caption], facts: Rated) -> list[Caption]:
         return captions
 
     def doubts(self, scene: Scene, best: Caption, options: Options) -> list[str]:

@@ -40,7 +40,8 @@ class Mix(_Section):
     without_photos_weight: Weight = 1.0  # sources are otherwise drawn by the square root of their size
     detector_boxes: Share = 0.6  # of captions are grounded in the detector's boxes, the rest in people's
     cut: Weight = 0.2  # parts of captions, for each whole one
-    turned: Weight = 0.06  # captions turned round to start from a relation's object, likewise
+    # People start a caption from the person, while a drawn graph need not.
+    turned: Weight = 0.06  # captions turned round to start from a relation's object, for each whole one
     graph_dropout: Share = 0.2  # of whole captions lose their graph, which teaches a prior of the whole photo
     label_dropout: Share = 0.15
     word_vectors: bool = True  # start the embeddings from the detector's text tower
@@ -48,7 +49,7 @@ class Mix(_Section):
 
 class Losses(_Section):
     label_smoothing: Share = 0.05
-    alignment: Weight = 0.3  # pulls attention to the node that the parser gave each word
+    alignment: Weight = 0.3  # pulls attention, which aligns the words, to the node that the parser gave each
     similarity: Weight = 0.5  # IANR's gamma
     sampled_words: int = Field(default=0, ge=0)  # in each step's softmax, drawn by frequency; 0 is all
 

@@ -46,7 +46,7 @@ def prompts(planned):
 def paragraph(*texts, writer=None, **options):
     captions = [caption(text) if isinstance(text, str) else text for text in texts]
     composer = Composer(writer, Options(long=True, **options))
-    return composer.paragraph(plan(facts_of(*captions), [], [], SCENE), captions[0])
+    return composer.paragraph(plan(facts_of(*captions), [], [], SCENE, composer.options), captions[0])
 
 
 class Scripted:
@@ -77,7 +77,7 @@ class Scripted:
 )
 def test_each_fact_stands_once_and_in_its_order(texts, wanted):
     wanted = [texts[0] if text is ... else text for text in wanted]
-    assert prompts(plan(facts_of(*texts), [], [], SCENE)) == wanted
+    assert prompts(plan(facts_of(*texts), [], [], SCENE, Options())) == wanted
 
 
 @pytest.mark.parametrize(
@@ -111,13 +111,18 @@ def test_a_sentence_that_moves_a_fact_gives_way_to_the_next_or_to_the_caption(wr
     assert paragraph(text, writer=Scripted(wrong)).text == "A woman in a red jacket."
 
 
+def test_words_that_no_caption_held_can_be_avoided_too():
+    said = paragraph("a woman sitting", "a black hat", "a bare tree", avoid="wear, left")
+    assert said.text == "A woman sitting. A bare tree."
+
+
 def test_a_later_sentence_needs_a_verb():
     writer = Scripted("a woman sitting", "a bare tree on the left|a bare tree is on the left")
     assert paragraph("a woman sitting", "a bare tree", writer=writer).text.endswith(". A bare tree is on the left.")
 
 
 def test_the_writer_gets_no_word_that_no_fact_holds_and_none_that_is_banned():
-    [_, sentence] = plan(facts_of("a woman sitting", "a woman holding a pink cake"), [], [], SCENE)
+    [_, sentence] = plan(facts_of("a woman sitting", "a woman holding a pink cake"), [], [], SCENE, Options())
     request = sentence.request(Limits(banned=frozenset({"holds", "she"})))
     assert sorted(map(min, request.required)) == ["cake", "held", "pink"]
     assert request.optional - sentences.LINKING_WORDS == {"woman", "her"}
@@ -160,7 +165,7 @@ TEXTS = st.tuples(LINKS, st.lists(PHRASES, min_size=1, max_size=3)).map(lambda d
 def test_a_paragraph_keeps_its_limit_and_introduces_each_thing_once_before_it_returns(texts, most):
     said = paragraph(*texts, max_words=most)
     assert len(said.text.split()) <= most and recorded(said, "photo").graph.chosen
-    for sentence in plan(facts_of(*texts), [], [], SCENE):
+    for sentence in plan(facts_of(*texts), [], [], SCENE, Options()):
         assert all(clause.parts for clause in sentence.clauses)
     words = said.words
     for at, word in enumerate(words[:-1]):
