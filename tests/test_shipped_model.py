@@ -177,12 +177,12 @@ def test_a_small_drawn_box_is_about_that_box(default, scenes):
 
 
 def test_a_paragraph_is_written_from_facts_and_the_first_is_the_same_alone(default, scenes):
-    first, *others = default.caption(scenes["astronaut"], n=3, long=True).captions
+    first, *others = default.caption(scenes["motorcycle"], n=3, long=True).captions
     assert len({first.text, *(one.text for one in others)}) == 3
     assert first.text.count(".") > 1 and len(first.words) > 20 and first.confidence > 0.75
     nouns = [word.word.strip(",.") for word in first.alignment if word.role == "object"]
     assert len(set(nouns)) > 3
-    assert default.caption(scenes["astronaut"], n=1, long=True).captions[0].text == first.text
+    assert default.caption(scenes["motorcycle"], n=1, long=True).captions[0].text == first.text
 
 
 def test_a_black_and_white_photo_is_called_so(default):

@@ -228,6 +228,9 @@ class Clauses:
         return is_apart and not (mention.is_plural or known.is_plural)
 
     def _are_akin(self, first: Mention, second: Mention) -> bool:
+        joined = "".join([*first.modifiers[-1:], *first.noun]), "".join([*second.modifiers[-1:], *second.noun])
+        if second.noun[-1] == joined[0] or first.noun[-1] == joined[1]:  # "space suit" and "spacesuit"
+            return True
         if first.thing == second.thing or (self._is_person(first) and self._is_person(second)):
             return True
         return UNKNOWN not in (first.name, second.name) and self.names.are_akin(first.name, second.name)
@@ -241,12 +244,13 @@ class Clauses:
         if mention.is_plural == first.is_plural and QUANTITIES.isdisjoint(mention.modifiers):
             said = content_words([SAME_AS.get(word, word) for word in (*first.modifiers, *first.noun)])
             new = [word for word in mention.modifiers if content_words([SAME_AS.get(word, word)]) - said]
+            new = [word for word in new if not first.noun[0].startswith(word)]
             if set(first.modifiers) <= set(mention.modifiers) and len(mention.modifiers) <= MAX_MODIFIERS:
-                first.modifiers = [word for word in mention.modifiers if word not in first.noun]
-            elif len(new) == len(first.modifiers) == 1 and _rank(new[0], self.names) != _rank(
-                first.modifiers[0], self.names
-            ):
-                first.modifiers = sorted([*new, *first.modifiers], key=lambda word: _rank(word, self.names))
+                first.modifiers = [word for word in mention.modifiers if not first.noun[0].startswith(word)]
+            elif len(new) == len(first.modifiers) == 1 and not (mention.colours and first.colours):
+                # A material follows a colour, and a number leads: "gray stone", "two tall".
+                is_last = (new[0] in self.names.ids and new[0] not in COLOURS) or first.modifiers[0] in QUANTITIES
+                first.modifiers = [*first.modifiers, *new] if is_last else [*new, *first.modifiers]
         elif mention.is_plural > first.is_plural and all(clause.subject is not first for clause in self.clauses):
             # "A room with a bed" has two beds. A subject stays, since what it does may be true of only one.
             first.determiner, first.modifiers, first.noun = [], mention.modifiers, mention.noun
@@ -310,11 +314,6 @@ class Clauses:
         assert owners[0].entry and part.entry
         link = Word("wearing" if is_worn else "with", "relation", (owners[0].entry.id, part.entry.id))
         return [replace(owners[0], first=owners[0]), link, part]
-
-
-def _rank(modifier: str, names: Names) -> int:
-    """English has a number first, and a colour before a material: "two tall gray stone walls"."""
-    return 0 if modifier in QUANTITIES else 2 if modifier in COLOURS else 3 if modifier in names.ids else 1
 
 
 def _unlinked(part: Mention | Word, key: str) -> Mention | Word:

@@ -97,6 +97,9 @@ class Describer:
         for opening in openings[: self.options.n - bool(texts[0])]:
             facts = Clauses.of([opening, *believed], self.scene.names)
             texts.append(self.composer.alt_text(telling(facts, self._kind(opening, is_paragraph=False)), opening))
+        quoting = [one for one in believed if QUOTE in one.text]
+        if quoting and not texts[0] and texts[1] and QUOTE not in texts[1].text:  # the writer could not join the text
+            texts[:2] = replace(max(quoting, key=lambda one: len(one.text)), score=openings[0].score), None
         return _different([text for text in texts if text])
 
     def paragraphs(self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:

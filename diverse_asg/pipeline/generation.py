@@ -18,7 +18,7 @@ from diverse_asg.pipeline.judge import LIKELY_TRUE
 from diverse_asg.pipeline.limits import UNKNOWN_THING, fits, is_allowed, limits_for, within_range
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
-from diverse_asg.pipeline.selection import Pool
+from diverse_asg.pipeline.selection import IDLE_PENALTY, Pool
 from diverse_asg.result import Caption
 from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.close_looks import choose_look, plan_looks
@@ -27,6 +27,7 @@ WORDS_A_NODE = 3  # at most, in the caption of a sampled graph
 # The text alone, and with more.
 QUOTING = (Search(beam=2, keep=2, max_words=7, insist=True), Search(beam=2, keep=2, max_words=18))
 FIRST_TRUTH = 0.5  # of the usual weight of the confidence, which mostly favours the barest sentence
+SURE_SUBJECT = 0.9  # SigLIP's chance
 MAX_TRIES = 4  # candidates for each caption that is wanted, after which a picture has run out of true ones
 
 
@@ -63,7 +64,12 @@ class CandidateGenerator:
         if not (is_shown and self._found):
             return None
         captions, pool = self._rated()
-        [(at, score)] = replace(pool, truth=FIRST_TRUTH * pool.truth).select(1, 0)
+        # The decoder's samples can agree on a turtle where SigLIP is sure of a snake.
+        evidence = pool.evidence
+        names_subject = (evidence["subject"] >= SURE_SUBJECT) & (evidence["confidence"] >= pool.least_confidence)
+        penalty = IDLE_PENALTY * (names_subject.any() & ~names_subject)
+        first = replace(pool, truth=FIRST_TRUTH * pool.truth, predicted_cider=pool.predicted_cider - penalty)
+        [(at, score)] = first.select(1, 0)
         if pool.evidence["confidence"][at] < pool.least_confidence or captions[at].steered:
             return None
         self._first = at, score

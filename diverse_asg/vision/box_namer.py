@@ -28,7 +28,7 @@ UNCOUNTED = ("place", "part")  # groups of names that get one region at most
 PERSON = "person"
 NOUNS = ("man", "woman", "boy", "girl")
 # In the log of the detector's scores. Beyond these, val's references seldom disagree.
-CLEAR_GENDER, CLEAR_AGE = 0.6, 0.5
+CLEAR_GENDER, CLEAR_AGE = 0.7, 0.5
 MIN_PERSON_SCORE = 0.09  # a score. Below it they often disagree: the person is tiny, hidden, or no person.
 
 

@@ -71,6 +71,8 @@ class Scripted:
         (["a woman sitting", "a bare tree", "a red sign"], [..., "a bare tree and a red sign on the left"]),
         (["a woman at a table", "a pink cake", "a cake on a table", "a man"], [..., "a pink cake in the center"]),
         (["a woman sitting", "a tree", caption("a sign", 0.8)], [..., "a tree on the left"]),
+        (["a woman in a red hat", "a tall hat"], ["a woman in a tall red hat"]),
+        (["a woman in an orange spacesuit", "a woman in a space suit"], ["a woman in an orange spacesuit"]),
         (["a room with a bed", "two beds"], ["a room with two beds"]),
         (["a woman sitting", "a light blue sky", "a bare tree"], [..., "a bare tree on the left", "a light blue sky"]),
     ],
