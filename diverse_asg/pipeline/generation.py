@@ -73,7 +73,7 @@ class CandidateGenerator:
         if pool.evidence["confidence"][at] < pool.least_confidence or captions[at].steered:
             return None
         self._first = at, score
-        return captions, pool
+        return captions, replace(pool, first=self._first)
 
     def look_closer(self, is_shown: bool) -> None:
         """The same for each close look, and again with the names of the regions so far banned."""

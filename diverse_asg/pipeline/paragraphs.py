@@ -17,7 +17,7 @@ from diverse_asg.pipeline.limits import fits, is_allowed, users_limits
 from diverse_asg.pipeline.results import as_sentence
 from diverse_asg.pipeline.sentences import SentencePlan, caption_from
 from diverse_asg.result import Caption, Word
-from diverse_asg.text import QUOTE
+from diverse_asg.text import QUOTE, agree_articles
 from diverse_asg.vision.boxes import Box
 from diverse_asg.vision.scene import Scene
 
@@ -108,6 +108,17 @@ def telling(facts: Clauses, kind: Sequence[Clause]) -> list[SentencePlan]:
     return [SentencePlan([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
 
 
+def _without_stray_another(words: list[Word]) -> list[Word]:
+    """The first of two like things may have been left out, or may come later."""
+    plain, mended = [spoken(word.word) for word in words], list(words)
+    for at in (at for at, word in enumerate(plain) if word == "another"):
+        noun = next((plain[after] for after in range(at, len(words)) if words[after].role == "object"), None)
+        if noun and noun not in plain[:at]:
+            article = agree_articles(["a", plain[at + 1]])[0]
+            mended[at] = replace(words[at], word=article if words[at].word.islower() else article.capitalize())
+    return mended
+
+
 class Composer:
     """Without a `writer`, each clause stands as a sentence by itself."""
 
@@ -133,7 +144,7 @@ class Composer:
                 unsaid.update(sentence.mentions)
             else:
                 words, clauses = words + said, [*clauses, *sentence.clauses]
-        return caption_from(words, clauses, opening)
+        return caption_from(_without_stray_another(words), clauses, opening)
 
     def alt_text(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """The first that fits. All of one sentence must be true, so its confidence is that of its least sure clause."""

@@ -169,7 +169,8 @@ def test_words_without_their_comma_get_a_note(either, scene):
 
 def test_alt_text_is_one_short_sentence(either, scene, usual):
     [caption] = either.caption(scene, n=1, alt_text=True).captions
-    assert caption.text == f"{usual[0].text.capitalize()}."
+    assert caption.text[0].isupper() and caption.text.endswith(".") and caption.text.count(".") == 1
+    assert [word for word in caption.words if word in usual[0].words] == usual[0].words
     assert " ".join(word.word for word in caption.alignment) == caption.text
     assert texts(either, scene, graph=caption.graph, alt_text=True) == [caption.text]
 

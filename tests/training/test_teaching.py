@@ -27,9 +27,15 @@ def test_a_model_learns_a_new_word_and_keeps_the_old_ones(kind, request, own_sto
     changes = ["--set=train.learning_rate=0.01", "--set=train.steps=40", "--precision=fp32"]
     outcome = cli("train", "captioner", own_store, "--from", start, "--output", tmp_path / "taught", *changes)
     assert (outcome.status, "warning" in outcome.err) == (0, False), outcome.err
-    before, after = (Captioner.load(folder).caption(photo, n=3).captions for folder in (start, tmp_path / "taught"))
+    objects = [{"id": "l", "box": [0, 0, 80, 120]}, {"id": "r", "box": [80, 0, 160, 120]}]
+    graph = {"objects": objects, "relations": [{"subject": "l", "object": "r"}]}
+    before, after = (
+        [*captioner.caption(photo, graph=graph).captions, *captioner.caption(photo, n=3).captions]
+        for captioner in map(Captioner.load, (start, tmp_path / "taught"))
+    )
     assert not any("by" in caption.words for caption in before)
     assert "by" in after[0].words and set(after[0].words) & set(tiny.SHAPES)
+    assert any("by" in caption.words for caption in after[1:])
 
 
 def test_the_judge_is_told_what_a_made_up_noun_stands_for(prepare, model, cli, tmp_path, monkeypatch):
