@@ -78,8 +78,9 @@ class TransformersLlama(LanguageModel):
         transformers = import_transformers()
         transformers.AttentionInterface.register(ATTENTION, partial(_attend, transformers.AttentionInterface()["sdpa"]))
         config = transformers.AutoConfig.from_pretrained(backbone.folder).text_config
+        build = transformers.AutoModel.from_config  # imported before the meta device is on, as for the towers
         with torch.device("meta"):
-            model = transformers.AutoModel.from_config(config, attn_implementation=ATTENTION).eval()
+            model = build(config, attn_implementation=ATTENTION).eval()
         self.layers, self.rope = model.layers, type(model.rotary_emb)(config).to(self.device)
         self.norm = nn.RMSNorm(self.width, config.rms_norm_eps, elementwise_affine=False)
         for depth, layer in enumerate(self.layers):

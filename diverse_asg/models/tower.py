@@ -169,8 +169,9 @@ class TransformersEncoder:
 
     def __init__(self, backbone: Backbone, prefix: str, runtime: Runtime) -> None:
         transformers, self.runtime = import_transformers(), runtime
+        build = transformers.AutoModel.from_config  # a lazy import, which fails on the meta device in PyTorch 2.7
         with torch.device("meta"):
-            whole = transformers.AutoModel.from_config(transformers.AutoConfig.from_pretrained(backbone.folder))
+            whole = build(transformers.AutoConfig.from_pretrained(backbone.folder))
         self.module = whole.vision_model.encoder.eval()
         tensors = {
             key: backbone.tensor(f"{prefix}.encoder.{key}").to(torch.float32 if "norm" in key else runtime.dtype)
