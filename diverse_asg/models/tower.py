@@ -173,6 +173,7 @@ class TransformersEncoder:
         with torch.device("meta"):
             whole = build(transformers.AutoConfig.from_pretrained(backbone.folder))
         self.module = whole.vision_model.encoder.eval()
+        self.module.config = whole.vision_model.config  # which OWL-ViT's encoder reads but lacks in transformers 5.0
         tensors = {
             key: backbone.tensor(f"{prefix}.encoder.{key}").to(torch.float32 if "norm" in key else runtime.dtype)
             for key in self.module.state_dict()
