@@ -17,7 +17,7 @@ from diverse_asg.pipeline.regions import SCENE
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import COLOURS, DETERMINERS, NUMBERS, QUOTATION, QUOTE, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX
-from diverse_asg.vision.boxes import area, as_boxes, intersection, iou
+from diverse_asg.vision.boxes import as_boxes, iou, nesting
 from diverse_asg.vision.names import VAGUE, Names
 
 MAX_MODIFIERS = 3  # words before a noun, once other captions have added theirs
@@ -265,7 +265,7 @@ class Clauses:
         assert head
         if head.noun[-1] in FRAMES and rest and rest[0][1] and [word.word for word in rest[0][0]] == ["of"]:
             return self._new_parts(Clause(clause.parts[len(lead) + 2 :], clause.confidence))
-        if any(mention.first and mention.is_plural != mention.first.is_plural for mention in clause.mentions[:1]):
+        if head.first and head.is_plural != head.first.is_plural:
             return []
         is_framed = not FRAMES.isdisjoint(word.word for word in lead)
         kept: list[Mention | Word] = [
@@ -342,8 +342,7 @@ def _pair(first: Mention, second: Mention) -> frozenset[Mention]:
 
 def _overlap(first: Mention, second: Mention) -> float:
     assert first.entry and second.entry
-    one, other = as_boxes(first.entry.box), as_boxes(second.entry.box)
-    return float(intersection(one, other)[0, 0] / min(area(one)[0], area(other)[0]))
+    return float(nesting(as_boxes(first.entry.box), as_boxes(second.entry.box))[0, 0])
 
 
 def _is_same_box(first: Mention, second: Mention) -> bool:

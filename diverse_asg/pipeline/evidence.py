@@ -99,18 +99,18 @@ def verifier_evidence(
 ) -> Evidence:
     """Each sentence may have a close look. `state` has a column for each of the model's channels."""
     answers = _by_look(verifier.ask, list(map(is_correct, sentences)), looks)
-    return _with_echoes(verifier, names, sentences) | {
+    tokenized = list(map(spoken_words, sentences))
+    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in tokenized]
+    return wording_evidence(tokenized) | {
+        "echo": np.array(echoes, float) * [not REPORTS_TEXT.search(sentence) for sentence in sentences],
         "answer": np.array([answer.log_odds for answer in answers]),
         "state": np.array([answer.state for answer in answers], float),
     }
 
 
-def adapter_evidence(
-    verifier: Verifier, names: Names, sentences: Sequence[str], looks: Sequence[Box | None]
-) -> Evidence:
-    """The same for our own captions, at half the cost."""
-    logits = _by_look(verifier.rate_captions, sentences, looks)
-    return _with_echoes(verifier, names, sentences) | {"adapter": np.array(logits)}
+def adapter_evidence(verifier: Verifier, sentences: Sequence[str], looks: Sequence[Box | None]) -> Evidence:
+    """The log-odds of the judge's adapter, for our own captions."""
+    return {"adapter": np.array(_by_look(verifier.rate_captions, sentences, looks))}
 
 
 def _by_look(
@@ -122,13 +122,6 @@ def _by_look(
         for look in dict.fromkeys(look for _, look in asked)
     }
     return [next(given[look]) for _, look in asked]
-
-
-def _with_echoes(verifier: Verifier, names: Names, sentences: Sequence[str]) -> Evidence:
-    tokenized = list(map(spoken_words, sentences))
-    echoes = [_echoes(verifier, [names.words[noun.name] for noun in noun_phrases(words, names)]) for words in tokenized]
-    is_claim = [not REPORTS_TEXT.search(sentence) for sentence in sentences]
-    return wording_evidence(tokenized) | {"echo": np.array(echoes, float) * is_claim}
 
 
 def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region]) -> Evidence:

@@ -29,7 +29,7 @@ from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
 MAY_BE_TRUE, LIKELY_TRUE = 0.35, 0.5  # confidences
-HIGH_CONFIDENCE = 0.75  # where one mistake spoils much: for a region, a new fact, and a paragraph's further sentence
+HIGH_CONFIDENCE = 0.75  # where one mistake spoils much: for a region and a new fact
 MAX_CHECKED_LENGTH = 5000  # characters of one caption
 
 
@@ -77,7 +77,7 @@ class Judge:
         if verifier and verifier.has_adapter and self.verifies(state):
             meant = list(map(self.taught.translate, sentences))
             evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
-            evidence |= adapter_evidence(verifier, scene.names, meant, looks)
+            evidence |= adapter_evidence(verifier, meant, looks)
             evidence["confidence"] = _chance(evidence["adapter"])
         else:
             evidence = known | self.weigh(state, scene, sentences, looks)
