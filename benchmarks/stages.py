@@ -116,13 +116,15 @@ def counted_linear(meter: Meter, *arguments: Any) -> Linear:
 
 def count_work(meter: Meter, model: OnnxLlama) -> None:
     """A token of the language model counts only the keys that it may see."""
-    inner = model.config["intermediate_size"]
-    weights = model.width * (2 * (model.heads + model.kv_heads) * model.head_width + 3 * inner)
+    after_attention = model.width * (model.heads * model.head_width + 3 * model.config["intermediate_size"])
+    weights = model.width * (model.heads + 2 * model.kv_heads) * model.head_width + after_attention
 
     def layers_work(_: object, inputs: Sequence[ModelInput]) -> dict[str, int]:
         rows, keys = sum(len(one.embeddings) for one in inputs), sum(int(one.attention_mask.sum()) for one in inputs)
         depth = model.middle_depth + 1 if all(one.to_middle for one in inputs) else model.depth
-        return {"rows": rows, "int8": 2 * depth * rows * weights, "fp32": 4 * depth * model.width * keys}
+        unread = rows - sum(len(one.positions[one.read]) for one in inputs)
+        products = depth * rows * weights - unread * after_attention
+        return {"rows": rows, "int8": 2 * products, "fp32": 4 * depth * model.width * keys}
 
     meter.count(model, "run", layers_work)
     for head in ("head", "other_logits"):

@@ -32,6 +32,7 @@ class Search:
     insist: bool = False  # on a caption, even if none comes to an end by itself within `max_words`
     strict: bool = False  # whether a required noun that is late must come next, and is not only likelier
     spread: float = 0.0  # how far the language model shuns pairs of words that it used for other graphs
+    max_refusals: int | None = None  # of banned words, after which a beam gives up
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -26,20 +27,24 @@ class EncodedPicture:
         self.patches = tower.patches(photo)
         self.tokens, self.whole = tower.picture_tokens(self.patches), TokenTree(model)
         self.whole.add_picture(self.whole.last, self.tokens)
-        self.whole.run()
+        self.whole.run(read=[self.whole.last])
         self.parts = parts_of(photo)
         self._looks, self._part_tokens = dict[Box, TokenTree](), dict[Box, Tensor]()
 
     @torch.inference_mode()
-    def tree(self, look: Box | None = None) -> TokenTree:
-        """A new tree that ends with the picture, or with this close look at it."""
+    def tree(self, look: Box | None = None, prompt: Sequence[int] = ()) -> TokenTree:
+        """A new tree that ends with the picture, or with this close look at it and then the `prompt`, which is kept."""
         if look is None:
             return self.whole.fork()
-        if (tree := self._looks.pop(look, None)) is None:
+        shown = self.whole.last + len(self.tokenizer.between_pictures) + len(self.tokens)
+        if kept := self._looks.pop(look, None):
+            tree = kept.cut(shown, prompt)
+        else:
             tree = self.whole.fork()
             tree.add_picture(tree.add(tree.last, self.tokenizer.between_pictures)[-1], self._look_tokens(look))
-            tree.run()
-        self._looks = dict([*self._looks.items(), (look, tree)][-KEPT_LOOKS:])
+        tree.add(shown, prompt)
+        tree.run(read=[tree.last])
+        self._looks = dict([*self._looks.items(), (look, kept if kept and not prompt else tree)][-KEPT_LOOKS:])
         return tree.fork()
 
     @torch.inference_mode()

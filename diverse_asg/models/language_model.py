@@ -15,7 +15,7 @@ from torch import Tensor
 from diverse_asg.errors import InputError
 from diverse_asg.models.backbone import SMOLVLM, Backbone
 from diverse_asg.runtime.linear import Linear
-from diverse_asg.runtime.tensor_files import read_rows
+from diverse_asg.runtime.tensor_files import row_reader
 
 TEXT = "model.text_model."
 EMBEDDINGS, LM_HEAD = f"{TEXT}embed_tokens.weight", "lm_head.weight"
@@ -45,10 +45,11 @@ class ModelInput(NamedTuple):
     kv_cache: KVCache  # of the earlier tokens
     adapter: str | None  # the name of the one that acts on them
     to_middle: bool = False  # whether only `ModelOutput.middle` is read, and nothing follows these tokens
+    read: slice | list[int] = slice(None)  # the tokens whose states are wanted; of the others only keys and values are
 
 
 class ModelOutput(NamedTuple):
-    final: Tensor  # (tokens, width), normalised
+    final: Tensor  # (the tokens that are read, width), normalised
     middle: Tensor  # the same two thirds of the way up, where a token still stands for itself
     kv_cache: KVCache  # of the earlier tokens and these
 
@@ -66,12 +67,13 @@ class LanguageModel(ABC):
         self.middle_depth = middle_layer(self.depth)
         self.other_vocab = sorted(set(range(self.config["vocab_size"])).difference(caption_vocab))
         self._columns = torch.tensor([*caption_vocab, *self.other_vocab], device=device).argsort()  # of each token
+        self._read_rows = row_reader(backbone.files[EMBEDDINGS], EMBEDDINGS)
         self._embeddings = None if device.type == "cpu" else backbone.tensor(EMBEDDINGS).to(device)
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
         """On a CPU only the rows that are looked up are read, so the table takes no memory."""
         if self._embeddings is None:
-            return read_rows(self.backbone.files[EMBEDDINGS], EMBEDDINGS, tokens).float()
+            return self._read_rows(tokens).float()
         return self._embeddings[list(tokens)].float()
 
     def whole_head(self, final: Tensor) -> Tensor:

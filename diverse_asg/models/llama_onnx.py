@@ -32,7 +32,7 @@ from diverse_asg.runtime import int8
 from diverse_asg.runtime.device import Runtime, release_free_memory
 from diverse_asg.runtime.linear import Linear
 from diverse_asg.runtime.onnx_graph import GraphBuilder, Session
-from diverse_asg.runtime.tensor_files import read_rows
+from diverse_asg.runtime.tensor_files import row_reader
 
 HEAD_ROWS = 4096  # converted at once
 
@@ -52,48 +52,59 @@ class OnnxLlama(LanguageModel):
         self.heads, self.kv_heads, self.head_width = _attention_sizes(self.config)
         self.frequencies, self.threads = _frequencies(self.config), runtime.threads
         stored = Int8Weights(backbone, prefix)
-        self.prefix_cache = stored.prefix_cache
+        self.prefix_cache, self.rotation = stored.prefix_cache, stored.rotation
         self.head, self.other_logits = (self._head(stored.head(own)) for own in (caption_vocab, self.other_vocab))
-        rotated = {name: rotate_lora_weights(lora, stored.rotation) for name, lora in adapters.items()}
-        zeros = {
+        self.zeros = {
             depth: {name: (torch.zeros(len(down), 1), torch.zeros(1, up.shape[1])) for name, (down, up) in own.items()}
-            for lora in rotated.values()
+            for lora in adapters.values()
             for depth, own in lora.items()
         }
         self.halves = range(self.middle_depth + 1), range(self.middle_depth + 1, self.depth)
-        self.sessions = [self._compile(stored, depths, zeros) for depths in self.halves]
-        self.adapters: dict[str | None, LoraWeights] = {name: {**zeros, **lora} for name, lora in rotated.items()}
-        self.adapters[None] = zeros
+        self.sessions = [self._compile(stored, depths, self.zeros) for depths in self.halves]
+        self.adapters, self._rotated = adapters, dict[str | None, LoraWeights]({None: self.zeros})
 
     def run(self, inputs: Sequence[ModelInput]) -> list[ModelOutput]:
         return list(map(self._run, inputs))
 
     def _run(self, given: ModelInput) -> ModelOutput:
-        angles, lora = given.positions[None, :, None] * self.frequencies, self.adapters[given.adapter]
+        angles, lora = given.positions[None, :, None] * self.frequencies, self._lora(given.adapter)
         shared = _additive_mask(given.attention_mask, self.heads // self.kv_heads), angles.cos(), angles.sin()
-        x, states, cache = given.embeddings, list[Tensor](), list[Tensor]()
-        for session, depths in zip(self.sessions[: 1 if given.to_middle else 2], self.halves, strict=False):
+        x, rows, states, cache = given.embeddings, torch.arange(len(given.embeddings)), list[Tensor](), list[Tensor]()
+        kept = [rows[given.read]] if given.to_middle else [rows, rows[given.read]]
+        for session, depths, own in zip(self.sessions, self.halves, kept, strict=False):
             past = (tensor for depth in depths for tensor in given.kv_cache[depth])
             weights = (t for depth in depths if depth in lora for name in PROJECTIONS for t in lora[depth][name])
-            x, normed, *present = session(x, *shared, *past, *weights)
-            states, cache = [*states, normed], cache + present
-        return ModelOutput(states[-1], states[0], list(zip(cache[::2], cache[1::2], strict=True)))
+            x, *present = session(x, own, *shared, *past, *weights)
+            states, cache = [*states, x], cache + present
+        middle = (x if given.to_middle else states[0][given.read]) @ self.rotation.T
+        middle = F.rms_norm(middle, [self.width], eps=self.config["rms_norm_eps"])
+        return ModelOutput(middle if given.to_middle else x, middle, list(zip(cache[::2], cache[1::2], strict=True)))
+
+    def _lora(self, adapter: str | None) -> LoraWeights:
+        """Rotated on first use, since few runs need every adapter."""
+        if adapter and adapter not in self._rotated:
+            self._rotated[adapter] = {**self.zeros, **rotate_lora_weights(self.adapters[adapter], self.rotation)}
+        return self._rotated[adapter]
 
     def _compile(self, stored: Int8Weights, depths: range, adapted: Container[int]) -> Session:
+        """Only the `kept` rows go on after the last layer's attention."""
         graph, cache = GraphBuilder(), list[str]()
-        x, mask = graph.input("rows", self.width), graph.input("queries", "tokens")
+        x, kept = graph.input("rows", self.width), graph.input("kept", dtype="int64")
+        mask = graph.input("queries", "tokens")
         rope = [graph.input(1, "rows", self.head_width // 2) for _ in ("cos", "sin")]
         pasts = [[graph.input(self.kv_heads, "earlier", self.head_width) for _ in "kv"] for _ in depths]
         x = x if depths.start else graph("MatMul", x, stored.rotation)
         for depth, past in zip(depths, pasts, strict=True):
             project = partial(self._project, graph, stored.layer(depth), depth in adapted)
             attended, keys, values = self._attend(graph, project("qkv", x), past, rope, mask)
+            if depth == depths[-1]:
+                x, attended = graph("Gather", x, kept), graph("Gather", attended, kept)
             x = graph("Add", x, project("out", attended))
             gate, up = graph.several(2, "Split", project("expand", x), axis=1, num_outputs=2)
             x = graph("Add", x, project("contract", graph("Mul", graph("QuickGelu", gate, alpha=1.0), up)))
             cache += keys, values
-        state = self._norm(graph, x if depths.start else graph("MatMul", x, stored.rotation.T))
-        return graph.compile([graph("Identity", x), state, *cache], self.threads)
+        x = x if depths else graph("Gather", x, kept)
+        return graph.compile([self._norm(graph, x) if depths.start else x, *cache], self.threads)
 
     def _head(self, layer: int8.Quantised) -> Linear:
         graph = GraphBuilder()
@@ -152,7 +163,7 @@ class Int8Weights:
 def _convert(backbone: Backbone, prefix: Sequence[int]) -> Iterator[tuple[str, Tensor]]:
     config, caches = text_config(backbone), []
     rotation = int8.rotation(config["hidden_size"])
-    linears, x = {"head": _convert_head(backbone, rotation)}, read_rows(backbone.files[EMBEDDINGS], EMBEDDINGS, prefix)
+    linears, x = {"head": _convert_head(backbone, rotation)}, row_reader(backbone.files[EMBEDDINGS], EMBEDDINGS)(prefix)
     for depth in tracked("converting the language model to int8, once", range(config["num_hidden_layers"]), "layers"):
         weights = layer_weights(backbone, depth)
         x, cache = _run_prefix(x.float(), weights, config)
@@ -167,7 +178,8 @@ def _convert(backbone: Backbone, prefix: Sequence[int]) -> Iterator[tuple[str, T
 def _convert_head(backbone: Backbone, rotation: Tensor) -> int8.Quantised:
     head = head_weight(backbone, range(text_config(backbone)["vocab_size"]))
     head -= head.mean(0)  # what all tokens share shifts every logit alike, and would take most of a byte's range
-    parts = (int8.Quantised.of(rows @ rotation, None) for rows in head.split(HEAD_ROWS))
+    blocks = tracked("converting the output layer to int8, once", head.split(HEAD_ROWS), "blocks")
+    parts = (int8.Quantised.of(rows @ rotation, None) for rows in blocks)
     return int8.Quantised(*(torch.cat(pieces, -1) for pieces in zip(*parts, strict=True)))
 
 

@@ -123,7 +123,8 @@ class TransformersLlama(LanguageModel):
                 if all(one.to_middle for one in inputs):
                     break
         sizes = [len(one.embeddings) for one in inputs]
-        return list(map(ModelOutput, self.norm(x[0]).split(sizes), self.norm(middle[0]).split(sizes), caches))
+        parts = zip(inputs, self.norm(x[0]).split(sizes), self.norm(middle[0]).split(sizes), caches, strict=True)
+        return [ModelOutput(final[one.read], middle[one.read], cache) for one, final, middle, cache in parts]
 
     def _fill(self, layer: nn.Module, weights: Mapping[str, Tensor | int8.Quantised]) -> None:
         for name, paths in PROJECTIONS.items():

@@ -38,6 +38,21 @@ class TokenTree:
         tree.kv_cache, tree.final, tree.middle = self.kv_cache, self.final, self.middle
         return tree
 
+    def cut(self, last: int, tokens: Iterable[Token] = ()) -> TokenTree:
+        """A fork that ends at the index `last`, or after as many of `tokens` as come straight after it.
+
+        Those have the indices that a new tree would give them, so attention sums in the same order and rounds alike.
+        """
+        for token in tokens:
+            if self.indices.get((last, token)) != last + 1:
+                break
+            last += 1
+        tree, kept = TokenTree(self.model, self.embed_box), slice(last + 1)
+        tree.indices = {key: index for key, index in self.indices.items() if index <= last}
+        tree.paths, tree.final, tree.middle = self.paths[kept], self.final[kept], self.middle[kept]
+        tree.kv_cache = [(keys[:, kept], values[:, kept]) for keys, values in self.kv_cache]
+        return tree
+
     def graft(self, branch: TokenTree, shared: int) -> int:
         """Takes what another tree computed after the `shared` indices that both begin with. Returns its last index."""
         shift = len(self.paths) - shared
@@ -68,9 +83,16 @@ class TokenTree:
             parent = self._append(parent, 0)
         return parent
 
-    def run(self, adapter: str | None = None, to_middle: bool = False) -> None:
-        """Computes the tokens that were added since the last run."""
-        run_together([self], adapter, to_middle)
+    def run(self, adapter: str | None = None, to_middle: bool = False, read: Iterable[int] | None = None) -> None:
+        """Computes the tokens that were added since the last run.
+
+        With `read`, only those of them get a state in `final` and `middle`. The others skip most of the last layer.
+        """
+        if self.waiting:
+            given, first = self.model_input(adapter, to_middle), len(self.final)
+            if read is not None:
+                given = given._replace(read=sorted({index - first for index in read}))
+            self.receive(self.model.run([given])[0], given.read)
 
     def next_tokens(self, indices: list[int]) -> Tensor:
         """(indices, the captions' vocabulary): the log-probability of each to follow."""
@@ -86,8 +108,10 @@ class TokenTree:
         positions = torch.tensor([len(path) - 1 for path in self.paths[first:]], device=x.device)
         return ModelInput(x, positions, torch.from_numpy(mask).to(x.device), self.kv_cache, adapter, to_middle)
 
-    def receive(self, output: ModelOutput) -> None:
-        self.final, self.middle = torch.cat([self.final, output.final]), torch.cat([self.middle, output.middle])
+    def receive(self, output: ModelOutput, read: slice | list[int] = slice(None)) -> None:
+        states = output.final.new_full((2, len(self.waiting), self.model.width), torch.nan)
+        states[0, read], states[1, read] = output.final, output.middle
+        self.final, self.middle = torch.cat([self.final, states[0]]), torch.cat([self.middle, states[1]])
         self.kv_cache, self.waiting, self.pictures = output.kv_cache, [], {}
 
     def _append(self, parent: int, token: Token) -> int:

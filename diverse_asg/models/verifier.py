@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from diverse_asg.models.encoded_picture import EncodedPicture
+from diverse_asg.models.encoded_picture import KEPT_LOOKS, EncodedPicture
 from diverse_asg.models.tokenizer import ChatTokenizer
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.runtime.scheduler import unlocked_cached_property
@@ -22,7 +22,8 @@ IS_CORRECT = 'Answer yes or no. Is this caption of the image correct? "{}."'
 MIN_READING_CHANCE = 0.5  # without text, or with small text, the model answers too, but is far less sure
 MAX_QUOTED_TOKENS, TOP_K = 16, 8
 TOKENS_AT_ONCE = 256  # every token of a tree looks at all the others' keys, if only to mask them
-Key = tuple[str, Box | None]  # a text, and the close look that it follows
+# Texts that were judged together, and their close look. Among other texts, each would round differently.
+Key = tuple[frozenset[str], Box | None]
 
 
 class ReadingQuestion(NamedTuple):
@@ -81,11 +82,12 @@ class BaseVerifier:
     @torch.inference_mode()
     def __init__(self, picture: EncodedPicture, revision: str, head: Callable[[Tensor], Tensor] | None = None) -> None:
         """`head` is the output layer of the judge's adapter."""
-        self.head, self.has_adapter, self._logits = head, head is not None, dict[Key, float]()
+        self.head, self.has_adapter, self._logits = head, head is not None, dict[Key, dict[str, float]]()
         self.picture, self.tokenizer, self.revision = picture, picture.tokenizer, revision
-        self._answers: dict[Key, YesNoAnswer] = {}
+        self._answers: dict[Key, dict[str, YesNoAnswer]] = {}
         self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
         self._readings: dict[ReadingQuestion, str | None] = {}
+        self._trees: dict[tuple[Box | None, str | None], TokenTree] = {}  # the latest batch, by look and adapter
 
     @unlocked_cached_property
     def text(self) -> str | None:
@@ -116,31 +118,48 @@ class BaseVerifier:
 
     @torch.inference_mode()
     def ask(self, questions: Sequence[str], look: Box | None = None) -> list[YesNoAnswer]:
-        for tree, ends in self._batches(questions, look, self.tokenizer.question, self._answers):
-            tree.run()
-            self._answers |= zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
-        return [self._answers[question, look] for question in questions]
+        if (key := (frozenset(questions), look)) not in self._answers:
+            self._answers[key] = {
+                question: answer
+                for tree, ends in self._batches(*key, self.tokenizer.question)
+                for question, answer in zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
+            }
+        return [self._answers[key][question] for question in questions]
 
     @torch.inference_mode()
     def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
         assert self.head
-        for tree, ends in self._batches(captions, look, partial(judge_tokens, self.tokenizer), self._logits):
-            tree.run(JUDGE, to_middle=True)
-            self._logits |= zip(ends, self.head(tree.middle[list(ends.values())]).tolist(), strict=True)
-        return [self._logits[caption, look] for caption in captions]
+        if (key := (frozenset(captions), look)) not in self._logits:
+            logits = dict[str, float]()
+            for tree, ends in self._batches(*key, partial(judge_tokens, self.tokenizer), JUDGE):
+                tree.run(JUDGE, to_middle=True, read=ends.values())
+                logits |= zip(ends, self.head(tree.middle[list(ends.values())]).tolist(), strict=True)
+            self._logits[key] = logits
+        return [self._logits[key][caption] for caption in captions]
 
     def _batches(
-        self, texts: Sequence[str], look: Box | None, encode: Callable[[str], Sequence[int]], known: Container[Key]
-    ) -> Iterator[tuple[TokenTree, dict[Key, int]]]:
-        """Trees of the new texts, with each one's last token. In order, so that those that begin alike share tokens."""
-        new = sorted({text for text in texts if (text, look) not in known}, reverse=True)
+        self,
+        texts: frozenset[str],
+        look: Box | None,
+        encode: Callable[[str], Sequence[int]],
+        adapter: str | None = None,
+    ) -> Iterator[tuple[TokenTree, dict[str, int]]]:
+        """Trees of the texts, with each one's last token. In order, so that those that begin alike share tokens.
+
+        The caller runs each. The next takes the instruction from it, but not the last few tokens: their states are
+        read, and a run of a single token would round differently.
+        """
+        new = sorted(texts, reverse=True)
         while new:
-            tree, ends = self.picture.tree(look), dict[Key, int]()
+            tree, ends = self.picture.tree(look), dict[str, int]()
             shown = tree.last
-            while new and len(tree.waiting) <= TOKENS_AT_ONCE:
+            if earlier := self._trees.pop((look, adapter), None):
+                tree = earlier.cut(shown, encode(new[-1])[: -1 - len(self.tokenizer.before_answer)])
+            while new and (not ends or tree.last - shown <= TOKENS_AT_ONCE):
                 text = new.pop()
-                ends[text, look] = tree.add(shown, encode(text))[-1]
+                ends[text] = tree.add(shown, encode(text))[-1]
             yield tree, ends
+            self._trees = dict([*self._trees.items(), ((look, adapter), tree)][-KEPT_LOOKS:])
 
     @torch.inference_mode()
     def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:
@@ -164,9 +183,10 @@ class BaseVerifier:
         ]
 
     def _read_answers(self, tree: TokenTree, indices: list[int]) -> list[YesNoAnswer]:
+        questions_ends = [tree.paths[token_index][-1 - len(self.tokenizer.before_answer)] for token_index in indices]
+        tree.run(read=[*indices, *questions_ends])
         logits = tree.model.whole_head(tree.final[indices])
         yes, no = (logits[:, tokens].logsumexp(-1) for tokens in (self.tokenizer.yes, self.tokenizer.no))
-        questions_ends = [tree.paths[token_index][-1 - len(self.tokenizer.before_answer)] for token_index in indices]
         states = tree.middle[questions_ends].float().cpu().numpy()
         return [YesNoAnswer(*pair) for pair in zip((yes - no).tolist(), states, strict=True)]
 
@@ -176,7 +196,7 @@ class BaseVerifier:
         tree, tokens, chance = self.picture.tree_within(within, part), list[int](), 1.0
         token_index = tree.add(tree.last, self.tokenizer.question(question))[-1]
         while len(tokens) < MAX_QUOTED_TOKENS:
-            tree.run()
+            tree.run(read=[token_index])
             chances, best = tree.model.whole_head(tree.final[[token_index]])[0].softmax(-1).topk(TOP_K)
             texts = [self.tokenizer.tokenizer.decode([token]) for token in best.tolist()]
             chance *= sum(share for share, text in zip(chances.tolist(), texts, strict=True) if _agree(text, texts[0]))

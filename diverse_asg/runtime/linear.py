@@ -57,7 +57,7 @@ def _int8_matmul(threads: int) -> Callable[..., list[Tensor]]:
     from diverse_asg.runtime.onnx_graph import GraphBuilder
 
     graph = GraphBuilder()
-    x, weight = graph.input("rows", "inputs"), graph.input("inputs", "outputs", is_int8=True)
+    x, weight = graph.input("rows", "inputs"), graph.input("inputs", "outputs", dtype="int8")
     layer: Any = weight, graph.input("scales"), None, torch.zeros(1)
     return graph.compile([graph.linear(x, int8.Quantised(*layer))], threads)
 

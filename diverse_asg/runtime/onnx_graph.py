@@ -54,16 +54,14 @@ class GraphBuilder:
 
     def __init__(self) -> None:
         self.names = map("v{}".format, count())
-        self.inputs: dict[str, tuple[int | str, ...]] = {}
-        self.int8_inputs: list[str] = []
+        self.inputs: dict[str, tuple[np.dtype[Any], tuple[int | str, ...]]] = {}
         self.nodes: list[tuple[str, list[str], list[str], dict[str, Any]]] = []
         self.weights: dict[str, Any] = {}
         self.mapped: dict[str, Location] = {}  # the weights in files, which ONNX Runtime maps and repacks one by one
         self.constants: dict[str, Any] = {}  # the small ones, which are part of the graph
 
-    def input(self, *shape: int | str, is_int8: bool = False) -> str:
-        self.inputs[name := next(self.names)] = shape
-        self.int8_inputs += [name] * is_int8
+    def input(self, *shape: int | str, dtype: str = "float32") -> str:
+        self.inputs[name := next(self.names)] = np.dtype(dtype), shape
         return name
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
@@ -147,8 +145,10 @@ class GraphBuilder:
             helper.make_node(kind, reads, writes, domain=EXTRAS if kind in EXTRA_OPERATORS else None, **attributes)
             for kind, reads, writes, attributes in self.nodes
         ]
-        types = dict.fromkeys(self.inputs, TensorProto.FLOAT) | dict.fromkeys(self.int8_inputs, TensorProto.INT8)
-        inputs = [helper.make_tensor_value_info(name, types[name], shape) for name, shape in self.inputs.items()]
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+            for name, (dtype, shape) in self.inputs.items()
+        ]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(nodes, "graph", inputs, results, tensors)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(EXTRAS, 1)]

@@ -8,7 +8,7 @@ import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -39,13 +39,13 @@ def location_of(tensor: Tensor) -> Location | None:
     return _locations.get(tensor)
 
 
-def read_rows(path: Path, key: str, rows: Sequence[int]) -> Tensor:
+def row_reader(path: Path, key: str) -> Callable[[Sequence[int]], Tensor]:
     """Of a matrix. The mapping is read-only: Windows counts a copy-on-write one as memory in use, all of it."""
     with open(path, "rb") as file:
         start, entries = _read_header(file)
-        dtype, (height, width), (offset, _) = (entries[key][part] for part in ("dtype", "shape", "data_offsets"))
-        table = np.memmap(file, np.uint8, "r", start + offset, (height, width * FLOATS[dtype].itemsize))
-    return torch.from_numpy(table[list(rows)]).view(FLOATS[dtype])
+    dtype, (height, width), (offset, _) = (entries[key][part] for part in ("dtype", "shape", "data_offsets"))
+    table = partial(np.memmap, path.absolute(), np.uint8, "r", start + offset, (height, width * FLOATS[dtype].itemsize))
+    return lambda rows: torch.from_numpy(table()[list(rows)]).view(FLOATS[dtype])
 
 
 def cached(name: str, make: Callable[[], Tensors]) -> Tensors:

@@ -203,6 +203,21 @@ def test_a_run_to_the_middle_skips_the_layers_above(tmp_path, precision):
     assert torch.equal(whole.middle, half.middle) and (len(whole.kv_cache), len(half.kv_cache)) == (4, 3)
 
 
+@pytest.mark.parametrize("layers", [3, 4])  # the middle one of three is also the last
+@pytest.mark.parametrize("to_middle", [False, True])
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.int8)])
+def test_tokens_that_are_not_read_change_no_other_and_have_no_state(tmp_path, cpu, layers, to_middle, compiled):
+    model = load(find_base(tiny.write_language_model(tmp_path, layers=layers)), cpu, {}, compiled)
+    whole, some = TokenTree(model), TokenTree(model)
+    for tree in (whole, some):
+        first, *read = tree.add(tree.last, range(20, 26))[::2]
+        tree.run(to_middle=to_middle, read=read[::-1] if tree is some else None)
+    assert torch.allclose(some.final[read], whole.final[read], atol=1e-5)
+    assert torch.allclose(some.middle[read], whole.middle[read], atol=1e-5)
+    assert some.final[first].isnan().all() and not whole.final.isnan().any()
+    assert all(map(torch.equal, some.kv_cache[-1], whole.kv_cache[-1]))
+
+
 def test_the_logits_are_fp32_in_bf16(language_model):
     model = load(find_base(language_model), Runtime.choose("cpu", "bf16"), {})
     logits = model.whole_head(torch.ones(1, model.width))

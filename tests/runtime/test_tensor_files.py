@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 
 from diverse_asg.models.backbone import Backbone
 from diverse_asg.models.hub import WEIGHTS
-from diverse_asg.runtime.tensor_files import FLOATS, read_rows
+from diverse_asg.runtime.tensor_files import FLOATS, row_reader
 
 MAPS = Path("/proc/self/maps")
 
@@ -16,7 +16,7 @@ MAPS = Path("/proc/self/maps")
 def test_rows_are_those_of_the_whole_matrix(tmp_path, dtype, rows):
     table = torch.randn(5, 3).to(dtype)
     save_file({"before": torch.ones(7), "table": table}, tmp_path / WEIGHTS)
-    found = read_rows(tmp_path / WEIGHTS, "table", rows)
+    found = row_reader(tmp_path / WEIGHTS, "table")(rows)
     assert found.dtype == dtype and torch.equal(found, table[rows])
 
 
@@ -25,6 +25,7 @@ def test_published_weights_hold_no_mapping_of_their_file(tmp_path):
     save_file({"table": torch.eye(3)}, tmp_path / WEIGHTS)
     backbone = Backbone("own", tmp_path, "0")
     held = [backbone.tensor("table"), *backbone.tensors(bool).values()]
-    held.append(read_rows(tmp_path / WEIGHTS, "table", range(3)))
+    read = row_reader(tmp_path / WEIGHTS, "table")
+    held.append(read(range(3)))
     assert str(tmp_path) not in MAPS.read_text()
     assert [torch.equal(one, torch.eye(3)) for one in held] == [True] * 3

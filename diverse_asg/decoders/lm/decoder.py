@@ -46,7 +46,8 @@ TUNING = Tuning(
     drawn=Search(beam=3, keep=3, max_words=60, insist=True),
     unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=7, top_p=0.7, max_words=18)),
     close=(Search(beam=1, max_words=14), Search(beam=2, top_p=0.6, max_words=14)),
-    further=(Search(beam=1, max_words=10), Search(beam=2, top_p=0.7, max_words=10)),
+    # A beam that keeps trying other words for a known thing ends in nonsense, many steps after the others.
+    further=(Search(beam=1, max_words=10, max_refusals=3), Search(beam=2, top_p=0.7, max_words=10, max_refusals=3)),
     lone_share=0.4,
     requires_names=True,
 )
@@ -116,7 +117,7 @@ class LmState:
             self.tree.add_picture(self.tree.last, decoder.adapter.bridge(cells))
         request = self.prompter.request(scene.namer.overview, self.verifier.text if self.verifier else None)
         self.shown = self.tree.add(self.tree.last, request)[-1]
-        self.tree.run()
+        self.tree.run(read=[self.shown])
 
     def generate(self, requests: Sequence[CaptionRequest], seed: int = 0) -> list[list[Sentence]]:
         size = max(1, ROWS_AT_ONCE * len(requests) // max(1, sum(request.search.beam for request in requests)))
@@ -167,10 +168,9 @@ class LmState:
     def _with_looks(self, looks: Iterable[Box | None]) -> tuple[TokenTree, dict[Box | None, int]]:
         """One tree for all, so that their searches step together, and the token that each one's prompts follow."""
         tree, shown = self.tree.fork(), dict.fromkeys(looks, self.shown)
-        close = [look for look in shown if look and self.decoder.adapter.config.close_looks]
-        ends = [tree.graft(self.picture.tree(look), len(self.picture.whole.paths)) for look in close]
-        shown |= {look: tree.add(end, self.prompter.close_request())[-1] for look, end in zip(close, ends, strict=True)}
-        tree.run()
+        for look in filter(None, shown) if self.decoder.adapter.config.close_looks else ():
+            branch = self.picture.tree(look, self.prompter.close_request())
+            shown[look] = tree.graft(branch, len(self.picture.whole.paths))
         return tree, shown
 
     @torch.inference_mode()

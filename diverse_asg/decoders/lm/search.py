@@ -144,6 +144,8 @@ class TokenSearch:
         ]:
             beam.refused.update(stuck)
             beam.live, beam.ended = beam.history.pop()
+        if len(beam.refused) > (beam.search.max_refusals or math.inf):
+            beam.live, beam.stops = [], []
 
     def _means_banned_word(self, hypothesis: Hypothesis, beam: Beam) -> bool:
         """Whether its last word is banned and whole, or is the first piece of one that was refused."""
