@@ -1,6 +1,5 @@
 """Runs our commands as a user does, and watches their time and memory. Linux only, since it reads /proc."""
 
-import json
 import os
 import re
 import shutil
@@ -9,41 +8,36 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain, islice, repeat
 from pathlib import Path
-from statistics import median
-from typing import Any
+from statistics import mean
 
 import httpx
-from timing import timed
+from timing import Side, Turn, timed
 
-COMMAND = [sys.executable, "-m", "diverse_asg"]
-
-
-@dataclass
-class Run:
-    """Of a folder. Times leave out its pauses."""
-
-    entries: list[dict[str, Any]] = field(default_factory=list)
-    arrivals: list[float] = field(default_factory=list)  # of each entry, in seconds from the start
-    peaks: list[float] = field(default_factory=list)  # GB, by then
-
-    @property
-    def overall(self) -> float:
-        """Seconds a photo, start-up included."""
-        return self.arrivals[-1] / len(self.arrivals)
-
-    def steady(self, at_once: int) -> float:
-        """Seconds a photo, after the first `at_once` photos, which waited for the start-up."""
-        return (self.arrivals[-1] - self.arrivals[at_once - 1]) / (len(self.arrivals) - at_once)
+OURS = Path(__file__).resolve().parents[1]
 
 
-def peak_memory(process: int) -> float:
-    """The most GB that were resident at once, mapped files and libraries included; 0 if it has ended."""
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
-    return int(found[1]) * 1024 / 1e9 if found else 0.0
+def command_of(checkout: Path) -> list[str]:
+    """`diverse-asg` with this checkout's code, whatever is installed or stands in the current folder."""
+    python = ["env", f"PYTHONPATH={checkout.resolve()}", sys.executable, "-P"]
+    found = subprocess.run([*python, "-c", "import diverse_asg; print(diverse_asg.__file__)"], capture_output=True)
+    if Path(os.fsdecode(found.stdout.strip())).parent.parent != checkout.resolve():
+        sys.exit(f"{checkout}: no diverse_asg can be imported from here")
+    return [*python, "-m", "diverse_asg"]
+
+
+def use_cores(count: int) -> str:
+    """Keeps this process and its children to so many cores, and names the CPU."""
+    if not 0 < count <= len(cores := sorted(os.sched_getaffinity(0))):
+        sys.exit(f"--cores must be from 1 to {len(cores)} on this machine")
+    os.sched_setaffinity(0, cores[:count])
+    os.environ.update(OMP_NUM_THREADS=str(count), MKL_NUM_THREADS=str(count))
+    cpu = dict(re.findall(r"^(.+?)\t*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    return f"{cpu.get('model name')}, family {cpu.get('cpu family')}, model {cpu.get('model')}; cores: {count}"
 
 
 def use_compiled_files(folder: Path) -> None:
@@ -52,50 +46,72 @@ def use_compiled_files(folder: Path) -> None:
     os.environ.setdefault("PYTHONPYCACHEPREFIX", str(folder))
 
 
-def fill(folder: Path, photos: Sequence[Path]) -> list[Path]:
-    """A new folder with copies of these photos, in their order."""
-    folder.mkdir()
-    return [Path(shutil.copy(photo, folder / f"{at:06}{photo.suffix}")) for at, photo in enumerate(photos)]
+def peak_memory(process: int) -> float:
+    """The most GB that were resident at once, mapped files and libraries included; 0 if it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) * 1024 / 1e9 if found else 0.0
 
 
-def run_once(*words: str) -> None:
-    if (ended := subprocess.run([*COMMAND, *words], capture_output=True, text=True)).returncode:
-        sys.exit(ended.stderr)
-
-
-def run_folder(words: Sequence[str], pauses: Sequence[int], meanwhile: Callable[[], None]) -> Run:
-    """When the number of photos done is among `pauses`, the command is stopped until `meanwhile` has run."""
-    run, started, command = Run(), time.perf_counter(), [*COMMAND, *words, "--format=jsonl"]
-    with tempfile.TemporaryFile("w+") as notes:
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=notes) as process:
-            for line in process.stdout or ():
-                run.arrivals.append(time.perf_counter() - started)
-                run.peaks.append(max([peak_memory(process.pid), *run.peaks[-1:]]))
-                run.entries.append(json.loads(line))
-                if len(run.entries) in pauses:
-                    process.send_signal(signal.SIGSTOP)
-                    try:
-                        started += timed(meanwhile)[0]
-                    finally:
-                        process.send_signal(signal.SIGCONT)
-        if process.returncode:
-            notes.seek(0)
-            sys.exit(notes.read())
-    return run
-
-
-def edit(photo: Path, options: Sequence[str], count: int) -> float:
-    """The median time from sending a changed graph to the running server until its caption is back."""
-    command = [*COMMAND, "serve", "--port=0", "--no-browser", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+@contextmanager
+def started(command: Sequence[str]) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
+    """The process and the file with its stderr. It is killed at the end, even if it is stopped."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or `timeout` and `kill` would leave it behind
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
         try:
-            address = next(found[0] for line in server.stderr or () if (found := re.search(r"http\S+", line)))
-            hooks = {"response": [httpx.Response.raise_for_status]}
-            client = httpx.Client(base_url=f"{address}api", timeout=600, trust_env=False, event_hooks=hooks)
-            route = f"/photos/{client.post('/photos', content=photo.read_bytes()).json()['id']}"
-            graphs = [one["graph"] for one in client.post(f"{route}/captions", json={"n": count}).json()["captions"]]
+            yield process, Path(log.name)
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serving(command: Sequence[str]) -> Iterator[httpx.Client]:
+    """A client for the loopback address that this server prints when it is ready."""
+    with started(command) as (server, log):
+        while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*(?=\D)", log.read_text(errors="replace"))):
+            if server.poll() is not None:
+                sys.exit(f"the server did not start:\n{log.read_text(errors='replace')}")
+            time.sleep(0.1)
+        hooks = {"response": [httpx.Response.raise_for_status]}
+        with httpx.Client(base_url=address[0], timeout=600, trust_env=False, event_hooks=hooks) as client:
+            yield client
+
+
+def in_folder(command: Sequence[str], photos: Sequence[Path], first: int, size: int, captions: str = "") -> Side:
+    """One run through copies of the photos, stopped between turns. A turn is `size` photos, after `first` to start."""
+    with tempfile.TemporaryDirectory() as folder:
+        for at, photo in enumerate(photos):
+            shutil.copy(photo, Path(folder, f"{at:06}{photo.suffix}"))
+            if captions:
+                Path(folder, f"{at:06}.txt").write_text(captions, "utf-8")
+        with started([*command, folder, "--format=jsonl"]) as (process, log):
+            peak = 0.0
+            for count in chain([first], repeat(size)):
+                os.kill(process.pid, signal.SIGCONT)  # `send_signal` would reap one that ended, and /proc lose it
+                seconds, entries = timed(list, islice(process.stdout or (), count))
+                os.kill(process.pid, signal.SIGSTOP)
+                if len(entries) < count:
+                    sys.exit(f"the run ended early:\n{log.read_text(errors='replace')}")
+                yield Turn(seconds / count, peak := max(peak, peak_memory(process.pid)))
+
+
+def one_by_one(command: Sequence[str], photos: Sequence[Path]) -> Side:
+    """A turn is a new process for one photo, from its start to its end."""
+    for photo in photos:
+        seconds, ended = timed(partial(subprocess.run, [*command, str(photo)], capture_output=True, text=True))
+        if ended.returncode:
+            sys.exit(ended.stderr)
+        yield Turn(seconds)
+
+
+def edits(command: Sequence[str], photos: Sequence[Path], size: int) -> Side:
+    """A turn changes `size` graphs of one photo, and times each from sending it until its caption is back."""
+    with serving([*command, "--port=0", "--no-browser"]) as client:
+        for photo in photos:
+            route = f"/api/photos/{client.post('/api/photos', content=photo.read_bytes()).json()['id']}"
+            graphs = [one["graph"] for one in client.post(f"{route}/captions", json={"n": size}).json()["captions"]]
             for graph in graphs:
                 graph["objects"][0]["attributes"] = graph["objects"][0].get("attributes", 0) + 1
-            return median(timed(partial(client.post, f"{route}/say", json=graph))[0] for graph in graphs)
-        finally:
-            server.terminate()
+            yield Turn(mean(timed(partial(client.post, f"{route}/say", json=graph))[0] for graph in graphs))

@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     captioner, photos = Captioner.load(cache=arguments.cache), scenes_of(arguments.data, arguments.split)
     jobs: list[tuple[str, str, Any, Row]] = [
         (name, photo.stem, photo, {"photo": photo.relative_to(arguments.data).as_posix()})
-        for photo in photos[:JUDGED_PICTURES][: arguments.limit]
+        for photo in photos[: arguments.limit or JUDGED_PICTURES]
         for name in arguments.sets
         if name != "charts"
     ]
@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=["paragraphs", "charts", "tags"])
     parser.add_argument("--split", default="test")
     parser.add_argument("--cache", type=Path)
-    parser.add_argument("--limit", type=int, help="pictures of each set, at most")
+    parser.add_argument("--limit", type=int, help=f"pictures of each set, in place of {JUDGED_PICTURES}")
     parser.add_argument("--unjudged", type=Path)
     arguments = parser.parse_args()
     (run if arguments.step == "run" else report)(arguments)

@@ -1,93 +1,49 @@
-"""Estimates how memory grows from 200 to 2,000 photos, in minutes: python benchmarks/memory.py PHOTOS [--photos 8]
+"""Measures how peak memory grows from 50 to 500 different photos: python benchmarks/memory.py PHOTOS
 
-It counts the bytes that are allocated and not freed, in two parts. The models caption a few photos twice, and what the
-second round adds is extrapolated. Then `caption` reads, stores and writes 200 and 2,000 photos, with those results
-replayed in place of the models.
-So it finds leaks. It leaves out caches that new photos fill, fragmentation, and a rare photo that needs more than the
-others; `pipeline.py --photos 2000` has those too.
-It needs glibc 2.33 or later.
+It reads only the peaks of one run of `caption`, so the machine may be busy. On two cores it takes about 45 minutes.
 """
 
 import argparse
-import ctypes
-import gc
-import os
-import sys
-import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import cycle, islice
+from contextlib import closing
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
-from commands import fill, peak_memory
+from commands import OURS, command_of, in_folder, use_cores
 
-from diverse_asg import Captioner, Result, cli
 from diverse_asg.io.folders import photos_in
-from diverse_asg.photo import PhotoSource, load_photo
-from diverse_asg.runtime.device import tune_process
+from diverse_asg.io.paths import sha256_of
 
-FEW, MANY = 200, 2000  # photos
-HEAP_FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+PRINT_EVERY = 10  # photos
 
 
-class Heap(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in HEAP_FIELDS.split()]
+def different_photos(folder: Path) -> list[Path]:
+    """In the order of their checksums, so that the first are a fair sample of all."""
+    return [photo for _, photo in sorted({sha256_of(str(photo)): photo for photo in photos_in(folder)}.items())]
 
 
-def bytes_in_use() -> int:
-    gc.collect()
-    ask = ctypes.CDLL(None).mallinfo2
-    ask.restype = Heap
-    return (heap := ask()).uordblks + heap.hblkhd
-
-
-def held_by_run(captioner: Captioner, results: list[Result], photos: list[Path]) -> int:
-    """The bytes in use as the command comes to its last photo."""
-    held = []
-
-    def replay(images: Iterable[PhotoSource], **_: Any) -> Iterator[Result]:
-        for number, (photo, result) in enumerate(zip(map(load_photo, images), cycle(results)), 1):
-            if number == len(photos):
-                held.append(bytes_in_use())
-            captions = tuple(replace(one, text=f"{one.text} {number}") for one in result.captions)
-            yield replace(result, image=photo.name, captions=captions)
-
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        patch.object(captioner, "caption_many", replay),
-        patch.object(Captioner, "load", return_value=captioner),
-    ):
-        fill(folder := Path(scratch, "photos"), photos)
-        cli.app(["caption", str(folder), f"--output={scratch}/results.jsonl"], standalone_mode=False)
-    return held[0]
+def watch(command: list[str], photos: list[Path], early: int) -> None:
+    with closing(in_folder(command, photos, first=1, size=1)) as turns:
+        for done, (_, peak) in zip(range(1, len(photos) + 1), turns, strict=False):
+            if done <= early:
+                early_peak = peak
+            if done % PRINT_EVERY == 0 or done in (early, len(photos)):
+                growth = f", {peak / early_peak - 1:.1%} more than after {early}" if done > early else ""
+                print(f"after {done} photos: peak {peak:.3f} GB{growth}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos", type=int, default=8, help="that the models caption")
+    parser.add_argument("--photos", type=int, default=500)
+    parser.add_argument("--early", type=int, default=50, help="photos, after which the first peak is read")
+    parser.add_argument("--cores", type=int, default=2, help="more of them work on more photos at once")
     parser.add_argument("--model", default="shipped")
     arguments = parser.parse_args()
-    if os.environ.get("PYTHONMALLOC") != "malloc":  # or the C library would not see Python's small objects
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONMALLOC": "malloc"})
-    tune_process()
-    photos = list(islice(cycle(photos_in(arguments.folder)), MANY))
-    captioner = Captioner.load(arguments.model, device="cpu", one_at_a_time=True)
-    own, results = photos[: arguments.photos], [captioner.caption(photos[-1])]
-    held = [bytes_in_use()]
-    for _ in ("new", "again"):
-        results = [captioner.caption(photo) for photo in own]
-        held.append(bytes_in_use())
-    print(f"{len(own)} new photos added {(held[1] - held[0]) / 1e6:.1f} MB, with caches and their results")
-    rates, peak = {"the models": (held[2] - held[1]) / len(own)}, peak_memory(os.getpid())
-    few, many = (held_by_run(captioner, results, photos[:size]) for size in (FEW, MANY))
-    rates["the run"] = (many - few) / (MANY - FEW)
-    for name, rate in rates.items():
-        print(f"kept by {name}: {rate / 1e3:.1f} kB a photo")
-    growth = sum(rates.values()) * (MANY - FEW) / 1e9
-    print(f"from {FEW} to {MANY} photos: {growth * 1e3:.0f} MB, or {growth / peak:.1%} of one run's {peak:.2f} GB")
+    if not 0 < arguments.early < arguments.photos:
+        parser.error("--early must be at least 1, and less than --photos")
+    if len(photos := different_photos(arguments.folder)[: arguments.photos]) < arguments.photos:
+        parser.error(f"{arguments.folder} has only {len(photos)} different photos")
+    print(use_cores(arguments.cores), flush=True)
+    watch([*command_of(OURS), "caption", "--device=cpu", f"--model={arguments.model}"], photos, arguments.early)
 
 
 if __name__ == "__main__":
