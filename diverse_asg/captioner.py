@@ -23,7 +23,9 @@ from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.options import USUAL_COUNT, Options
 from diverse_asg.photo import Photo, PhotoSource, load_photo
 from diverse_asg.pipeline import full_graph, results
+from diverse_asg.pipeline.aggregation import Clauses
 from diverse_asg.pipeline.box_names import BoxNames
+from diverse_asg.pipeline.clauses import Clause
 from diverse_asg.pipeline.descriptions import Describer
 from diverse_asg.pipeline.evidence import Evidence
 from diverse_asg.pipeline.judge import Judge, check_texts
@@ -32,7 +34,7 @@ from diverse_asg.pipeline.limits import UNKNOWN_THING
 from diverse_asg.pipeline.ranking import Ranker
 from diverse_asg.pipeline.regions import Regions
 from diverse_asg.pipeline.strategies import Generator, Rated
-from diverse_asg.pipeline.subgraphs import bare_graphs, sample_graphs
+from diverse_asg.pipeline.subgraphs import fact_graphs, sample_graphs
 from diverse_asg.pipeline.tags import as_tags
 from diverse_asg.result import Caption, Result
 from diverse_asg.runtime.device import Runtime
@@ -149,7 +151,7 @@ class Captioner:
         if overview and decoding.n == 1:
             candidates, pool = overview
         else:
-            candidates, pool = self._from_graphs(generator, with_bare=options.long or options.tags)
+            candidates, pool = self._from_graphs(generator, for_facts=options.long or options.tags)
         captions = [replace(candidates[at], score=score) for at, score in pool.select(decoding.n, options.diversity)]
 
         notes = results.notes_on_names(captions[:1]) + self.strategy.doubts(scene, captions[0], options)
@@ -175,7 +177,9 @@ class Captioner:
             if options.long:
                 facts = partial(self._facts, scene, decoding)
                 [caption] = self.strategy.paragraphs(self._describer(scene, options), [caption], facts)
-        return as_tags([caption], (), scene.names, options.max_words) if options.tags else caption
+        if options.tags:
+            return as_tags(Clauses([Clause.of(caption, scene.names)], scene.names), (), caption, options.max_words)
+        return caption
 
     # The stages, in their order.
 
@@ -211,25 +215,23 @@ class Captioner:
         generator.look_closer(is_shown=False)
         return full_graph.link(self.classifier, generator.regions)
 
-    def candidates(self, scene: Scene, options: Options, with_bare: bool = False) -> Rated:
+    def candidates(self, scene: Scene, options: Options, for_facts: bool = False) -> Rated:
         """Every different caption that was found, and their rating."""
         generator = self.generator(scene, options)
         generator.overview(is_shown=not options.steers)
-        return self._from_graphs(generator, with_bare)
+        return self._from_graphs(generator, for_facts)
 
-    def _from_graphs(self, generator: Generator, with_bare: bool) -> Rated:
+    def _from_graphs(self, generator: Generator, for_facts: bool) -> Rated:
         generator.look_closer(is_shown=not generator.options.steers)
-        full, tuning = full_graph.link(self.classifier, generator.regions), self.decoder.tuning
-        graphs = sample_graphs(full, generator.scene, tuning, generator.options)
-        return generator.from_graphs([*graphs, *(bare_graphs(full) if with_bare and tuning.requires_names else ())])
+        full, sample = full_graph.link(self.classifier, generator.regions), fact_graphs if for_facts else sample_graphs
+        return generator.from_graphs(sample(full, generator.scene, self.decoder.tuning, generator.options))
 
     def _describer(self, scene: Scene, options: Options) -> Describer:
-        state = self.encode_image(scene)
-        return Describer(scene, state.verifier, self.decoder.writer, self.judge.verifies(state), options)
+        return Describer(scene, self.encode_image(scene), self.judge, self.decoder.writer, options)
 
     def _facts(self, scene: Scene, options: Options) -> Rated:
         """Captions of all the picture, whatever the opening of a paragraph is about."""
-        return self.candidates(scene, replace(options, subject=None, focus=None), with_bare=True)
+        return self.candidates(scene, replace(options, subject=None, focus=None), for_facts=True)
 
     def _result(self, scene: Scene, captions: list[Caption], notes: list[str], options: Options) -> Result:
         return results.result_of(scene, captions, notes, options, self.frequencies)

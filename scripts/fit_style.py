@@ -1,7 +1,12 @@
 """Fits the facts about the whole picture: python scripts/fit_style.py DATA WORK [--output FOLDER]
 
 DATA holds the pictures, as the model card describes, and WORK keeps their embeddings. `labels/style.jsonl` lists what
-is true of each (model-labelled). Its train pictures were chosen to include rare facts; val and test were not chosen.
+is true of each (model-labelled). Its train pictures were chosen to include rare facts and near misses.
+
+Val and test each hold an unchosen sample, which is too small for rare facts. Their other rows were drawn at random from
+the pictures on which a fact passes the lowest threshold (val) or its own (test), and name it in `sampled_for`. Such a
+row counts only towards that fact's precision, and never towards recall. A change to the fit needs a new draw.
+Val also holds pictures of the data sets' train splits, two in three by a hash of the name, which are not fitted on.
 
 A fact's threshold is the lowest at which it is right nine times in ten, both on val and in a cross-validation on
 train. A fact that val then states too seldom to tell is dropped. Test is only reported.
@@ -43,7 +48,7 @@ from diverse_asg.vision.style import (
 )
 
 LABELS = Path(__file__).parents[1] / "labels" / "style.jsonl"
-MIN_PRECISION, MIN_STATED, FOLDS = 0.9, 4, 5
+MIN_PRECISION, MIN_STATED, FOLDS = 0.9, 8, 5
 THRESHOLDS = (0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98)
 # Chosen by cross-validation: on the unit embedding; on the standardised pixel statistics; on the standardised zero-shot
 # score of the fact's own prompt, and of the other facts' prompts.
@@ -89,6 +94,14 @@ class Example(NamedTuple):
     pixels: PixelStatistics
     is_graphic: bool
     true: set[str]
+    sampled_for: Sequence[str] = ()
+
+
+class Counts(NamedTuple):
+    right: int
+    stated: int
+    recalled: int  # this and `true` are of the unchosen sample
+    true: int
 
 
 def cached(path: Path, keys: Sequence[str], embed: Callable[[str], Array]) -> dict[str, Array]:
@@ -113,7 +126,8 @@ def read_examples(data: Path, work: Path, lexicon: Lexicon) -> tuple[dict[str, l
     for row in rows:
         embedding, pixels = embeddings[row["photo"]], pixel_statistics(load_photo(data / row["photo"]).image)
         true = {*row["true"], *(PLAIN_BACKGROUND for text in row["true"] if text.startswith("a plain "))}
-        examples[row["split"]].append(Example(embedding, pixels, names.overview(embedding).kind in GRAPHICS, true))
+        is_graphic = names.overview(embedding).kind in GRAPHICS
+        examples[row["split"]].append(Example(embedding, pixels, is_graphic, true, row.get("sampled_for", ())))
     prompts = [prompt for facts in FACTS.values() for prompt in facts.values() if prompt]
     return examples, cached(work / "prompts.safetensors", prompts, lambda prompt: text_tower().embed([prompt])[0])
 
@@ -154,6 +168,14 @@ def predictions(examples: Sequence[Example], kind: str, text: str, weights: Sequ
     return found
 
 
+def counts(examples: Sequence[Example], text: str, stated: NDArray[np.bool_], right: NDArray[np.float64]) -> Counts:
+    """A picture that was sampled for another fact is no fair draw of those on which this one is stated."""
+    unchosen = np.array([not example.sampled_for for example in examples])
+    stated = stated & (unchosen | [text in example.sampled_for for example in examples])
+    true = unchosen & [text in example.true for example in examples]
+    return Counts(int(right[stated].sum()), int(stated.sum()), int(right[stated & true].sum()), int(true.sum()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -165,7 +187,7 @@ def main() -> None:
     train, kept, rows = examples["train"], [], []
     folds = [[example for at, example in enumerate(train) if at % FOLDS != fold] for fold in range(FOLDS)]
 
-    print(f"{'':32}" + "".join(f"{f'{split}: precision, recall':>26}" for split in examples))
+    print(f"{'':32}{'train':>10}{'val':>10}{'test':>10}{'val recall':>13}{'test recall':>13}")
     for kind, facts in FACTS.items():
         # Only pictures that have no fact of this kind yet count, so the figures are of what is really stated.
         left = {split: np.ones(len(own), bool) for split, own in examples.items()}
@@ -175,17 +197,15 @@ def main() -> None:
             found["train"] = predictions(train, kind, text, [of_folds[at % FOLDS] for at in range(len(train))])
             for threshold in THRESHOLDS:
                 stated = {split: left[split] & (found[split][0] >= threshold) for split in examples}
-                right = {split: int(found[split][1, stated[split]].sum()) for split in examples}
-                if all(right[split] >= MIN_PRECISION * stated[split].sum() for split in ("train", "val")):
-                    is_kept = right["val"] >= MIN_STATED
+                tally = {split: counts(own, text, stated[split], found[split][1]) for split, own in examples.items()}
+                if all(tally[split].right >= MIN_PRECISION * tally[split].stated for split in ("train", "val")):
+                    is_kept = tally["val"].right >= MIN_STATED
                     break
             else:
                 is_kept = False
-            line = f"{text:22}{threshold:<5}{'' if is_kept else 'drop':5}"
-            for split, own in examples.items():
-                true = sum(text in example.true for example in own)
-                line += f"{f'{right[split]}/{stated[split].sum()}':>18}{f'{right[split]}/{true}':>8}"
-            print(line)
+            precisions = "".join(f"{own.right}/{own.stated}".rjust(10) for own in tally.values())
+            recalls = "".join(f"{tally[split].recalled}/{tally[split].true}".rjust(13) for split in ("val", "test"))
+            print(f"{text:22}{threshold:<5}{'' if is_kept else 'drop':5}{precisions}{recalls}")
             if is_kept:
                 left = {split: left[split] & ~stated[split] for split in examples}
                 kept.append((kind, text, threshold))

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from diverse_asg.decoders.protocol import Writer
+from diverse_asg.decoders.protocol import DecoderState, Writer
 from diverse_asg.graph import Graph, GraphObject
-from diverse_asg.models.verifier import Verifier
-from diverse_asg.options import DEFAULT_DIVERSITY, Options
+from diverse_asg.options import Options
+from diverse_asg.pipeline.aggregation import FRAMES, Clauses
 from diverse_asg.pipeline.candidates import caption_of
-from diverse_asg.pipeline.clauses import FRAMES, Clause, Clauses, plain_words
+from diverse_asg.pipeline.clauses import Clause, plain_words
+from diverse_asg.pipeline.content_selection import Bars, BelievedFacts, presence
+from diverse_asg.pipeline.facts import GROUNDS, SETTINGS
 from diverse_asg.pipeline.graphics import Graphic, read_graphic
-from diverse_asg.pipeline.judge import LIKELY_TRUE
+from diverse_asg.pipeline.judge import LIKELY_TRUE, Judge
 from diverse_asg.pipeline.limits import fits, is_allowed
 from diverse_asg.pipeline.paragraphs import Composer, plan, telling
 from diverse_asg.pipeline.regions import SCENE
@@ -32,8 +37,9 @@ from diverse_asg.vision.style import StyleFact, style_of
 # How the writer is told each kind of reading, the most telling first.
 READINGS = {"title": "titled {}", "heading": "headed {}", "highest": "highest at {}", "labels": "labeled {}"}
 READINGS |= {"x-axis": "{} on the x-axis", "y-axis": "{} on the y-axis"}
-FACT_CONFIDENCE = 0.85  # of a caption whose facts are taken; chosen on val
-LINK_CONFIDENCE = 0.91  # the same where it links details, which the judge believes too readily
+# Chosen on val. A thing is worth more risk than a detail, since it brings its own details along.
+PARAGRAPH_BARS, TAG_BARS = Bars(0.8, 0.85), Bars(0.8, 0.88)
+CAPTION_CONFIDENCE = 0.85  # the bar of a fact that has only its caption's confidence
 LATER_SHARE = 2 / 3  # of the facts, in each paragraph but the first
 
 
@@ -41,11 +47,11 @@ class Describer:
     """For one scene. Where the judge does not `verify`, its confidences are lower, and so is the bar."""
 
     def __init__(
-        self, scene: Scene, verifier: Verifier | None, writer: Writer | None, verifies: bool, options: Options
+        self, scene: Scene, state: DecoderState, judge: Judge, writer: Writer | None, options: Options
     ) -> None:
-        self.scene, self.verifier, self.options, self.composer = scene, verifier, options, Composer(writer, options)
-        self.least, self.is_of_whole = FACT_CONFIDENCE if verifies else LIKELY_TRUE, options.focus is None
-        self.least_of_link = LINK_CONFIDENCE if verifies else LIKELY_TRUE
+        self.scene, self.verifier, self.taught, self.options = scene, state.verifier, judge.taught, options
+        self.composer, self.is_of_whole = Composer(writer, options), options.focus is None
+        self.least = CAPTION_CONFIDENCE if judge.verifies(state) else LIKELY_TRUE
 
     @unlocked_cached_property
     def graphic(self) -> Graphic | None:
@@ -85,65 +91,87 @@ class Describer:
         style = [
             fact.text.removeprefix("a ").removeprefix("in ") for fact in self.style.values() if fact.text != "photo"
         ]
-        captions = [*filter(None, [self._reading]), first, *self._believed(candidates, pool, self.least)]
-        return as_tags(captions, style, self.scene.names, self.options.max_words)
+        facts, bars = self._facts(candidates, pool, TAG_BARS)
+        opening, clause = next(self._openings([first], candidates, pool, facts, bars))
+        return as_tags(facts.joined([clause, *facts.clauses(bars)]), style, opening, self.options.max_words)
 
     def alt_texts(self, openings: list[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
         """`candidates` are those of the whole picture where one is believed, since they hold the most telling facts."""
-        believed = self._believed(candidates, pool, self.least) if not self._is_unread else []
+        facts = BelievedFacts(candidates, pool.evidence, self.scene, None)  # their own fit would need close looks
         is_sure = QUOTE not in openings[0].text and (openings[0].confidence or 0) >= self.least
         is_guess = self._is_unread and (self.scene.named.graphic == "chart" or not is_sure)
         texts = [self._reading or (self._general() if is_guess else None)]
         for opening in openings[: self.options.n - bool(texts[0])]:
-            facts = Clauses.of([opening, *believed], self.scene.names)
-            texts.append(self.composer.alt_text(telling(facts, self._kind(opening, is_paragraph=False)), opening))
-        quoting = [one for one in believed if QUOTE in one.text]
+            more = [] if self._is_unread else facts.clauses(Bars(self.least, self.least))
+            joined = facts.joined([Clause.of(opening, self.scene.names), *more])
+            texts.append(self.composer.alt_text(telling(joined, self._kind(opening, is_paragraph=False)), opening))
+        sure = (one for one in facts.sound if (one.confidence or 0) >= LIKELY_TRUE and not self._is_unread)
+        quoting = [one for one in sure if QUOTE in one.text]
         if quoting and not texts[0] and texts[1] and QUOTE not in texts[1].text:  # the writer could not join the text
             texts[:2] = replace(max(quoting, key=lambda one: len(one.text)), score=openings[0].score), None
         return _different([text for text in texts if text])
 
     def paragraphs(self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool) -> list[Caption]:
         """Each opens with another of the `captions`, and puts first what the earlier ones left out."""
-        captions = [self._surer(captions[0], candidates, pool), *captions[1:]]
-        first, *rest = [*filter(None, [self._reading]), *captions]
-        is_detail = pool.evidence["steered"] + pool.evidence["close"] > 0
-        links = [one for one, is_one in zip(candidates, is_detail, strict=True) if is_one and one.graph.relations]
-        doubted = {one.text for one in links if (one.confidence or 0) < self.least_of_link}
-        believed = [one for one in self._believed(candidates, pool, self.least) if one.text not in doubted]
-        paragraphs = list[Caption]()
-        openings = sorted(
-            (one for one in rest if (one.confidence or 0) >= pool.fact_confidence), key=lambda one: len(one.words) < 6
-        )
-        for rank, opening in enumerate([first, *openings][: self.options.n]):
+        (facts, bars), paragraphs = self._facts(candidates, pool, PARAGRAPH_BARS), list[Caption]()
+        for rank, (opening, clause) in enumerate(self._openings(captions, candidates, pool, facts, bars)):
+            believed = facts.clauses(bars)
             count = round(LATER_SHARE * len(believed)) if rank else len(believed)
             start = rank * (len(believed) - count) % max(len(believed), 1)
-            paragraph = self._paragraph(opening, [*believed[start:], *believed[:start]][:count])
-            if not fits(paragraph, self.options):  # so the likeliest guesses must do
-                paragraph = self._paragraph(opening, [*believed, *self._believed(candidates, pool, 0.0)])
-            paragraphs.append(paragraph)
-        return _different(paragraphs)
+            chosen = [deepcopy(clause), *[*believed[start:], *believed[:start]][:count]]
+            if not fits(paragraph := self._paragraph(opening, facts.joined(chosen)), self.options):
+                guesses = facts.clauses(Bars(*[pool.least_confidence] * 2))  # to reach the least number of words
+                paragraph = self._paragraph(opening, facts.joined([clause, *facts.clauses(bars), *guesses]))
+            if len(paragraphs := _different([*paragraphs, paragraph])) == self.options.n:
+                break
+        return paragraphs
 
-    def _surer(self, first: Caption, candidates: Sequence[Caption], pool: Pool) -> Caption:
-        """A paragraph builds on its opening, so a doubtful one gives way to the best sure caption of the whole."""
-        confidence, is_other = (
-            pool.evidence["confidence"],
-            sum(pool.evidence[k] for k in ("steered", "close", "grammar_errors")),
-        )
-        is_sure = (confidence >= self.least) & (is_other == 0) & (pool.evidence["quotes"] == 0)
-        if first.steered or (first.confidence or 0) >= self.least or not is_sure.any():
-            return first
-        return replace(candidates[int(np.where(is_sure, pool.merit, -np.inf).argmax())], score=first.score)
+    def _facts(self, candidates: Sequence[Caption], pool: Pool, bars: Bars) -> tuple[BelievedFacts, Bars]:
+        """With their bars, which are the given ones where the judge's adapter rated the candidates."""
+        if not ((verifier := self.verifier) and "adapter" in pool.evidence):
+            return BelievedFacts(candidates, pool.evidence, self.scene, None), Bars(self.least, self.least)
+        return BelievedFacts(candidates, pool.evidence, self.scene, partial(presence, verifier, self.taught)), bars
 
-    def _paragraph(self, opening: Caption, believed: Sequence[Caption]) -> Caption:
-        facts, ground = Clauses.of([opening, *believed], self.scene.names), self.style.get("background")
-        has_ground = any(thing.noun[-1] == "background" for thing in facts.things)
-        setting = [Clause.plain(ground.text, ground.confidence)] if ground and not has_ground else []
-        return self.composer.paragraph(
-            plan(facts, self._kind(opening, is_paragraph=True), setting, self.scene, self.options), opening
-        )
+    def _openings(
+        self, captions: Sequence[Caption], candidates: Sequence[Caption], pool: Pool, facts: BelievedFacts, bars: Bars
+    ) -> Iterator[tuple[Caption, Clause]]:
+        """What a user asked for stays whole. Of any other caption only the believed part is said.
+
+        If that leaves a bare noun of the first, one that keeps a link takes its place, if possible of the whole.
+        """
+        first, *rest = [*filter(None, [self._reading]), *captions]
+        is_other = np.any([pool.evidence[kind] for kind in ("steered", "close", "quotes")], 0)
+        order = [at for at in np.lexsort((-pool.merit, is_other)) if not pool.evidence["grammar_errors"][at]]
+        others = [replace(candidates[at], score=first.score) for at in order]
+        is_asked_for = self._reading or self.options.steers or all(first.graph is not one.graph for one in candidates)
+        tried = [] if is_asked_for else [first, *others]
+        trimmed = [(one, clause) for one in tried for clause in islice(facts.believed(one, bars), 1)]
+        whole = first, Clause.of(first, self.scene.names)
+        yield min(trimmed, key=lambda pair: len(pair[1].parts) == 1, default=whole)
+        for one in sorted(rest, key=lambda one: len(one.words) < 6):
+            if not self.options.steers:
+                yield from ((one, clause) for clause in islice(facts.believed(one, bars), 1))
+            elif (one.confidence or 0) >= pool.fact_confidence:
+                yield one, Clause.of(one, self.scene.names)
+
+    def _paragraph(self, opening: Caption, facts: Clauses) -> Caption:
+        """The background and the light close it, unless its things have told them."""
+        said = {word for clause in facts.clauses for word in clause.words}
+        has_room = bool(said & (SETTINGS - GROUNDS))
+        said |= {*["indoors"] * has_room, *["background"] * bool(said & GROUNDS)}
+        is_photo = "medium" not in self.style or self.style["medium"].text == "photo"
+        texts = {"background": "{}"} | ({"light": "the photo taken {}"} if is_photo and self.composer.writer else {})
+        setting = [
+            Clause.plain(text.format(fact.text), fact.confidence)
+            for kind, text in texts.items()
+            if (fact := self.style.get(kind)) and fact.text.split()[-1] not in said
+            if self._may_say(text.format(fact.text))
+        ]
+        kind = self._kind(opening, is_paragraph=True)
+        return self.composer.paragraph(plan(facts, kind, setting, self.options), opening)
 
     def _kind(self, opening: Caption, is_paragraph: bool) -> list[Clause]:
-        """The kind of picture, unless the `opening` tells it. Only a paragraph says "a photo", and the light."""
+        """The kind of picture, unless the `opening` tells it. Only a paragraph says "a photo"."""
         said = {*opening.words, *([] if is_paragraph else ["view"])}
         style = {kind: fact for kind, fact in self.style.items() if fact.text.split()[-1] not in said}
         texts = {kind: fact.text for kind, fact in style.items()}
@@ -154,21 +182,7 @@ class Describer:
             f"a {text}" for text in (medium, texts.get("framing")) if text and FRAMES.isdisjoint(opening.words[:6])
         ]
         sure = min((fact.confidence for fact in style.values()), default=1.0)
-        phrases = [
-            " ".join(agree_articles(text.split()))
-            for text in (*kinds, texts.get("light") if is_paragraph else "")
-            if text
-        ]
-        return [Clause.plain(text, sure) for text in phrases if self.composer.writer]
-
-    def _believed(self, candidates: Sequence[Caption], pool: Pool, least: float) -> list[Caption]:
-        """No two of them disagree. What was read counts from a lower confidence, as it does for a caption."""
-        pool = replace(pool, least_confidence=least or pool.least_confidence, least_facts=0)
-        chosen = (
-            at for at, _ in pool.select(len(candidates), DEFAULT_DIVERSITY) if not pool.evidence["grammar_errors"][at]
-        )
-        bar = [LIKELY_TRUE if quotes else least for quotes in pool.evidence["quotes"]]
-        return [candidates[at] for at in chosen if pool.evidence["confidence"][at] >= min(bar[at], least)]
+        return [Clause.plain(" ".join(agree_articles(text.split())), sure) for text in kinds if self.composer.writer]
 
     @unlocked_cached_property
     def _reading(self) -> Caption | None:

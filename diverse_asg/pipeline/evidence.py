@@ -127,7 +127,7 @@ def _by_look(
 def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region]) -> Evidence:
     nouns = [str(region.text) if region.name is None else names.words[region.name] for region in regions]
     return {
-        "presence": np.array([answer.log_odds for answer in verifier.ask(list(map(_presence_question, nouns)))]),
+        "presence": presence_evidence(verifier, [("", noun) for noun in nouns])["presence"],
         "detection": np.array([region.confidence for region in regions]),
         "echo": np.array([_echoes(verifier, [noun]) for noun in nouns], float),
     }
@@ -144,6 +144,15 @@ def spoken_words(sentence: str) -> list[str]:
     return [word for at, piece in enumerate(pieces) for word in ([QUOTE] if at % 2 else tokenize(piece))]
 
 
-def _presence_question(noun: str) -> str:
+def presence_evidence(verifier: Verifier, phrases: Sequence[tuple[str, str]]) -> Evidence:
+    """Whether the picture has each thing, which is given as its modifiers and its noun."""
+    answers = verifier.ask([_presence_question(noun, modifiers) for modifiers, noun in phrases])
+    return {
+        "presence": np.array([answer.log_odds for answer in answers]),
+        "state": np.array([answer.state for answer in answers], float),
+    }
+
+
+def _presence_question(noun: str, modifiers: str = "") -> str:
     is_countable = noun not in MASS_NOUNS and singular(noun) == noun
-    return IS_PRESENT.format(" ".join(agree_articles(["a", noun])) if is_countable else noun)
+    return IS_PRESENT.format(" ".join(agree_articles([*["a"] * is_countable, *modifiers.split(), noun])))

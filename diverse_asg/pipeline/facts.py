@@ -15,9 +15,8 @@ from diverse_asg.vision.names import Names
 
 UNKNOWN = -1  # the name of a noun that `Names` lacks
 # Nouns for the picture as a whole, beside the names of places.
-SETTINGS = frozenset(
-    "background backdrop distance room kitchen bathroom bedroom office restaurant store street park yard".split()
-)
+GROUNDS = frozenset("background backdrop distance".split())
+SETTINGS = GROUNDS | frozenset("room kitchen bathroom bedroom office restaurant store street park yard".split())
 
 
 class NounPhrase(NamedTuple):

@@ -54,7 +54,7 @@ class CandidateGenerator:
         requests = [self._without_graph(search, None) for search in self.tuning.unguided]
         requests += [self._without_graph(search, None, quotes=True) for search in QUOTING if self.quotes and is_shown]
         # Samples seldom count, and say "a bed" of two.
-        groups = [key for key in regions.believed if regions.found[key].parts and is_shown]
+        groups = regions.groups() if is_shown else []
         requests += [
             self._request(Graph(objects=(regions.graph_object(key, 1),)), Search(1), (), False) for key in groups
         ]

@@ -59,7 +59,7 @@ class Judge:
             return evidence | self.verify(state.verifier, scene.names, sentences, looks)
         tokenized = list(map(spoken_words, sentences))
         evidence |= wording_evidence(tokenized) | decoder_evidence(state, tokenized)
-        return evidence | {"confidence": _chance(self.plain_fit.truth(evidence))}
+        return evidence | {"confidence": chance(self.plain_fit.truth(evidence))}
 
     def verify(
         self, verifier: Verifier, names: Names, sentences: Sequence[str], looks: Sequence[Box | None] = ()
@@ -67,7 +67,7 @@ class Judge:
         """The same by a verifier that has a fit, which needs neither the backbones nor the decoder."""
         evidence = verifier_evidence(verifier, names, list(map(self.taught.translate, sentences)), looks)
         log_odds = self.weights.verified[verifier.revision].truth(evidence)
-        return evidence | {"verified": log_odds, "confidence": _chance(log_odds)}
+        return evidence | {"verified": log_odds, "confidence": chance(log_odds)}
 
     def weigh_own(
         self, state: DecoderState, scene: Scene, sentences: Sequence[str], looks: Sequence[Box | None], known: Evidence
@@ -78,17 +78,17 @@ class Judge:
             meant = list(map(self.taught.translate, sentences))
             evidence = known | naming_evidence(scene, list(map(spoken_words, meant)))
             evidence |= adapter_evidence(verifier, meant, looks)
-            evidence["confidence"] = _chance(evidence["adapter"])
+            evidence["confidence"] = chance(evidence["adapter"])
         else:
             evidence = known | self.weigh(state, scene, sentences, looks)
-        return evidence | {"confidence": _chance(weights(evidence))} if weights else evidence
+        return evidence | {"confidence": chance(weights(evidence))} if weights else evidence
 
     def of_regions(self, state: DecoderState, names: Names) -> Callable[[Sequence[Region]], list[float]] | None:
         """What gives the chance that each region is what it was named, if the judge can tell."""
         weights, verifier = self.fit_for(state).regions, state.verifier
         if not (weights and verifier):
             return None
-        return lambda regions: _chance(weights(region_evidence(verifier, names, regions))).tolist()
+        return lambda regions: chance(weights(region_evidence(verifier, names, regions))).tolist()
 
 
 def check_texts(texts: Sequence[str], weigh: Callable[[list[str]], Evidence], name: str) -> list[float]:
@@ -101,5 +101,5 @@ def check_texts(texts: Sequence[str], weigh: Callable[[list[str]], Evidence], na
     return [math.prod(chances[sentence] for sentence in parts) if parts else 0.0 for parts in split]
 
 
-def _chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
+def chance(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
     return 1 / (1 + np.exp(-log_odds.clip(-20, 20)))

@@ -1,9 +1,10 @@
-"""The judge's files in a model folder: taught words, and the weights that `scripts/fit_judge.py` fits."""
+"""The judge's files in a model folder: taught words, and the weights that `fit_judge.py` and `fit_facts.py` fit."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -17,7 +18,7 @@ from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.text import plural
 
 TAUGHT_FILE = "taught-words.json"
-WEIGHTS_FILE = "judge.json"
+WEIGHTS_FILE, FACTS_FILE = "judge.json", "facts.json"
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
@@ -96,3 +97,18 @@ class JudgeWeights(_Frozen):
     def load(cls, folder: Path) -> JudgeWeights:
         """A model folder without weights of its own gets the shipped ones."""
         return _read(cls, (folder if (folder / WEIGHTS_FILE).is_file() else SHIPPED_MODEL) / WEIGHTS_FILE)
+
+
+class FactWeights(_Frozen):
+    """The log-odds that a thing is there, that a fact about such things is true, and that two nouns name one."""
+
+    thing: Linear
+    attribute: Linear
+    place: Linear
+    relation: Linear
+    coreference: Linear
+
+    @classmethod
+    @cache
+    def shipped(cls) -> FactWeights:
+        return _read(cls, SHIPPED_MODEL / FACTS_FILE)

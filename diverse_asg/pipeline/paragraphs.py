@@ -2,86 +2,101 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from statistics import fmean
 
 from diverse_asg.decoders.people import PEOPLE
 from diverse_asg.decoders.protocol import Writer
 from diverse_asg.options import Options
+from diverse_asg.pipeline.aggregation import Clauses
 from diverse_asg.pipeline.candidates import with_words
-from diverse_asg.pipeline.clauses import Clause, Clauses, Mention, plain_words, spoken
-from diverse_asg.pipeline.facts import SETTINGS
+from diverse_asg.pipeline.clauses import Clause, Mention, plain_words, segments, spoken
+from diverse_asg.pipeline.facts import GROUNDS, UNKNOWN
 from diverse_asg.pipeline.limits import fits, is_allowed, users_limits
 from diverse_asg.pipeline.results import as_sentence
 from diverse_asg.pipeline.sentences import SentencePlan, caption_from
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import QUOTE, agree_articles
-from diverse_asg.vision.boxes import Box
-from diverse_asg.vision.scene import Scene
 
-MAX_CLAUSES, MAX_SENTENCE_WORDS = 3, 17  # that one sentence is written from
-SIDE, MIDDLE = 0.3, 0.5  # a box has a place if its centre is so near an edge, and it does not cross the middle
+MAX_CLAUSES, MAX_SENTENCE_WORDS = 2, 17  # that one sentence is written from
+MAX_LISTED = 5  # things in one list
 TELLING_CLAUSES = 2  # that alt text may have beside its opening
 TIRING_WORDS = ("visible", "seen", "there", "also")  # of two wordings, the one that repeats these less is taken
+SUBJECT, LINKED, PLACED, UNPLACED, SETTING = range(5)  # a paragraph's sections
 Position = tuple[int, str]  # of a clause in a paragraph: its section, and its thing's place
 
 
-def place_of(box: Box) -> str:
-    """Of a box in fractions."""
-    x1, y1, x2, y2 = box
-    spans = {"on the left": (x1, x2), "on the right": (1 - x2, 1 - x1), "at the top": (y1, y2)}
-    spans["at the bottom"] = 1 - y2, 1 - y1
-    is_central = max(abs(x1 + x2 - 1), abs(y1 + y2 - 1)) < SIDE and max(x2 - x1, y2 - y1) < MIDDLE
-    places = (place for place, (near, far) in spans.items() if near + far < 2 * SIDE and far < MIDDLE)
-    return next(places, "in the center" * is_central)
-
-
-def plan(
-    facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], scene: Scene, options: Options
-) -> list[SentencePlan]:
+def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], options: Options) -> list[SentencePlan]:
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
-    placed, named_in = list[tuple[Position, Clause]](), dict[Mention, Position]()
-    for clause in (clause for clause in rest if not _is_idle(clause, facts)):
-        subject, place = clause.subject, ""
-        is_setting, is_alone = not subject or facts.is_setting(subject), clause.mentions == [subject]
-        if subject and subject.entry and subject.has_box and is_alone and not is_setting:
-            place = place_of(scene.fractions(subject.entry.box))
-            place = place if is_allowed(place, options) else ""
-        section = 0 if subject is opening.subject else 4 if is_setting else 1 if not is_alone else 2 if place else 3
+    sections, named_in = defaultdict[Position, list[Clause]](list), dict[Mention, Position]()
+    for clause in (clause for clause in rest if not _is_idle(clause, facts, kind)):
+        subject, position = clause.subject, (LINKED, "")
+        if subject is opening.subject:
+            position = SUBJECT, ""
+        elif not subject or subject.is_setting(facts.names):
+            position = SETTING, ""
+        elif _has_place(subject, options) and not any(mention.first for mention in clause.mentions):
+            position = PLACED, subject.place
+        elif clause.mentions == [subject]:
+            position = UNPLACED, ""
         # A clause cannot come before the one that first names any of its things.
-        position = max([(section, place), *(named_in[m.first] for m in clause.mentions if m.first in named_in)])
+        position = max([position, *(named_in[m.first] for m in clause.mentions if m.first in named_in)])
         named_in |= dict.fromkeys(clause.mentions, position)
-        beside = next(
-            (at for at, (own, one) in enumerate(placed) if own == position and _is_one_placed(one, place)), None
-        )
-        if beside is not None and len(clause.parts) == 1:  # "a tree and a wall on the left"
-            other = placed.pop(beside)[1]
-            parts = [other.parts[0], *plain_words("and"), *clause.parts]
-            clause = Clause(parts, (other.confidence + clause.confidence) / 2)
-        placed.append((position, replace(clause, parts=[*clause.parts, *plain_words(place)])))
-    ordered = sorted([*placed, *(((4, ""), clause) for clause in setting)], key=lambda pair: pair[0])
-    sentences, topic = [SentencePlan([*kind, opening], is_opening=True)], opening.subject
-    for _, group in groupby(ordered, key=lambda pair: pair[0][0]):
+        if (
+            len(clause.parts) > 1 and subject and subject in clause.mentions and position == (PLACED, subject.place)
+        ):  # in no list
+            clause = Clause([*clause.parts, *plain_words(subject.place)], clause.confidence)
+        sections[position].append(clause)
+    # In "a pile of items on a floor", the first thing that we know is not what "it" would stand for.
+    lead = [word.word for word in segments(opening.parts)[0][0]]
+    topic = opening.subject if lead[-1:] in ([], ["of"]) else None
+    is_alive = topic and topic.name != UNKNOWN and facts.names.is_alive(topic.name)  # or "it" could be any of them
+    if topic and is_alive and not lead and _has_place(topic, options):
+        placed = Clause([replace(topic, first=topic), *plain_words(topic.place)], opening.confidence)
+        sections[SUBJECT, ""].insert(0, placed)
+    ordered = [(position[0], one) for position in sorted(sections) for one in _listed(sections[position], position[1])]
+    sentences = [SentencePlan([*kind, opening], is_opening=True)]
+    for _, group in groupby([*ordered, *((SETTING, clause) for clause in setting)], key=lambda pair: pair[0]):
         for clauses in _grouped([clause for _, clause in group]):
             sentences.append(SentencePlan(clauses, topic=topic))
-            topic = clauses[0].subject if all(one.subject is clauses[0].subject for one in clauses) else None
+            is_of_one = all(one.subject is clauses[0].subject for one in clauses) and not _is_list(clauses[0])
+            topic = clauses[0].subject if is_of_one and isinstance(clauses[0].parts[0], Mention) else None
     return sentences
 
 
-def _is_one_placed(clause: Clause, place: str) -> bool:
-    return bool(place) and clause.parts[1:] == plain_words(place)
+def _has_place(thing: Mention, options: Options) -> bool:
+    return bool(thing.place) and is_allowed(thing.place, options)
 
 
-def _is_idle(clause: Clause, facts: Clauses) -> bool:
-    """Clothes whose wearer is not known, or a second name for the room. Not if another clause refers to its things."""
+def _listed(clauses: list[Clause], place: str) -> Iterator[Clause]:
+    """Things that stand alone share a clause: "a tree and a wall on the left"."""
+    alone = [clause for clause in clauses if clause.parts == clause.mentions]
+    if listed := alone[:MAX_LISTED]:
+        parts = [part for clause in listed for part in (*plain_words("and"), *clause.parts)][1:]
+        yield Clause([*parts, *plain_words(place)], fmean(clause.confidence for clause in listed))
+    named = {mention for clause in alone[MAX_LISTED:] for mention in clause.mentions}
+    yield from (one for one in clauses if one not in alone and named.isdisjoint(m.first for m in one.mentions))
+
+
+def _is_list(clause: Clause) -> bool:
+    return clause.parts[1:2] == plain_words("and")
+
+
+def _is_idle(clause: Clause, facts: Clauses, kind: Sequence[Clause]) -> bool:
+    """The kind again, a background that tells nothing, or clothes without a wearer. Not if others refer to it."""
     if any(mention.first in clause.mentions for other in facts.clauses for mention in other.mentions):
         return False
-    has_people = any(thing.noun[-1] in PEOPLE for thing in facts.things)
-    rooms = [thing for thing in facts.things if thing.noun[-1] in SETTINGS - {"background"}]
-    return (has_people and facts.is_bare_part(clause)) or any(room in clause.mentions for room in rooms[1:])
+    if clause.subject and any(clause.subject.noun[-1] in one.words for one in kind):
+        return True
+    if len(clause.parts) == 1 and (thing := clause.subject) and thing.noun[-1] in GROUNDS:
+        others = [one for one in facts.things if one is not thing]
+        is_told = not thing.colours.isdisjoint(facts.clauses[0].words)  # "a white page", "a white background"
+        return not thing.modifiers or is_told or any(one.is_setting(facts.names) for one in others)
+    return facts.is_bare_part(clause) and any(thing.noun[-1] in PEOPLE for thing in facts.things)
 
 
 def _grouped(clauses: list[Clause]) -> Iterator[list[Clause]]:
@@ -129,12 +144,13 @@ class Composer:
         """It leaves out what the writer fails at or the limit on words has no room for, and what refers to that."""
         words, clauses, unsaid, is_after_gap = list[Word](), list[Clause](), set[Mention](), False
         for sentence, written in zip(sentences, self._write(sentences), strict=True):
-            parts = written or ([] if self.writer and words else sentence.as_given())
+            parts = written or (sentence.as_given()[-1:] * (not words) if self.writer else sentence.as_given())
             parts = [part for part in parts if is_allowed(self._added(part), self.options)]
-            said = [word for part in parts for word in self._sentence(part, sentence, opening)]
+            entries = [(mention.first or mention).entry for mention in sentence.mentions]
+            said = [word for part in parts for word in as_sentence(part, entries)]
             is_too_long = len(with_words(opening, [*words, *said]).text.split()) > (self.options.word_range[1] or 0)
             if (is_too_long or not said) and not words:
-                return with_words(opening, as_sentence(opening))
+                return with_words(opening, as_sentence(opening.alignment, opening.graph.objects))
             needed = {mention.first for mention in sentence.mentions if mention.first}
             # After a gap, a pronoun would stand for something else.
             is_after_gap = (
@@ -148,8 +164,8 @@ class Composer:
 
     def alt_text(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """The first that fits. All of one sentence must be true, so its confidence is that of its least sure clause."""
-        for sentence, written in zip(sentences, self._write(sentences), strict=True):
-            for words in written or (sentence.as_given() if len(sentence.clauses) == 1 else ()):
+        for sentence in sentences:
+            for words in sentence.as_given() if len(sentence.clauses) == 1 else self._write([sentence])[0]:
                 caption = caption_from(words, sentence.clauses, opening)
                 if fits(caption, self.options):
                     return replace(caption, confidence=min(clause.confidence for clause in sentence.clauses))
@@ -170,6 +186,3 @@ class Composer:
     def _added(self, words: list[Word]) -> str:
         """A noun passed the limits in its caption, or is the user's own label."""
         return " ".join("-" if word.role == "object" else word.word for word in words)
-
-    def _sentence(self, words: list[Word], sentence: SentencePlan, opening: Caption) -> list[Word]:
-        return as_sentence(replace(caption_from(words, sentence.clauses, opening), alignment=tuple(words)))

@@ -34,16 +34,30 @@ class Regions:
         self.scene, self.names, self.judge = scene, scene.names, judge
         found = [*scene.named.regions, *(scene.named.doubtful if judge else ())]
         self.found = {f"r{at}" if at else SCENE: region for at, region in enumerate(found)}
-        self.believed, self._judged, self._named = [SCENE], dict[str, float](), set[str]()
+        self._believed, self._judged, self._named = [SCENE], dict[str, float](), set[str]()
         # A leg or a face is worth a caption only if a believed one names it.
         things = [
             key for key, region in self.found.items() if region.name is None or self.names.groups[region.name] != "part"
         ]
-        self._admit(things[1:], HIGH_CONFIDENCE if judge else 0.0)
+        self._proposed = things[1:], HIGH_CONFIDENCE if judge else 0.0
+        self._waiting = [self._proposed]  # regions, with the confidence that they need
         if focus:
             self.found[FOCUS] = focus
             self.believed.append(FOCUS)
         self.said = Counter[str | tuple[str, str]]()  # regions and links, by believed captions
+
+    @property
+    def believed(self) -> list[str]:
+        """The judge is asked only now, since a single caption needs no regions."""
+        while self._waiting:
+            keys, least = self._waiting.pop(0)
+            self._believed += self._passing([key for key in keys if key not in self._believed], least)
+        return self._believed
+
+    def groups(self) -> list[str]:
+        """The detector's believed regions of several things."""
+        keys, least = self._proposed
+        return self._passing([key for key in keys if self.found[key].parts], least)
 
     def looks(self) -> list[Box]:
         """The close looks that the photo's graphs share."""
@@ -106,13 +120,14 @@ class Regions:
         fixed = {FOCUS, *self._named, *[SCENE] * bool(self.scene.named.graphic)}
         self._named |= named.keys()
         self.found |= {key: replace(self.found[key], text=noun) for key, noun in named.items() if key not in fixed}
-        new = [key for key in self.found if key in named and key not in self.believed]
-        self._admit(new, LIKELY_TRUE if self.judge else MIN_CONFIDENCE)
+        self._waiting.append(
+            ([key for key in self.found if key in named], LIKELY_TRUE if self.judge else MIN_CONFIDENCE)
+        )
 
-    def _admit(self, keys: list[str], least: float) -> None:
-        if self.judge and keys:
-            self._judged |= zip(keys, self.judge([self.found[key] for key in keys]), strict=True)
-        self.believed += [key for key in keys if self.confidence(key) >= least]
+    def _passing(self, keys: list[str], least: float) -> list[str]:
+        if self.judge and (new := [key for key in keys if key not in self._judged]):
+            self._judged |= zip(new, self.judge([self.found[key] for key in new]), strict=True)
+        return [key for key in keys if self.confidence(key) >= least]
 
     def confidence(self, key: str) -> float:
         return self._judged.get(key, self.found[key].confidence)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from diverse_asg.decoders.protocol import nodes_of
-from diverse_asg.graph import Chosen, Graph
+from diverse_asg.graph import Chosen, Graph, GraphObject
 from diverse_asg.metrics.cider import Frequencies
 from diverse_asg.metrics.diversity import measure_diversity
 from diverse_asg.options import Options
@@ -15,7 +15,7 @@ from diverse_asg.pipeline.candidates import caption_of, with_words
 from diverse_asg.pipeline.judge import LIKELY_TRUE
 from diverse_asg.pipeline.limits import UNKNOWN_THING, fits, is_allowed, with_stop
 from diverse_asg.result import Caption, Result, Role, Word
-from diverse_asg.text import DETERMINERS, singular, tokenize
+from diverse_asg.text import DETERMINERS, detokenize, singular, tokenize
 from diverse_asg.vision.scene import Scene
 
 LOOKS_DECORATIVE = (
@@ -33,7 +33,7 @@ def result_of(
         notes.append(f"{short} {kind} have under {options.word_range[0]} words, since no more could be said")
     notes += notes_on_phrases(scene, options)
     if options.alt_text:
-        captions = [with_words(caption, as_sentence(caption)) for caption in captions]
+        captions = [with_words(caption, as_sentence(caption.alignment, caption.graph.objects)) for caption in captions]
     captions = [_prefixed(one, options.prefix) for one in captions]
     return Result(scene.name, scene.width, scene.height, tuple(captions), diversity, tuple(notes))
 
@@ -103,10 +103,10 @@ def notes_on_phrases(scene: Scene, options: Options) -> list[str]:
     ]
 
 
-def as_sentence(caption: Caption) -> list[Word]:
-    """Its words with a capital and a full stop. A label stays as it was typed, unless it opens with "my" or such."""
-    words, labels = list(caption.alignment), [entry.label for entry in caption.graph.objects if entry.label]
-    if not _opens_with_name(caption.text, labels):
+def as_sentence(said: Sequence[Word], entries: Iterable[GraphObject | None]) -> list[Word]:
+    """With a capital and a full stop. An object's label stays as it was typed, unless it opens with "my" or such."""
+    words, labels = list(said), [entry.label for entry in entries if entry and entry.label]
+    if not _opens_with_name(detokenize([word.word for word in words]), labels):
         words[0] = replace(words[0], word=words[0].word[0].upper() + words[0].word[1:])
     return [*words[:-1], replace(words[-1], word=with_stop(words[-1].word))]
 

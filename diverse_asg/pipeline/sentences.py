@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, takewhile
@@ -19,7 +20,7 @@ from diverse_asg.result import Caption, Word
 from diverse_asg.text import DETERMINERS, FUNCTION_WORDS, QUOTE, agree_articles
 
 # They state nothing by themselves, so the writer may use them anywhere.
-LINKING_VERBS = frozenset("is are has have wears wear shows can appears appear".split())
+LINKING_VERBS = frozenset("is are was has have wears wear shows can appears appear".split())
 LINKING_WORDS = LINKING_VERBS | frozenset(
     f"""{COMMA} a an the and with of in against wearing there also too visible be seen while which that who both as
     well""".split()
@@ -52,10 +53,14 @@ class SentencePlan:
         required = [frozenset([word]) for m in new for word in (*m.modifiers, *_noun(m)) if word != "and"]
         stated = [word for word in others if word == QUOTE or word not in FUNCTION_WORDS | LINKING_WORDS]
         required += [frozenset(inflections(w) - limits.banned if w.endswith("ing") else [w]) for w in stated]
+        # A pronoun can stand only for the topic, or for a thing that this sentence names.
+        times = Counter(mention.first or mention for mention in self.mentions)
+        near = [thing for thing, count in times.items() if thing is self.topic or count > 1]
+        required += [frozenset(_noun(thing)[-1:]) for thing in times if thing not in (*near, *new)]
         known = (
             word for mention in self.mentions for word in (_noun(mention) if mention.first else mention.determiner)
         )
-        pronouns = (word for clause in self.clauses if clause.subject for word in _pronouns(clause.subject))
+        pronouns = (word for thing in near for word in _pronouns(thing))
         optional = (LINKING_WORDS | {*known, *pronouns, *others}) - {*stated} - limits.banned
         return WritingRequest(f"{'Open' if self.is_opening else 'Go on'} with: {facts}", tuple(required), optional)
 
@@ -71,12 +76,14 @@ class SentencePlan:
     def is_faithful(self, words: Words, limits: Limits) -> bool:
         """Whether each attribute stays with its thing, and the things of a clause keep their order.
 
-        Only an opening may lack a verb.
+        Only an opening may lack a verb, and "there is" takes no plural.
         """
         stated = {spoken(word.word) for word in self.others}
         stems = {*chain(*map(_stem, stated))}
         verbs = [word for word in words if _stem(word) & stems and (word not in stated or word.endswith("s"))]
         if not (self.is_opening or verbs or LINKING_VERBS.intersection(words)):
+            return False
+        if words[:2] == ("there", "is") and any(mention.is_plural for mention in self.mentions[:1]):
             return False
         places = dict[Mention, int]()
         for mention in (mention for mention in self.mentions if not mention.first):

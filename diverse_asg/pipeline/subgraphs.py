@@ -21,15 +21,18 @@ SINGLE_OBJECT_SHARE = 0.25  # of graphs without a relation, for a plain picture
 START_POWER = 0.3  # so that small things start graphs too; a decoder that is not told their names would guess them
 MAX_ATTRIBUTES = 2  # of an object; a third is mostly a guess
 LONGEST_TREE = 12  # relations
+SUBJECT_GRAPHS = 6
 _ONE_SAMPLER = RLock()  # a plug-in may keep state, such as a seeded global generator
 
 
-def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Options) -> list[Graph]:
+def sample_graphs(
+    full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Options, of_subject: bool = False
+) -> list[Graph]:
     try:
         samplers.find(options.sampler)
     except LookupError as error:
         raise InputError(str(error)) from None
-    root = FOCUS if options.focus else main_subject(full) if options.subject or options.long else None
+    root = FOCUS if options.focus else main_subject(full) if of_subject or options.subject or options.long else None
     full = without_rivals(full, scene, root) if root and options.subject else full
     if tuning.requires_names and len(full) > 1:  # an object without a name cannot be said
         kept = (root, SCENE) if options.subject else (root,)  # a name by itself is no caption
@@ -61,13 +64,18 @@ def sample_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Optio
     return list(dict.fromkeys(map(Graph.from_networkx, graphs)))
 
 
-def bare_graphs(full: nx.DiGraph) -> list[Graph]:
-    """Each named thing by itself. A paragraph can name a thing whose attributes are all in doubt."""
+def fact_graphs(full: nx.DiGraph, scene: Scene, tuning: Tuning, options: Options) -> list[Graph]:
+    """For a paragraph or tags: a few graphs that link the main subject, and each named thing with an attribute."""
+    if not tuning.requires_names:
+        return sample_graphs(full, scene, tuning, options)
+    sampled = sample_graphs(full, scene, tuning, options, of_subject=not options.steers)
     nodes = ((key, node) for key, node in full.nodes.items() if key != SCENE and "name" in node)
-    return [
-        Graph(objects=(GraphObject(id=key, box=node["box"], name=node["name"], parts=node.get("parts")),))
+    lone = [
+        Graph(objects=(GraphObject(id=key, box=node["box"], attributes=1, name=node["name"], parts=node.get("parts")),))
         for key, node in nodes
     ]
+    linked = sampled if options.steers or not lone else [graph for graph in sampled if graph.relations][:SUBJECT_GRAPHS]
+    return [*linked, *lone]
 
 
 def _detail(plainness: float, tuning: Tuning, options: Options) -> samplers.Detail:

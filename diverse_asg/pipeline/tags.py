@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from diverse_asg.pipeline.clauses import Clause, Clauses, Mention, plain_words, spoken
+from diverse_asg.pipeline.aggregation import Clauses
+from diverse_asg.pipeline.clauses import Clause, Mention, plain_words, spoken
 from diverse_asg.pipeline.sentences import caption_from
 from diverse_asg.result import Caption, Word
 from diverse_asg.text import FUNCTION_WORDS, QUOTE
-from diverse_asg.vision.names import Names
 
 
-def as_tags(captions: Sequence[Caption], style: Sequence[str], names: Names, most_words: int | None) -> Caption:
-    """In the order of the captions, and then the `style`. A thing stands once, with the attributes of all captions."""
-    facts, tags = Clauses.of(captions, names), dict[str, tuple[list[Word], Clause]]()
+def as_tags(facts: Clauses, style: Sequence[str], first: Caption, most_words: int | None) -> Caption:
+    """In the order of the clauses, and then the `style`. A thing stands once, with the attributes of all captions."""
+    tags = dict[str, tuple[list[Word], Clause]]()
     for clause in facts.clauses:
         for words in _tags(clause):
             tags.setdefault(words[-1].word, (words, clause))
@@ -27,18 +27,19 @@ def as_tags(captions: Sequence[Caption], style: Sequence[str], names: Names, mos
         if most_words is None or len(line) + len(words) <= most_words:
             line = [*line[:-1], *(replace(last, word=f"{last.word},") for last in line[-1:]), *words]
             sources.append(clause)
-    return caption_from(line or captions[0].alignment[-(most_words or 0) :], sources or facts.clauses, captions[0])
+    return caption_from(line or first.alignment[-(most_words or 0) :], sources or facts.clauses, first)
 
 
 def _tags(clause: Clause) -> Iterator[list[Word]]:
-    for part, after in zip_longest(clause.parts, clause.parts[1:]):
+    """An action needs the thing that does it."""
+    for at, (part, after) in enumerate(zip_longest(clause.parts, clause.parts[1:])):
         if isinstance(part, Mention):
             if not part.first and (part.modifiers or part.noun[-1] != "background"):
                 yield part.words()
         elif spoken(part.word) == QUOTE:
             yield plain_words(part.word)
         elif (word := spoken(part.word)).endswith("ing") and word not in FUNCTION_WORDS and _ends_action(after):
-            yield plain_words(word)
+            yield from [plain_words(word)] * any(isinstance(one, Mention) for one in clause.parts[:at])
 
 
 def _ends_action(after: Mention | Word | None) -> bool:

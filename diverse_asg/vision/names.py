@@ -31,7 +31,6 @@ RARE_TYPE_PENALTY = 2.0  # logits; the prompts of the type "chart" are rare ones
 HIGH_PROBABILITY, MIN_PROBABILITY = 0.45, 0.08  # chances
 MAX_LOGIT_GAP = 7.0  # logits below the best name; a general word any further down is meant in another sense
 MAX_NAMES, NEIGHBOURS = 3, 8
-MIN_ALIKE_COSINE = 0.72
 USUAL_PRIOR = -10.0
 VAGUE = frozenset(
     """animal garment furniture footwear machine instrument vehicle vegetable citrus container appliance food dish fruit
@@ -134,12 +133,12 @@ class Names:
         """Whether one thing could bear both names."""
         return self.meanings[first] in self.lineage(second) or self.meanings[second] in self.lineage(first)
 
-    def are_alike(self, first: int, second: int) -> bool:
-        """Whether their embeddings are as near as those of "bag" and "purse", which WordNet keeps apart."""
+    def likeness(self, first: int, second: int) -> float | None:
+        """The cosine of their embeddings, if they have any. It finds "bag" and "purse", which WordNet keeps apart."""
         if self.encoder is None or max(first, second) >= self.embedded:
-            return False
+            return None
         one, other = self.encoder[[first, second]] - self._mean_embedding
-        return bool(one @ other > MIN_ALIKE_COSINE * np.linalg.norm(one) * np.linalg.norm(other))
+        return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other)))
 
     @cached_property
     def _mean_embedding(self) -> Array:
