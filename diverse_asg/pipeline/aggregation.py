@@ -116,8 +116,8 @@ class Clauses:
             for parts in (clause.parts[:at][-1:], clause.parts[at + 1 :][:1])
         )
         if not mention.first or len(clause.parts) == 1:
-            head, is_part = clause.mentions[0], mention.name != UNKNOWN and self.names.groups[mention.name] == "part"
-            if is_part and not mention.modifiers:  # "he has hair"
+            head = clause.mentions[0]
+            if mention.group(self.names) == "part" and not mention.modifiers:  # "he has hair"
                 return False
             return not (before == ["with"] and not head.first and head.is_setting(self.names))
         if any(one.first is mention.first for one in clause.mentions[: clause.mentions.index(mention)]):
@@ -162,7 +162,7 @@ class Clauses:
         return UNKNOWN not in (first.name, second.name) and self.names.are_akin(first.name, second.name)
 
     def _is_person(self, mention: Mention) -> bool:
-        return mention.name != UNKNOWN and self.names.groups[mention.name] == "person"
+        return mention.group(self.names) == "person"
 
     def _merge(self, mention: Mention, first: Mention) -> None:
         if first.label:
@@ -237,7 +237,7 @@ class Clauses:
             return parts
         alive = [one for one in self.things if one.has_box and one.name != UNKNOWN and self.names.is_alive(one.name)]
         owners = [one for one in alive if part.has_box and _overlap(part, one) > APART]
-        is_worn = self.names.groups[part.name] != "part"
+        is_worn = part.group(self.names) != "part"
         if len(owners) != 1 or _overlap(part, owners[0]) < INSIDE or owners[0].is_plural:
             return parts if is_worn else []
         assert owners[0].entry and part.entry

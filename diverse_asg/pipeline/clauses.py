@@ -46,8 +46,12 @@ class Mention:
     def colours(self) -> set[str]:
         return {SAME_AS.get(word, word) for word in self.modifiers if word in COLOURS}
 
+    def group(self, names: Names) -> str | None:
+        """Such as "person" or "place", if its name is a known one."""
+        return None if self.name == UNKNOWN else names.groups[self.name]
+
     def is_setting(self, names: Names) -> bool:
-        return self.noun[-1] in SETTINGS or (self.name != UNKNOWN and names.groups[self.name] == "place")
+        return self.noun[-1] in SETTINGS or self.group(names) == "place"
 
     def belongs_to_a_body(self, names: Names) -> bool:
         return self.name != UNKNOWN and names.belongs_to_a_body(self.name)

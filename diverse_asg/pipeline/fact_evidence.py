@@ -11,7 +11,7 @@ import numpy as np
 
 from diverse_asg.pipeline.clauses import QUANTITIES, Clause, Mention, segments
 from diverse_asg.pipeline.evidence import MIN_SHARE, Evidence
-from diverse_asg.pipeline.facts import GROUNDS, UNKNOWN
+from diverse_asg.pipeline.facts import GROUNDS
 from diverse_asg.pipeline.judge import LIKELY_TRUE
 from diverse_asg.result import Word
 from diverse_asg.vision.boxes import WHOLE, Box, area, as_boxes, union
@@ -110,7 +110,7 @@ class FactEvidence:
 
     def _thing(self, one: Occurrence, _: list[int]) -> Row:
         mention = one.mentions[0]
-        name, group = mention.name, None if mention.name == UNKNOWN else self.names.groups[mention.name]
+        name, group = mention.name, mention.group(self.names)
         return {
             "size": np.log(area(as_boxes(self._box(mention)))[0] + MIN_SHARE),
             "support": self.scene.named.support(name, WHOLE) if group else 0.5,
