@@ -176,7 +176,7 @@ class Captioner:
             caption = self.generator(scene, decoding, Regions(scene)).drawn(graph)
             if options.long:
                 facts = partial(self._facts, scene, decoding)
-                [caption] = self.strategy.paragraphs(self._describer(scene, options), [caption], facts)
+                [caption] = self.strategy.paragraphs(self._describer(scene, options, True), [caption], facts)
         if options.tags:
             return as_tags(Clauses([Clause.of(caption, scene.names)], scene.names), (), caption, options.max_words)
         return caption
@@ -224,10 +224,10 @@ class Captioner:
     def _from_graphs(self, generator: Generator, for_facts: bool) -> Rated:
         generator.look_closer(is_shown=not generator.options.steers)
         full, sample = full_graph.link(self.classifier, generator.regions), fact_graphs if for_facts else sample_graphs
-        return generator.from_graphs(sample(full, generator.scene, self.decoder.tuning, generator.options))
+        return generator.from_graphs(sample(full, generator.scene, self.decoder.tuning, generator.options), for_facts)
 
-    def _describer(self, scene: Scene, options: Options) -> Describer:
-        return Describer(scene, self.encode_image(scene), self.judge, self.decoder.writer, options)
+    def _describer(self, scene: Scene, options: Options, is_drawn: bool = False) -> Describer:
+        return Describer(scene, self.encode_image(scene), self.judge, self.decoder.writer, options, is_drawn)
 
     def _facts(self, scene: Scene, options: Options) -> Rated:
         """Captions of all the picture, whatever the opening of a paragraph is about."""

@@ -30,7 +30,7 @@ from diverse_asg.models.language_model import text_config
 from diverse_asg.models.llama_transformers import TransformersLlama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tree import TokenTree, run_together
-from diverse_asg.models.verifier import JUDGE, judge_tokens
+from diverse_asg.models.verifier import JUDGE, is_correct, unanswered
 from diverse_asg.options import SHIPPED_MODEL
 from diverse_asg.photo import load_photo
 from diverse_asg.pipeline.judge_files import JudgeWeights
@@ -131,7 +131,8 @@ class JudgeTask(SmallTask):
             trees.append(tree := shown.fork())
             tree.model = self.language_model.adapted({JUDGE: adapter.changes()})
             labelled = [*row["true"].items(), *row["false"].items()]
-            indices.append([tree.add(ends[look], judge_tokens(self.prompter, text))[-1] for text, look in labelled])
+            asked = [(ends[look], unanswered(self.prompter, is_correct(text))) for text, look in labelled]
+            indices.append([tree.add(*question)[-1] for question in asked])
             truths += [text in row["true"] for text, _ in labelled]
         run_together(trees, JUDGE, to_middle=True)
         logits = adapter.logits(torch.cat([tree.middle[ends] for tree, ends in zip(trees, indices, strict=True)]))

@@ -33,6 +33,7 @@ class Search:
     strict: bool = False  # whether a required noun that is late must come next, and is not only likelier
     spread: float = 0.0  # how far the language model shuns pairs of words that it used for other graphs
     max_refusals: int | None = None  # of banned words, after which a beam gives up
+    may_give_up: bool = False  # once nearly all the other searches of its batch have ended
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Tuning:
     spare_captions: int  # sound ones beyond n, so that selection has a choice
     searches: tuple[Search, ...]  # for sampled graphs; the next one runs only if too few sound captions were found
     drawn: Search
+    lone: Search | None = None  # for one object by itself, where its facts are wanted or too few captions are sound
     # Without a graph. The things that they name become regions, and where the user steers nothing they are candidates.
     unguided: tuple[Search, ...] = ()
     close: tuple[Search, ...] = ()  # the same for each close look
@@ -121,8 +123,8 @@ class WritingRequest(NamedTuple):
 class Writer(Protocol):
     """Joins facts into a sentence, from their words alone."""
 
-    def write(self, requests: Sequence[WritingRequest]) -> list[list[tuple[str, ...]]]:
-        """For each request a few sentences, the best first."""
+    def write(self, requests: Sequence[WritingRequest], width: int) -> list[list[tuple[str, ...]]]:
+        """For each request at most `width` sentences, the best first."""
 
 
 class DecoderState(Protocol):

@@ -30,18 +30,19 @@ class EncodedPicture:
         self.whole.run(read=[self.whole.last])
         self.parts = parts_of(photo)
         self._looks, self._part_tokens = dict[Box, TokenTree](), dict[Box, Tensor]()
+        self._last_tokens = dict[Box, int]()  # the index at which each look ends in its tree
 
     @torch.inference_mode()
     def tree(self, look: Box | None = None, prompt: Sequence[int] = ()) -> TokenTree:
         """A new tree that ends with the picture, or with this close look at it and then the `prompt`, which is kept."""
         if look is None:
             return self.whole.fork()
-        shown = self.whole.last + len(self.tokenizer.between_pictures) + len(self.tokens)
         if kept := self._looks.pop(look, None):
-            tree = kept.cut(shown, prompt)
+            tree = kept.cut(shown := self._last_tokens[look], prompt)
         else:
             tree = self.whole.fork()
-            tree.add_picture(tree.add(tree.last, self.tokenizer.between_pictures)[-1], self._look_tokens(look))
+            between = tree.add(tree.last, self.tokenizer.between_pictures)[-1]
+            shown = self._last_tokens[look] = tree.add_picture(between, self._look_tokens(look))
         tree.add(shown, prompt)
         tree.run(read=[tree.last])
         self._looks = dict([*self._looks.items(), (look, kept if kept and not prompt else tree)][-KEPT_LOOKS:])

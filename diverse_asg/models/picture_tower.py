@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 import torch
@@ -17,6 +18,7 @@ from diverse_asg.vision.boxes import Box, as_boxes
 
 TOWER = TowerConfig(model_types=SMOLVLM, prefix="model.vision_model", head_prefixes=("model.connector.",), heads=16)
 CONNECTOR = "model.connector.modality_projection.proj.weight"
+LOOK_SIDE = 0.75  # of the picture's grid; a look holds half its patches at most, so a full one would only repeat more
 
 
 class PictureTower:
@@ -34,15 +36,17 @@ class PictureTower:
 
     @torch.inference_mode()
     def picture_tokens(self, patches: Tensor) -> Tensor:
-        """(grid * grid, the language model's width)."""
-        blocks = patches.view(self.grid, self.block, self.grid, self.block, -1).transpose(1, 2)
-        return self.connector(blocks.reshape(self.grid**2, -1)).float()
+        """(tokens, the language model's width): one for each block of patches."""
+        side = len(patches) // self.block
+        blocks = patches.view(side, self.block, side, self.block, -1).transpose(1, 2)
+        return self.connector(blocks.reshape(side**2, -1)).float()
 
     @torch.inference_mode()
     def look_tokens(self, patches: Tensor, look: Box) -> Tensor:
-        """The same for a close look, with no second pass of the tower: its patches are repeated to fill the grid."""
+        """The same for a close look, with no second pass of the tower: its patches are repeated to fill a grid."""
         corners = torch.tensor(look, dtype=torch.float32, device=patches.device) * len(patches)
-        steps = (torch.arange(len(patches), device=patches.device) + 0.5) / len(patches)
+        side = math.ceil(LOOK_SIDE * self.grid) * self.block
+        steps = (torch.arange(side, device=patches.device) + 0.5) / side
         columns, rows = (
             corners[axis].lerp(corners[axis + 2], steps).long().clamp_max(len(patches) - 1) for axis in (0, 1)
         )

@@ -98,26 +98,40 @@ class CandidateGenerator:
         if not is_shown:
             self._found, self._evidence = {}, Evidence()
 
-    def from_graphs(self, graphs: Sequence[Graph]) -> tuple[list[Caption], Pool]:
-        """Takes a further search only while too few candidates are sound.
+    def from_graphs(self, graphs: Sequence[Graph], for_facts: bool = False) -> tuple[list[Caption], Pool]:
+        """Takes a further search only while too few candidates are sound. Facts need more words for each lone thing.
 
         The text is seldom on a graph's own objects, so graphs quote it only where nothing else is a candidate.
         """
         wanted, graphs = max(self.options.n, USUAL_COUNT), list(filter(self._has_names, graphs)) or graphs
-        for number, search in enumerate(self.tuning.searches):
+        (first, *further), lone = self.tuning.searches, self.tuning.lone
+        self._say([(graph, lone if lone and for_facts and not graph.relations else first) for graph in graphs])
+        if lone and not (for_facts or self.options.steers) and self._count_chosen(wanted)[1] < wanted:
+            # One thing with one attribute is the likeliest of all graphs to come out true, and the quickest to say.
+            things = {one.id: one.model_copy(update={"attributes": 1}) for graph in graphs for one in graph.objects}
+            self._say([(Graph(objects=(one,)), lone) for one in things.values() if one.name])
+        for is_later, search in enumerate(further):
+            chosen, sound = self._count_chosen(wanted)
+            if sound >= wanted or (is_later and (chosen >= wanted or len(self._found) >= MAX_TRIES * wanted)):
+                break
             # With few graphs, each is sampled several times to fill the pool.
             times = 1 if search.top_p is None else max(1, self.tuning.graph_count(self.options.n) // len(graphs))
-            requests = [
-                self._request(graph, search, self.looks, self.options.steers and at % 3 == 0)
-                for at, graph in enumerate([*graphs] * times)
-            ]
-            self._take(self._fitting(self._generate(requests, self.options.seed)))
-            if self._found:
-                chosen = [at for at, _ in self._pool().select(wanted + self.tuning.spare_captions, DEFAULT_DIVERSITY)]
-                sound = np.count_nonzero(self._evidence["grammar_errors"][chosen] == 0)
-                if sound >= wanted or (number and (len(chosen) >= wanted or len(self._found) >= MAX_TRIES * wanted)):
-                    break
+            self._say([(graph, search) for graph in graphs] * times)
         return self._rated()
+
+    def _say(self, searches: Sequence[tuple[Graph, Search]]) -> None:
+        requests = [
+            self._request(graph, search, self.looks, self.options.steers and at % 3 == 0)
+            for at, (graph, search) in enumerate(searches)
+        ]
+        self._take(self._fitting(self._generate(requests, self.options.seed)))
+
+    def _count_chosen(self, wanted: int) -> tuple[int, int]:
+        """How many candidates selection would take, and how many of those are sound."""
+        if not self._found:
+            return 0, 0
+        chosen = [at for at, _ in self._pool().select(wanted + self.tuning.spare_captions, DEFAULT_DIVERSITY)]
+        return len(chosen), int((self._evidence["grammar_errors"][chosen] == 0).sum())
 
     def from_samples(self, samples: Sequence[Sentence]) -> tuple[list[Caption], Pool]:
         """The same selection with no graphs and no close looks, as a baseline."""

@@ -263,3 +263,10 @@ def test_a_close_look_repeats_the_patches_that_it_covers(language_model, cpu):
     enlarged = patches[:2, 2:].repeat_interleave(2, 0).repeat_interleave(2, 1)
     assert torch.equal(tower.look_tokens(patches, (0.5, 0, 1, 0.5)), tower.picture_tokens(enlarged))
     assert torch.equal(tower.look_tokens(patches, (0, 0, 1, 1)), tower.picture_tokens(patches))
+
+
+def test_a_close_look_has_fewer_tokens_than_the_picture_and_loses_no_patch(language_model, cpu):
+    tower = PictureTower(find_base(language_model), cpu, 8)
+    patches, side = tower.patches(PHOTO), 6 * tower.block
+    tokens = tower.look_tokens(patches, (0, 0, 0.75, 0.75))
+    assert len(tokens) == 36 and torch.equal(tokens, tower.picture_tokens(patches[:side, :side].contiguous()))

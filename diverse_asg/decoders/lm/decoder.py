@@ -39,15 +39,19 @@ TUNING = Tuning(
     relation_odds=0.06,
     spare_captions=0,
     searches=(
-        Search(beam=1),
-        Search(beam=1, top_p=0.8, spread=0.5),
+        Search(beam=1, may_give_up=True),
+        Search(beam=1, top_p=0.8, spread=0.5, may_give_up=True),
         Search(beam=3, top_p=0.95, insist=True, strict=True),
     ),
     drawn=Search(beam=3, keep=3, max_words=60, insist=True),
-    unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=7, top_p=0.7, max_words=18)),
-    close=(Search(beam=1, max_words=14), Search(beam=2, top_p=0.6, max_words=14)),
+    lone=Search(beam=3, keep=3, max_words=7, may_give_up=True),
+    unguided=(Search(beam=4, keep=4, max_words=18), Search(beam=7, top_p=0.7, max_words=18, may_give_up=True)),
+    close=(Search(beam=1, max_words=14, may_give_up=True), Search(beam=2, top_p=0.6, max_words=14, may_give_up=True)),
     # A beam that keeps trying other words for a known thing ends in nonsense, many steps after the others.
-    further=(Search(beam=1, max_words=10, max_refusals=3), Search(beam=2, top_p=0.7, max_words=10, max_refusals=3)),
+    further=(
+        Search(beam=1, max_words=10, max_refusals=3, may_give_up=True),
+        Search(beam=2, top_p=0.7, max_words=10, max_refusals=3, may_give_up=True),
+    ),
     lone_share=0.4,
     requires_names=True,
 )

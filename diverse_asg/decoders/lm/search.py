@@ -26,6 +26,8 @@ MIN_PHRASE_WORDS = 3  # as in "in a field"
 REQUIRED_BONUS, DELAY_BONUS = 1.5, 1.0
 USUAL_GAP = 4  # words before a noun, beside its attributes: "standing next to a"
 LINK_WORDS = 2  # the fewest: "on a"
+# A step waits for all the weights however few its beams, and the longest captions are seldom chosen.
+STRAGGLER_SHARE, STRAGGLER_STEPS = 0.15, 1  # of the beams; and how many further steps those get
 SURE_PIECE = math.log(0.5)
 
 
@@ -113,7 +115,7 @@ class TokenSearch:
         forced = [phrase.tokens for beam in beams for phrase in beam.required] + [
             beam.live[0].pending_tokens or () for beam in beams
         ]
-        wanted = sorted({END}.union(*forced))
+        wanted, late_steps = sorted({END}.union(*forced)), 0
         while live := list(dict.fromkeys(hypothesis.token_index for beam in beams for hypothesis in beam.live)):
             self.tree.run(CAPTIONS)
             everything = self.tree.next_tokens(live)
@@ -124,6 +126,10 @@ class TokenSearch:
                 if beam.live:
                     self._take_back_banned_words(beam)
                     self._advance(beam, random)
+            late_steps += sum(bool(beam.live) for beam in beams) <= STRAGGLER_SHARE * len(beams)
+            for beam in beams:
+                if beam.live and beam.search.may_give_up and late_steps > STRAGGLER_STEPS:
+                    beam.live, beam.stops = [], []
         return list(map(_best, groups))
 
     def _beams(self, start: SearchStart, share_of_spread: float) -> list[Beam]:
@@ -168,7 +174,8 @@ class TokenSearch:
 
     def _advance(self, beam: Beam, random: Random) -> None:
         steps, search = list[tuple[float, Step]](), beam.search
-        width = (search.beam + 4 if search.top_p is None else NUCLEUS) + 1
+        # A required word and the end come before the free steps, which are in the order of their chances.
+        width = search.beam + 2 if search.top_p is None else NUCLEUS + 1
         for hypothesis in beam.live:
             total = hypothesis.total + REQUIRED_BONUS * len(hypothesis.begun)
             steps += [(total + step.score, step) for step in islice(self._steps(hypothesis, beam), width)]

@@ -35,11 +35,13 @@ class ScriptedTree:
         return (masses / masses.sum(1, keepdim=True)).log()
 
 
+def prompter_of(tree):
+    return SimpleNamespace(texts=tree.texts, caption_vocab=range(len(tree.texts)), caption_ids={}, spell=lambda _: [])
+
+
 def said(script, search, banned="", known="", required=""):
     tree = ScriptedTree(script)
-    prompter = SimpleNamespace(
-        texts=tree.texts, caption_vocab=range(len(tree.texts)), caption_ids={}, spell=lambda words: []
-    )
+    prompter = prompter_of(tree)
     phrases = [RequiredPhrase((tree.texts.index(f" {noun}"),), frozenset(), 1, 0) for noun in required.split()]
     start = SearchStart(0, search, Limits(frozenset(banned.split())), phrases)
     [drafts] = TokenSearch(tree, prompter, Dictionary(known.split())).write([start], 0)
@@ -108,3 +110,13 @@ def test_an_unsure_spelling_is_sampled_only_if_it_is_a_known_word():
 def test_required_nouns_come_in_their_order_however_unlikely(search):
     script = {"a cup": 0.6, "a table with a cup": 0.3, "a cup on a table": 0.1}
     assert said(script, search, required="cup table")[:1] == ["a cup on a table"]
+
+
+@pytest.mark.parametrize(("short", "may_give_up", "is_said"), [(9, True, False), (9, False, True), (2, True, True)])
+def test_a_search_gives_up_only_far_behind_nearly_all_others(short, may_give_up, is_said):
+    tree = ScriptedTree({"a cup": 0.6, "a big old wooden table by some window": 0.4})
+    search = Search(1, may_give_up=may_give_up)
+    starts = [SearchStart(0, search, Limits())] * short + [SearchStart(0, search, Limits(frozenset({"cup"})))]
+    *others, last = TokenSearch(tree, prompter_of(tree), Dictionary(())).write(starts, 0)
+    assert [[one.words for one in own] for own in others] == [[("a", "cup")]] * short
+    assert [len(one.words) for one in last] == [8] * is_said
