@@ -52,7 +52,9 @@ class Clauses:
 
     def _add(self, clause: Clause) -> None:
         """As far as it neither contradicts nor renames an earlier thing, and the graph of all has room."""
-        for mention in clause.mentions if self.clauses else ():
+        if is_one_of_them := self._is_one_of_a_group(clause):
+            clause = clause.before(rest[0]) if (rest := clause.mentions[2:]) else clause
+        for mention in clause.mentions[is_one_of_them:] if self.clauses else ():
             if mention.noun == [UNKNOWN_THING] or not (self._resolve(mention, clause) and self._fits(mention, clause)):
                 clause = clause.before(mention)
                 break
@@ -72,9 +74,19 @@ class Clauses:
             self.clauses.append(clause)
             self.things += new
             self._stems |= _stems(plain_words(" ".join(word for word in clause.words if QUOTE not in word)))
-            self._stems |= _stems([part for part in clause.parts if isinstance(part, Word)])
+            self._stems |= _stems(clause.links)
             self._pairs |= {_pair(*pair) for pair in combinations(clause.mentions, 2)}
             self._posed |= {clause.subject for segment in segments(clause.parts) if _is_pose(*segment)}
+
+    def _is_one_of_a_group(self, clause: Clause) -> bool:
+        """As in "a person in a red coat" after "a group of people". Nothing else tells that one from the others."""
+        people = list(filter(self._is_person, self.things))
+        if not (people and all(one.is_plural for one in people) and len(clause.mentions) > 1):
+            return False
+        wearer, worn = clause.mentions[:2]
+        is_new = worn.colours and not any(self._are_akin(worn, known) for known in self.things)
+        is_worn = clause.parts[0:3:2] == [wearer, worn] and worn.belongs_to_a_body(self.names)
+        return bool(is_new and is_worn and self._is_person(wearer) and not wearer.is_plural)
 
     def _is_worth_saying(self, clause: Clause, new: list[Mention]) -> bool:
         """A further link between known things mostly repeats or contradicts one, and so does a bare "a person"."""
@@ -167,10 +179,13 @@ class Clauses:
     def _merge(self, mention: Mention, first: Mention) -> None:
         if first.label:
             return
+        if mention.is_plural == first.is_plural and (_is_same_box(mention, first) or not first.has_box):
+            first.place = first.place or mention.place
         if mention.is_plural == first.is_plural and QUANTITIES.isdisjoint(mention.modifiers):
             if "".join([*mention.modifiers[-1:], *mention.noun]) == "".join(first.noun) != "".join(mention.noun):
                 return  # "space" is no attribute of a spacesuit
-            own = [word for word in mention.modifiers if word not in first.noun]
+            around = {part.word for one in self.clauses if first in one.mentions for part in one.links}
+            own = [word for word in mention.modifiers if word not in {*first.noun, *around} - {"and"}]
             said = content_words([SAME_AS.get(word, word) for word in first.modifiers])
             new = [word for word in own if content_words([SAME_AS.get(word, word)]) - said]
             is_one_more = len(new) == len(first.modifiers) == 1 and not first.is_plural
@@ -180,10 +195,14 @@ class Clauses:
                 colour, other = (first.modifiers[0], new[0]) if first.colours else (new[0], first.modifiers[0])
                 if other not in SHADES:  # which would name another colour
                     first.modifiers = [colour, other] if other in self.names.ids else [other, colour]  # "gray stone"
-        elif mention.is_plural > first.is_plural and all(clause.subject is not first for clause in self.clauses):
-            # "A room with a bed" has two beds. A subject stays, since what it does may be true of only one.
+        elif mention.is_plural > first.is_plural and not self._is_singled_out(first):
+            # "A room with a bed" has two beds.
             first.determiner, first.modifiers, first.noun = [], mention.modifiers, mention.noun
-            first.entry = mention.entry or first.entry
+            first.entry, first.place = mention.entry or first.entry, mention.place
+
+    def _is_singled_out(self, thing: Mention) -> bool:
+        """What a subject does may be true of only one, and "a man in a hat" has one however many are worn."""
+        return thing.belongs_to_a_body(self.names) or any(clause.subject is thing for clause in self.clauses)
 
     def _new_parts(self, clause: Clause) -> list[Mention | Word]:
         """Cutting the end off a caption keeps it true, and so does leaving out what its subject wears."""

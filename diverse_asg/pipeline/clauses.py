@@ -84,6 +84,11 @@ class Clause:
         """Its first mention in any clause."""
         return (self.mentions[0].first or self.mentions[0]) if self.mentions else None
 
+    @property
+    def links(self) -> list[Word]:
+        """The words outside its mentions."""
+        return [part for part in self.parts if isinstance(part, Word)]
+
     def before(self, part: Mention | Word) -> Clause:
         """Up to the last mention before `part` that can end a clause. Cutting the end off keeps it true."""
         end = next(at for at, own in enumerate(self.parts) if own is part)

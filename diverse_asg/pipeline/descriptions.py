@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, tee
 
 import numpy as np
 
@@ -47,8 +47,15 @@ class Describer:
     """For one scene. Where the judge does not `verify`, its confidences are lower, and so is the bar."""
 
     def __init__(
-        self, scene: Scene, state: DecoderState, judge: Judge, writer: Writer | None, options: Options
+        self,
+        scene: Scene,
+        state: DecoderState,
+        judge: Judge,
+        writer: Writer | None,
+        options: Options,
+        is_drawn: bool = False,
     ) -> None:
+        self.is_drawn = is_drawn  # whether a user's graph gave the opening
         self.scene, self.verifier, self.taught, self.options = scene, state.verifier, judge.taught, options
         self.composer, self.is_of_whole = Composer(writer, options), options.focus is None
         self.least = CAPTION_CONFIDENCE if judge.verifies(state) else LIKELY_TRUE
@@ -143,11 +150,10 @@ class Describer:
         is_other = np.any([pool.evidence[kind] for kind in ("steered", "close", "quotes")], 0)
         order = [at for at in np.lexsort((-pool.merit, is_other)) if not pool.evidence["grammar_errors"][at]]
         others = [replace(candidates[at], score=first.score) for at in order]
-        is_asked_for = self._reading or self.options.steers or all(first.graph is not one.graph for one in candidates)
-        tried = [] if is_asked_for else [first, *others]
-        trimmed = [(one, clause) for one in tried for clause in islice(facts.believed(one, bars), 1)]
-        whole = first, Clause.of(first, self.scene.names)
-        yield min(trimmed, key=lambda pair: len(pair[1].parts) == 1, default=whole)
+        tried = [] if self._reading or self.options.steers or self.is_drawn else [first, *others]
+        trimmed, again = tee((one, clause) for one in tried for clause in islice(facts.believed(one, bars), 1))
+        linked = (pair for pair in trimmed if len(pair[1].parts) > 1)
+        yield next(chain(linked, again), (first, Clause.of(first, self.scene.names)))
         for one in sorted(rest, key=lambda one: len(one.words) < 6):
             if not self.options.steers:
                 yield from ((one, clause) for clause in islice(facts.believed(one, bars), 1))

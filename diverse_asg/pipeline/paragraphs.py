@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from statistics import fmean
 
 from diverse_asg.decoders.people import PEOPLE
@@ -14,6 +14,7 @@ from diverse_asg.options import Options
 from diverse_asg.pipeline.aggregation import Clauses
 from diverse_asg.pipeline.candidates import with_words
 from diverse_asg.pipeline.clauses import Clause, Mention, plain_words, segments, spoken
+from diverse_asg.pipeline.fact_evidence import SIDES
 from diverse_asg.pipeline.facts import GROUNDS, UNKNOWN
 from diverse_asg.pipeline.limits import fits, is_allowed, users_limits
 from diverse_asg.pipeline.results import as_sentence
@@ -22,6 +23,7 @@ from diverse_asg.result import Caption, Word
 from diverse_asg.text import QUOTE, agree_articles
 
 MAX_CLAUSES, MAX_SENTENCE_WORDS = 2, 17  # that one sentence is written from
+BEAM = 3  # of the writer. One sentence by itself is first written greedily, in a third of the time.
 MAX_LISTED = 5  # things in one list
 TELLING_CLAUSES = 2  # that alt text may have beside its opening
 TIRING_WORDS = ("visible", "seen", "there", "also")  # of two wordings, the one that repeats these less is taken
@@ -37,27 +39,23 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], opti
         subject, position = clause.subject, (LINKED, "")
         if subject is opening.subject:
             position = SUBJECT, ""
+        elif subject and _has_place(subject, options) and not any(mention.first for mention in clause.mentions):
+            position = PLACED, subject.place
         elif not subject or subject.is_setting(facts.names):
             position = SETTING, ""
-        elif _has_place(subject, options) and not any(mention.first for mention in clause.mentions):
-            position = PLACED, subject.place
         elif clause.mentions == [subject]:
             position = UNPLACED, ""
         # A clause cannot come before the one that first names any of its things.
         position = max([position, *(named_in[m.first] for m in clause.mentions if m.first in named_in)])
         named_in |= dict.fromkeys(clause.mentions, position)
-        if (
-            len(clause.parts) > 1 and subject and subject in clause.mentions and position == (PLACED, subject.place)
-        ):  # in no list
-            clause = Clause([*clause.parts, *plain_words(subject.place)], clause.confidence)
-        sections[position].append(clause)
+        sections[position].append(_placed(clause, facts, options) if len(clause.parts) > 1 else clause)
     # In "a pile of items on a floor", the first thing that we know is not what "it" would stand for.
     lead = [word.word for word in segments(opening.parts)[0][0]]
     topic = opening.subject if lead[-1:] in ([], ["of"]) else None
-    is_alive = topic and topic.name != UNKNOWN and facts.names.is_alive(topic.name)  # or "it" could be any of them
-    if topic and is_alive and not lead and _has_place(topic, options):
+    if topic and _has_place(topic, options) and not topic.is_setting(facts.names):
         placed = Clause([replace(topic, first=topic), *plain_words(topic.place)], opening.confidence)
         sections[SUBJECT, ""].insert(0, placed)
+        topic = topic if topic.name != UNKNOWN and facts.names.is_alive(topic.name) else None  # "it" could be any
     ordered = [(position[0], one) for position in sorted(sections) for one in _listed(sections[position], position[1])]
     sentences = [SentencePlan([*kind, opening], is_opening=True)]
     for _, group in groupby([*ordered, *((SETTING, clause) for clause in setting)], key=lambda pair: pair[0]):
@@ -70,6 +68,19 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], opti
 
 def _has_place(thing: Mention, options: Options) -> bool:
     return bool(thing.place) and is_allowed(thing.place, options)
+
+
+def _placed(clause: Clause, facts: Clauses, options: Options) -> Clause:
+    """With the place of a new thing that begins or ends it. Beside a known thing, "at the top" would be that one's."""
+    has_known = any(mention.first for mention in clause.mentions)
+    for at, thing in enumerate(clause.parts):
+        if isinstance(thing, Mention) and not (thing.first or thing.belongs_to_a_body(facts.names)):
+            is_first, is_last = thing is clause.mentions[0], at == len(clause.parts) - 1
+            is_clear = (is_first or is_last) if thing.place in SIDES else (is_first and not has_known)
+            if is_clear and _has_place(thing, options):
+                end = at + 1 if has_known else len(clause.parts)
+                return Clause([*clause.parts[:end], *plain_words(thing.place), *clause.parts[end:]], clause.confidence)
+    return clause
 
 
 def _listed(clauses: list[Clause], place: str) -> Iterator[Clause]:
@@ -118,6 +129,7 @@ def telling(facts: Clauses, kind: Sequence[Clause]) -> list[SentencePlan]:
     opening, *rest = facts.clauses
     known = {None, *opening.mentions}
     linked = [c for c in rest if any(m.first for m in c.mentions) and known >= {m.first for m in c.mentions}]
+    linked = [c for c in linked if not any(m.group(facts.names) == "part" for m in c.mentions if not m.first)]
     quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in SentencePlan([clause]).others)]
     linked = [*quoting[:1], *(clause for clause in linked if clause not in quoting)][:TELLING_CLAUSES]
     return [SentencePlan([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
@@ -143,7 +155,7 @@ class Composer:
     def paragraph(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """It leaves out what the writer fails at or the limit on words has no room for, and what refers to that."""
         words, clauses, unsaid, is_after_gap = list[Word](), list[Clause](), set[Mention](), False
-        for sentence, written in zip(sentences, self._write(sentences), strict=True):
+        for sentence, written in zip(sentences, self._write(sentences, BEAM), strict=True):
             parts = written or (sentence.as_given()[-1:] * (not words) if self.writer else sentence.as_given())
             parts = [part for part in parts if is_allowed(self._added(part), self.options)]
             entries = [(mention.first or mention).entry for mention in sentence.mentions]
@@ -165,16 +177,17 @@ class Composer:
     def alt_text(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """The first that fits. All of one sentence must be true, so its confidence is that of its least sure clause."""
         for sentence in sentences:
-            for words in sentence.as_given() if len(sentence.clauses) == 1 else self._write([sentence])[0]:
+            written = (words for width in (1, BEAM) for words in self._write([sentence], width)[0])
+            for words in sentence.as_given() if len(sentence.clauses) == 1 else islice(written, 1):
                 caption = caption_from(words, sentence.clauses, opening)
                 if fits(caption, self.options):
                     return replace(caption, confidence=min(clause.confidence for clause in sentence.clauses))
         return opening
 
-    def _write(self, sentences: Sequence[SentencePlan]) -> list[list[list[Word]]]:
+    def _write(self, sentences: Sequence[SentencePlan], width: int) -> list[list[list[Word]]]:
         """For each, its best faithful wording, if there is one."""
         requests = [sentence.request(self.limits) for sentence in sentences] if self.writer else []
-        answers = self.writer.write(requests) if self.writer else [[] for _ in sentences]
+        answers = self.writer.write(requests, width) if self.writer else [[] for _ in sentences]
         written, used = list[list[list[Word]]](), Counter[str]()
         for sentence, said in zip(sentences, answers, strict=True):
             faithful = (words for words in said if sentence.is_faithful(words, self.limits))

@@ -43,7 +43,7 @@ class SentencePlan:
 
     @property
     def others(self) -> list[Word]:
-        return [part for clause in self.clauses for part in clause.parts if isinstance(part, Word)]
+        return [word for clause in self.clauses for word in clause.links]
 
     def request(self, limits: Limits) -> WritingRequest:
         facts = " ; ".join(" ".join(agree_articles(list(self._prompt(clause)))) for clause in self.clauses).replace(

@@ -26,6 +26,7 @@ BOXES = {"woman": (30, 0, 70, 100), "man": (75, 0, 100, 100), "jacket": (35, 20,
 BOXES |= {"table": (20, 60, 90, 100), "cake": (50, 50, 60, 62), "tree": (0, 0, 20, 60), "sky": (0, 0, 100, 30)}
 BOXES |= {"bed": (0, 50, 40, 100), "beds": (0, 50, 100, 100), "room": (0, 0, 100, 100), "tail": (0, 90, 5, 100)}
 BOXES |= {"sign": (0, 0, 10, 10), "door": (0, 70, 15, 90), "hill": (30, 70, 100, 100)}
+BOXES |= dict.fromkeys(["boys", "hats"], (20, 0, 80, 100))
 BOXES |= {"snow": (0, 70, 90, 100), "tank": (0, 40, 25, 60), "glass": (0, 0, 9, 9), "wine": (0, 0, 8, 8)}
 BOXES |= dict.fromkeys(["temple", "building"], (10, 10, 90, 90))
 BARS = Bars(0.5, 0.5)
@@ -68,7 +69,7 @@ class Scripted:
     def __init__(self, *answers):
         self.answers = iter(answers)
 
-    def write(self, requests):
+    def write(self, requests, width):
         return [[tuple(text.split()) for text in own.split("|") if text] for own in islice(self.answers, len(requests))]
 
 
@@ -90,8 +91,8 @@ class Scripted:
         (["a woman at a table", "a pink cake", "a cake on a table", "a man"], [..., "a pink cake on the table"]),
         (["a woman sitting", "a tree", caption("a sign", 0.4)], [..., "a tree on the left"]),
         (["a woman sitting", "a tree", "a sign", "a door"], [..., "a tree and a sign and a door on the left"]),
-        (["a woman sitting", "a snow covered hill", "white snow"], [..., "a snow covered hill"]),
-        (["a woman standing on a table", "a woman walking on a hill"], [..., "a hill"]),
+        (["a woman sitting", "a snow covered hill", "white snow"], [..., "a snow covered hill at the bottom"]),
+        (["a woman standing on a table", "a woman walking on a hill"], [..., "a hill at the bottom"]),
         (["a woman under a blue sky", "a tree under a blue sky"], [..., "a tree on the left"]),
         (["a woman sitting on a bed", "a man sitting on a bed"], [...]),
         (["a woman in a hat", "a man in a hat"], [...]),
@@ -103,7 +104,20 @@ class Scripted:
         (["a woman in a red hat", "a tall hat"], ["a woman in a tall red hat"]),
         (["a woman in an orange spacesuit", "a woman in a space suit"], ["a woman in an orange spacesuit"]),
         (["a room with a bed", "two beds"], ["a room with two beds"]),
-        (["a woman sitting", "a light blue sky", "a bare tree"], [..., "a bare tree on the left", "a light blue sky"]),
+        (
+            ["a woman sitting", "a light blue sky", "a bare tree"],
+            [..., "a light blue sky at the top ; a bare tree on the left"],
+        ),
+        (["a woman at a table", "a sign on a table"], [..., "a sign on the left on the table"]),
+        (["a woman sitting", "a woman under a tree"], [..., "that woman under a tree on the left"]),
+        (["a door near a table"], [..., "the door on the left"]),
+        (
+            ["people on a hill", "a woman in a red jacket at a table"],
+            [..., "a woman in a red jacket", "a table at the bottom"],
+        ),
+        (["people on a hill", "a woman in a jacket", "a woman on a hill"], [...]),
+        (["a woman in a hat", "black hats"], [...]),
+        (["two boys playing baseball", "boys are playing baseball"], [...]),
     ],
 )
 def test_each_fact_stands_once_and_in_its_order(texts, wanted):

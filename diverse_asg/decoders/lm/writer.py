@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from heapq import nlargest
+from itertools import takewhile
+from operator import itemgetter
 
 import torch
 
@@ -14,9 +17,12 @@ from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import DANGLING
 
-BEAM = 3
+MAX_GAP = 2.0  # in log-probability, from the best hypothesis of a beam to its worst
+DRAFT_TOKENS = 6
 SPARE_WORDS = 8  # beyond twice the required ones
 END_WORD = ""
+# Tokens that may follow, the word that they begin if it is a new one, and what is then still required.
+Option = tuple[tuple[int, ...], tuple[str, ...], tuple[frozenset[str], ...]]
 
 
 def vocabulary(prompter: Prompter) -> list[int]:
@@ -42,49 +48,74 @@ class WriterHypothesis:
     score: float = 0.0
 
 
+@dataclass
+class WriterBeam:
+    request: WritingRequest
+    prompt: tuple[int, ...]
+    live: list[WriterHypothesis]
+    ended: list[WriterHypothesis] = field(default_factory=list)
+
+
 class LmWriter:
     def __init__(self, model: LanguageModel, prompter: Prompter) -> None:
-        self.model, self.prompter, self.tokens = model, prompter, vocabulary(prompter)
-        self.columns = {token: at for at, token in enumerate(self.tokens)}
+        self.model, self.prompter, tokens = model, prompter, vocabulary(prompter)
+        self.tokens, self.columns = torch.tensor(tokens), {token: at for at, token in enumerate(tokens)}
+        [self.colon] = prompter.encode(":")  # after which a prompt has its facts
 
     @torch.inference_mode()
-    def write(self, requests: Sequence[WritingRequest]) -> list[list[tuple[str, ...]]]:
-        """A beam search for each, all in one tree."""
-        tree, ended = TokenTree(self.model), [list[WriterHypothesis]() for _ in requests]
+    def write(self, requests: Sequence[WritingRequest], width: int) -> list[list[tuple[str, ...]]]:
+        """A beam search for each, all in one tree. The model runs only when no beam can go on without it."""
+        tree, beams = TokenTree(self.model), list[WriterBeam]()
         root = tree.last
-        beams = [
-            [WriterHypothesis(tree.add(root, prompt_tokens(self.prompter, r.prompt))[-1], r.required)] for r in requests
-        ]
-        while indices := list(dict.fromkeys(one.token_index for beam in beams for one in beam)):
+        for request in requests:
+            prompt = prompt_tokens(self.prompter, request.prompt)
+            beams.append(WriterBeam(request, prompt, [WriterHypothesis(tree.add(root, prompt)[-1], request.required)]))
+        while any(beam.live for beam in beams):
+            for beam in beams:
+                self._draft(beam, tree)
             tree.run(WRITER)
-            logits = self.model.whole_head(tree.final[indices])[:, self.tokens]
-            chances = dict(zip(indices, logits.float().log_softmax(-1).cpu(), strict=True))
-            for request, beam, done in zip(requests, beams, ended, strict=True):
-                steps = [step for one in beam for step in self._steps(one, request, chances[one.token_index])]
-                best = sorted(steps, key=lambda step: -step[1].score)[: BEAM - len(done)]
-                done += [one for _, one in best if one.words[-1] == END_WORD]
-                beam[:] = [
-                    replace(one, token_index=tree.add(one.token_index, [token])[0])
-                    for token, one in best
-                    if one.words[-1] != END_WORD
-                ]
-        return [[one.words[:-1] for one in sorted(done, key=lambda one: -one.score)] for done in ended]
+            while ready := [b for b in beams if b.live and max(one.token_index for one in b.live) < len(tree.final)]:
+                indices = [one.token_index for beam in ready for one in beam.live]
+                logits = self.model.whole_head(tree.final[indices])[:, self.tokens]
+                chances = dict(zip(indices, logits.float().log_softmax(-1).cpu(), strict=True))
+                for beam in ready:
+                    self._advance(beam, width, chances, tree)
+        return [[one.words[:-1] for one in sorted(beam.ended, key=lambda one: -one.score)] for beam in beams]
 
-    def _steps(
-        self, one: WriterHypothesis, request: WritingRequest, chances: torch.Tensor
-    ) -> Iterator[tuple[int, WriterHypothesis]]:
-        """Each token that may follow, and the hypothesis after it."""
-        options = [(one.pending_tokens, one)] if one.pending_tokens else self._next_words(one, request)
-        for (token, *rest), after in options:
-            if token in self.columns:
-                yield (
-                    token,
-                    replace(after, pending_tokens=tuple(rest), score=one.score + float(chances[self.columns[token]])),
-                )
+    def _draft(self, beam: WriterBeam, tree: TokenTree) -> None:
+        """Prompt lookup decoding: a sentence mostly copies its facts, so their next tokens are computed ahead."""
+        if len(beam.live) == 1:
+            [one], facts = beam.live, beam.prompt[beam.prompt.index(self.colon) :]
+            said = [self.colon, *(token for word in one.words for token in spell(self.prompter, word))]
+            said = said[: len(said) - len(one.pending_tokens)]
+            places = [at for at, token in enumerate(facts) if token == said[-1]]
+            if places:
+                at = min(places, key=lambda at: abs(at - len(said)))
+                tree.add(one.token_index, takewhile(self.columns.__contains__, facts[at + 1 :][:DRAFT_TOKENS]))
 
-    def _next_words(
-        self, one: WriterHypothesis, request: WritingRequest
-    ) -> Iterator[tuple[tuple[int, ...], WriterHypothesis]]:
+    def _advance(self, beam: WriterBeam, width: int, chances: Mapping[int, torch.Tensor], tree: TokenTree) -> None:
+        steps = [
+            (one.score + float(chances[one.token_index][self.columns[tokens[0]]]), one, tokens, word, missing)
+            for one in beam.live
+            for tokens, word, missing in self._options(one, beam.request)
+            if tokens[0] in self.columns
+        ]
+        best = [
+            (token, WriterHypothesis(one.token_index, missing, (*one.words, *word), tuple(rest), score))
+            for score, one, (token, *rest), word, missing in nlargest(width - len(beam.ended), steps, itemgetter(0))
+        ]
+        least = max((one.score for one in (*beam.ended, *(one for _, one in best))), default=0) - MAX_GAP
+        beam.ended += [one for _, one in best if one.words[-1] == END_WORD]
+        beam.live = [
+            replace(one, token_index=tree.add(one.token_index, [token])[0])
+            for token, one in best
+            if one.words[-1] != END_WORD and one.score >= least
+        ]
+
+    def _options(self, one: WriterHypothesis, request: WritingRequest) -> Iterator[Option]:
+        if one.pending_tokens:
+            yield one.pending_tokens, (), one.missing
+            return
         words = {
             word: one.missing[:at] + one.missing[at + 1 :] for at, choices in enumerate(one.missing) for word in choices
         }
@@ -93,4 +124,4 @@ class LmWriter:
         if one.words and not one.missing and one.words[-1] not in DANGLING | {COMMA}:
             words[END_WORD] = ()
         for word in sorted(words):
-            yield spell(self.prompter, word), replace(one, words=(*one.words, word), missing=words[word])
+            yield spell(self.prompter, word), (word,), words[word]
