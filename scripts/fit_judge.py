@@ -1,8 +1,9 @@
 """Fits the judge of a model folder: python scripts/fit_judge.py DATA WORK [--model DIR] [--output judge.json]
 
 DATA holds the pictures and `truth.jsonl`, as the model card describes. `labels/judged.jsonl` lists the pictures to
-use, with model-judged captions and region names for each. Truth is fitted on its train pictures and reported on its
-val pictures. Appeal is a choice of taste, and is fitted on the COCO photos among the latter.
+use, with model-judged captions for each, and `labels/judged-regions.jsonl` does the same for the names of regions.
+Truth is fitted on their train pictures and reported on their val pictures. Appeal is a choice of taste, and is fitted
+on the COCO photos among the latter.
 
 `labels/guessed.jsonl` has sentences in other styles, without which the judge doubts every long caption. Their pictures
 are among the adapter's, so they serve only the fit that never asks the adapter.
@@ -48,7 +49,7 @@ GUESSED_PHOTOS, GUESSED_GRID = 200, 6  # nearly all of them are smaller than the
 WORD_CARDS = ("Tiger", "BANANA", "Guitar", "Happy Rabbit", "Castle")
 PLAIN = ["likelihood", "weakest_word", "length", "numbers", "colours", "weakest_noun"]
 VERIFIED = ["length", "numbers", "answer", "echo", "state"]
-REGIONS = ["presence", "detection", "echo"]
+REGIONS = ["state", "detection", "echo"]
 OWN = "steered modifier_likelihood noun_likelihood relation_likelihood weakest_colour not_black_and_white".split()
 NAMING = ["detector", "crop", "picture", "commonness", "person", "part"]
 SHARED_APPEAL = ["agreement", "consensus", "shared_words", "fluency", "odd_length", "subject", "weakest_noun"]
@@ -62,18 +63,17 @@ PLAIN_STRIDE = 3  # a fit of six weights needs only every third sentence
 @dataclass
 class Labels:
     split: str
-    sentences: dict[str, bool]
-    regions: dict[str, bool]
+    sentences: dict[str, bool]  # or the names of regions
 
 
 def read_labels(data: Path, judged: Path) -> dict[str, Labels]:
     """By photo. The public sentences about these photos are added, but for e-SNLI-VE's, which are too noisy."""
 
-    def truths(row: dict[str, Any], suffix: str = "") -> dict[str, bool]:
-        return dict.fromkeys(row.get(f"true{suffix}", ()), True) | dict.fromkeys(row.get(f"false{suffix}", ()), False)
+    def truths(row: dict[str, Any]) -> dict[str, bool]:
+        return dict.fromkeys(row.get("true", ()), True) | dict.fromkeys(row.get("false", ()), False)
 
     rows = map(json.loads, read_lines(judged))
-    labels = {row["photo"]: Labels(row["split"], truths(row), truths(row, "_regions")) for row in rows}
+    labels = {row["photo"]: Labels(row["split"], truths(row)) for row in rows}
     for row in map(json.loads, read_lines(data / "truth.jsonl")):
         if row["photo"] in labels and row["source"] != "e-snli-ve":
             labels[row["photo"]].sentences |= truths(row)
@@ -89,10 +89,10 @@ def draw_word_cards(data: Path, photos: Iterable[str]) -> None:
 
 
 def labelled(tables: Tables, labels: dict[str, Labels], split: str, kinds: Sequence[str]) -> Evidence:
-    """The evidence of all that has a label, which is under `truth`. `kinds` says whether regions or sentences."""
+    """The evidence of all that has a label, which is under `truth`."""
     rows = defaultdict(list)
     for photo, table in ((photo, table) for photo, table in tables.items() if labels[photo].split == split):
-        truths = labels[photo].regions if kinds == REGIONS else labels[photo].sentences
+        truths = labels[photo].sentences
         for at, text in enumerate(table["texts"].tolist()):
             for kind in (*kinds, "truth") if text in truths else ():
                 rows[kind].append(truths[text] if kind == "truth" else table[kind][at])
@@ -216,7 +216,8 @@ def fit_others(fast: EvidenceCache, cache: EvidenceCache, arguments: argparse.Na
     lstm = Fit(truth=fit_truth("the LSTM", fast.plain(sentences), labels, PLAIN), predicted_cider=predicted_cider)
     others = cache.verified({photo: sorted(own.sentences) for photo, own in guessed.items()}, GUESSED_GRID)
     truth = fit_truth("with answers", others | cache.verified(sentences), guessed | labels, VERIFIED)
-    regions = fit_truth("regions", cache.regions(p for p in labels if labels[p].regions), labels, REGIONS)
+    named = read_labels(data, arguments.labels / "judged-regions.jsonl")
+    regions = fit_truth("regions", cache.regions(named), named, REGIONS)
     lm = Fit(truth=fit_truth("without answers", cache.plain(some), labels, PLAIN), predicted_cider=Linear())
     return JudgeWeights(
         verified={cache.of_base: Fit(truth=truth, predicted_cider=Linear(), regions=regions)}, lm=lm, lstm=lstm

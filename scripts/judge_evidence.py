@@ -94,8 +94,9 @@ class EvidenceCache:
     def _regions(self, photo: Path, _: Sequence[str]) -> Evidence:
         scene, verifier = self.captioner.see(photo), self.captioner.decoder.verifier(load_photo(photo))
         assert verifier
-        names = [str(region.text) for region in scene.named.regions[1:]]
-        return evidence.region_evidence(verifier, scene.names, scene.named.regions[1:]) | {"texts": np.array(names)}
+        regions = [*scene.named.regions[1:], *scene.named.doubtful]
+        nouns = np.array([evidence.region_noun(region, scene.names) for region in regions], str)
+        return {"texts": nouns} | (evidence.region_evidence(verifier, scene.names, regions) if regions else {})
 
     def _plain(self, photo: Path, sentences: Sequence[str]) -> Evidence:
         scene, said = self.captioner.see(photo), list(map(evidence.spoken_words, sentences))

@@ -34,8 +34,8 @@ def caption(text):
 
 
 def presence(mentions):
-    answers = [-8.0 if mention.noun == ["dog"] else 6.0 for mention in mentions]
-    return {"presence": np.array(answers), "state": np.zeros((len(mentions), len(STATE_WEIGHTS)))}
+    answers = [-3.0 if mention.noun == ["dog"] else 1.0 for mention in mentions]
+    return {"state": np.outer(answers, STATE_WEIGHTS) / np.dot(STATE_WEIGHTS, STATE_WEIGHTS)}
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_details_and_pairs_are_fitted_only_on_labelled_things_that_are_there(mon
         "relation": [1] * 2,
         "coreference": [0, 1, 0] * 2,
     }
-    assert tables["thing"]["presence"].tolist() == [6, 6, 6, -8] * 2
+    assert tables["thing"]["state"] @ STATE_WEIGHTS == pytest.approx([1, 1, 1, -3] * 2)

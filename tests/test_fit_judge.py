@@ -24,15 +24,11 @@ def test_the_script_fits_a_judge_that_a_folder_then_uses(lm_model, lm_captioner,
     tiny.write_coco(tmp_path / "coco", (("train", 3), ("val", 1)))
     (tmp_path / "truth.jsonl").write_text("")
     true, false = ["a square", "a circle"], ["a small green square near a large blue square beside a circle"]
-    labels = {
-        "true": true,
-        "false": false,
-        "true_regions": ["square", "squares"],
-        "false_regions": ["circle", "circles"],
-    }
+    labels, names = {"true": true, "false": false}, {"true": ["square"], "false": ["circle"]}
     rows = [{"photo": f"coco/images/{at}.png", "split": "val" if at == 4 else "train", **labels} for at in (1, 2, 3, 4)]
     (tmp_path / "guessed.jsonl").write_text(json.dumps(rows[0]))
     (tmp_path / "judged.jsonl").write_text("\n".join(map(json.dumps, rows[1:])))
+    (tmp_path / "judged-regions.jsonl").write_text("\n".join(json.dumps(row | names) for row in rows))
     (tmp_path / "judged-own.jsonl").write_text(
         "\n".join(json.dumps(row | own_labels(lm_captioner, tmp_path / row["photo"])) for row in rows)
     )

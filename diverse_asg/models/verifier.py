@@ -63,6 +63,9 @@ class Verifier(Protocol):
     def ask(self, questions: Sequence[str], look: Box | None = None) -> list[YesNoAnswer]:
         """Each is to be answered with yes or no, after the whole picture and then the close `look`."""
 
+    def states(self, questions: Sequence[str]) -> Array:
+        """The `state` of each one's answer, at a third of the cost: it needs no last layers and no answer's tokens."""
+
     def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
         """The log-odds that each of our own decoder's captions is true, by an adapter that learnt its mistakes."""
 
@@ -74,20 +77,22 @@ def is_correct(sentence: str) -> str:
     return IS_CORRECT.format(sentence[:1].upper() + sentence[1:].rstrip("."))
 
 
-def judge_tokens(tokenizer: ChatTokenizer, sentence: str) -> tuple[int, ...]:
-    return *tokenizer.after_picture, *tokenizer.encode(is_correct(sentence))
+def unanswered(tokenizer: ChatTokenizer, question: str) -> tuple[int, ...]:
+    """What follows the picture, up to the question's last token."""
+    return *tokenizer.after_picture, *tokenizer.encode(question)
 
 
 class BaseVerifier:
     @torch.inference_mode()
     def __init__(self, picture: EncodedPicture, revision: str, head: Callable[[Tensor], Tensor] | None = None) -> None:
         """`head` is the output layer of the judge's adapter."""
-        self.head, self.has_adapter, self._logits = head, head is not None, dict[Key, dict[str, float]]()
+        self.head, self.has_adapter = head, head is not None
         self.picture, self.tokenizer, self.revision = picture, picture.tokenizer, revision
         self._answers: dict[Key, dict[str, YesNoAnswer]] = {}
+        self._states: dict[tuple[Key, str | None], dict[str, Tensor]] = {}  # by adapter too
         self._ratings: dict[tuple[str, tuple[str, ...], Box], list[float]] = {}
         self._readings: dict[ReadingQuestion, str | None] = {}
-        self._trees: dict[tuple[Box | None, str | None], TokenTree] = {}  # the latest batch, by look and adapter
+        self._trees: dict[tuple[Box | None, bool, str | None], TokenTree] = {}  # the latest batch of each kind of run
 
     @unlocked_cached_property
     def text(self) -> str | None:
@@ -121,27 +126,35 @@ class BaseVerifier:
         if (key := (frozenset(questions), look)) not in self._answers:
             self._answers[key] = {
                 question: answer
-                for tree, ends in self._batches(*key, self.tokenizer.question)
+                for tree, ends in self._batches(*key, self.tokenizer.question, to_middle=False)
                 for question, answer in zip(ends, self._read_answers(tree, list(ends.values())), strict=True)
             }
         return [self._answers[key][question] for question in questions]
 
+    def states(self, questions: Sequence[str]) -> Array:
+        return self._middle(questions, None, None).float().cpu().numpy()
+
     @torch.inference_mode()
     def rate_captions(self, captions: Sequence[str], look: Box | None) -> list[float]:
         assert self.head
-        if (key := (frozenset(captions), look)) not in self._logits:
-            logits = dict[str, float]()
-            for tree, ends in self._batches(*key, partial(judge_tokens, self.tokenizer), JUDGE):
-                tree.run(JUDGE, to_middle=True, read=ends.values())
-                logits |= zip(ends, self.head(tree.middle[list(ends.values())]).tolist(), strict=True)
-            self._logits[key] = logits
-        return [self._logits[key][caption] for caption in captions]
+        return self.head(self._middle(list(map(is_correct, captions)), look, JUDGE)).tolist()
+
+    @torch.inference_mode()
+    def _middle(self, questions: Sequence[str], look: Box | None, adapter: str | None) -> Tensor:
+        if ((key := (frozenset(questions), look)), adapter) not in self._states:
+            states = dict[str, Tensor]()
+            for tree, ends in self._batches(*key, partial(unanswered, self.tokenizer), True, adapter):
+                tree.run(adapter, to_middle=True, read=ends.values())
+                states |= zip(ends, tree.middle[list(ends.values())], strict=True)
+            self._states[key, adapter] = states
+        return torch.stack([self._states[key, adapter][question] for question in questions])
 
     def _batches(
         self,
         texts: frozenset[str],
         look: Box | None,
         encode: Callable[[str], Sequence[int]],
+        to_middle: bool,
         adapter: str | None = None,
     ) -> Iterator[tuple[TokenTree, dict[str, int]]]:
         """Trees of the texts, with each one's last token. In order, so that those that begin alike share tokens.
@@ -153,13 +166,13 @@ class BaseVerifier:
         while new:
             tree, ends = self.picture.tree(look), dict[str, int]()
             shown = tree.last
-            if earlier := self._trees.pop((look, adapter), None):
+            if earlier := self._trees.pop((look, to_middle, adapter), None):
                 tree = earlier.cut(shown, encode(new[-1])[: -1 - len(self.tokenizer.before_answer)])
             while new and (not ends or tree.last - shown <= TOKENS_AT_ONCE):
                 text = new.pop()
                 ends[text] = tree.add(shown, encode(text))[-1]
             yield tree, ends
-            self._trees = dict([*self._trees.items(), ((look, adapter), tree)][-KEPT_LOOKS:])
+            self._trees = dict([*self._trees.items(), ((look, to_middle, adapter), tree)][-KEPT_LOOKS:])
 
     @torch.inference_mode()
     def rate_answers(self, question: str, answers: Sequence[str], look: Box) -> list[float]:

@@ -56,7 +56,8 @@ class AskingGenerator:
     def look_closer(self, is_shown: bool) -> None:
         """Each look would cost a request."""
 
-    def from_graphs(self, graphs: Sequence[Graph]) -> tuple[list[Caption], Pool]:
+    def from_graphs(self, graphs: Sequence[Graph], for_facts: bool = False) -> tuple[list[Caption], Pool]:
+        """A server is asked alike `for_facts`."""
         n, fresh = self.options.n, map(self._request, cycle(graphs))
         count = int(FIRST_REQUESTS * n) - self._spent
         while (count := count or self._lacking()) > 0:

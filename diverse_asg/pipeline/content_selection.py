@@ -10,7 +10,7 @@ from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.aggregation import Clauses
 from diverse_asg.pipeline.clauses import Clause, Mention
 from diverse_asg.pipeline.coreference import Coreference
-from diverse_asg.pipeline.evidence import Evidence, presence_evidence
+from diverse_asg.pipeline.evidence import Evidence, presence_question
 from diverse_asg.pipeline.fact_evidence import KINDS, FactEvidence, Presence, Statement, occurrences
 from diverse_asg.pipeline.grammar import CONTRASTS
 from diverse_asg.pipeline.judge import LIKELY_TRUE, chance
@@ -28,7 +28,8 @@ class Bars(NamedTuple):
 
 
 def presence(verifier: Verifier, taught: TaughtWords, mentions: list[Mention]) -> Evidence:
-    return presence_evidence(verifier, [(" ".join(m.modifiers), taught.translate(" ".join(m.noun))) for m in mentions])
+    questions = [presence_question(taught.translate(" ".join(m.noun)), " ".join(m.modifiers)) for m in mentions]
+    return {"state": verifier.states(questions).astype(float)}
 
 
 class BelievedFacts:
@@ -51,7 +52,13 @@ class BelievedFacts:
     def clauses(self, bars: Bars) -> list[Clause]:
         """Those that link things come first, since they also introduce them; the surest first."""
         found = [clause for caption in self.sound for clause in self.believed(caption, bars)]
-        return sorted(found, key=lambda clause: (len(clause.parts) == 1, -clause.confidence))
+        linked = sorted((clause for clause in found if len(clause.parts) > 1), key=lambda clause: -clause.confidence)
+        return linked + sorted((clause for clause in found if len(clause.parts) == 1), key=self._rank_alone)
+
+    def _rank_alone(self, clause: Clause) -> tuple[float, ...]:
+        """Of one name's mentions, only the first may be said, so that is one with a place."""
+        [thing] = clause.mentions
+        return -self.chances[Statement("thing", " ".join(thing.noun))], not thing.place, -clause.confidence
 
     def believed(self, caption: Caption, bars: Bars) -> Iterator[Clause]:
         """Its clause up to the first doubtful thing or link, if that leaves one, and then each sure thing by itself.

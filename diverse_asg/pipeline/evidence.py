@@ -124,13 +124,21 @@ def _by_look(
     return [next(given[look]) for _, look in asked]
 
 
-def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region]) -> Evidence:
-    nouns = [str(region.text) if region.name is None else names.words[region.name] for region in regions]
-    return {
-        "presence": presence_evidence(verifier, [("", noun) for noun in nouns])["presence"],
+def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region], answered: bool = False) -> Evidence:
+    """With `answered`, also the model's own yes or no, which costs three times as much and tells less."""
+    nouns = [region_noun(region, names) for region in regions]
+    questions = list(map(presence_question, nouns))
+    evidence = {
         "detection": np.array([region.confidence for region in regions]),
         "echo": np.array([_echoes(verifier, [noun]) for noun in nouns], float),
     }
+    if answered:
+        return evidence | {"presence": np.array([answer.log_odds for answer in verifier.ask(questions)])}
+    return evidence | {"state": verifier.states(questions).astype(float)}
+
+
+def region_noun(region: Region, names: Names) -> str:
+    return str(region.text) if region.name is None else names.words[region.name]
 
 
 def _echoes(verifier: Verifier, nouns: Sequence[str]) -> bool:
@@ -144,15 +152,6 @@ def spoken_words(sentence: str) -> list[str]:
     return [word for at, piece in enumerate(pieces) for word in ([QUOTE] if at % 2 else tokenize(piece))]
 
 
-def presence_evidence(verifier: Verifier, phrases: Sequence[tuple[str, str]]) -> Evidence:
-    """Whether the picture has each thing, which is given as its modifiers and its noun."""
-    answers = verifier.ask([_presence_question(noun, modifiers) for modifiers, noun in phrases])
-    return {
-        "presence": np.array([answer.log_odds for answer in answers]),
-        "state": np.array([answer.state for answer in answers], float),
-    }
-
-
-def _presence_question(noun: str, modifiers: str = "") -> str:
+def presence_question(noun: str, modifiers: str = "") -> str:
     is_countable = noun not in MASS_NOUNS and singular(noun) == noun
     return IS_PRESENT.format(" ".join(agree_articles([*["a"] * is_countable, *modifiers.split(), noun])))

@@ -20,9 +20,10 @@ from diverse_asg.vision.scene import Scene
 Kind = Literal["thing", "attribute", "place", "relation"]
 KINDS: tuple[Kind, ...] = ("thing", "attribute", "place", "relation")
 SIDE, MIDDLE = 0.3, 0.5  # a box has a place if its centre is so near an edge, and it does not cross the middle
+SIDES = LEFT, RIGHT = "on the left", "on the right"
 MAX_CONFIDENCE = 0.999
 Row = dict[str, float]
-Presence = Callable[[list[Mention]], Evidence]  # what the base model answers when asked whether each is there
+Presence = Callable[[list[Mention]], Evidence]  # the base model's hidden state when asked whether each is there
 
 
 class Statement(NamedTuple):
@@ -41,7 +42,7 @@ class Occurrence(NamedTuple):
 def place_of(box: Box) -> str:
     """Of a box in fractions."""
     x1, y1, x2, y2 = box
-    spans = {"on the left": (x1, x2), "on the right": (1 - x2, 1 - x1), "at the top": (y1, y2)}
+    spans = {LEFT: (x1, x2), RIGHT: (1 - x2, 1 - x1), "at the top": (y1, y2)}
     spans["at the bottom"] = 1 - y2, 1 - y1
     is_central = max(abs(x1 + x2 - 1), abs(y1 + y2 - 1)) < SIDE and max(x2 - x1, y2 - y1) < MIDDLE
     places = (place for place, (near, far) in spans.items() if near + far < 2 * SIDE and far < MIDDLE)
@@ -142,7 +143,7 @@ class FactEvidence:
         is_there = [place_of(union(own)) == place for own in namer.boxes]
         return {
             "share": (weights * is_there).sum() / (weights.sum() + 1e-9),
-            "sideways": place.startswith("on"),
+            "sideways": place in SIDES,
             "size": np.log(area(as_boxes(box))[0] + MIN_SHARE),
         }
 

@@ -88,7 +88,8 @@ class Judge:
         weights, verifier = self.fit_for(state).regions, state.verifier
         if not (weights and verifier):
             return None
-        return lambda regions: chance(weights(region_evidence(verifier, names, regions))).tolist()
+        answered = "presence" in weights.weights
+        return lambda regions: chance(weights(region_evidence(verifier, names, regions, answered))).tolist()
 
 
 def check_texts(texts: Sequence[str], weigh: Callable[[list[str]], Evidence], name: str) -> list[float]:

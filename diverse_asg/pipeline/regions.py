@@ -11,7 +11,7 @@ import numpy as np
 from diverse_asg.decoders import people
 from diverse_asg.graph import GraphObject
 from diverse_asg.pipeline.facts import SETTINGS, UNKNOWN
-from diverse_asg.pipeline.judge import HIGH_CONFIDENCE, LIKELY_TRUE
+from diverse_asg.pipeline.judge import HIGH_CONFIDENCE
 from diverse_asg.result import Caption
 from diverse_asg.text import plural, singular, tokenize
 from diverse_asg.vision.box_namer import SAME_BOX, Region
@@ -120,9 +120,7 @@ class Regions:
         fixed = {FOCUS, *self._named, *[SCENE] * bool(self.scene.named.graphic)}
         self._named |= named.keys()
         self.found |= {key: replace(self.found[key], text=noun) for key, noun in named.items() if key not in fixed}
-        self._waiting.append(
-            ([key for key in self.found if key in named], LIKELY_TRUE if self.judge else MIN_CONFIDENCE)
-        )
+        self._waiting.append(([key for key in self.found if key in named], MIN_CONFIDENCE))
 
     def _passing(self, keys: list[str], least: float) -> list[str]:
         if self.judge and (new := [key for key in keys if key not in self._judged]):

@@ -25,7 +25,7 @@ from diverse_asg.vision.detector import MAX_GROUPS, MAX_PROPOSALS
 from diverse_asg.vision.names import VAGUE
 
 MIN_CONFIDENCE, MIN_VESSEL = 0.35, 0.5  # of a region, and of a food's cup or plate
-MAX_FURTHER, MIN_FURTHER = 7, 0.2  # regions of further kinds, and their least confidence
+MAX_FURTHER, MIN_FURTHER = 12, 0.06  # regions of further kinds, and their least confidence
 MIN_SUBJECT, MIN_FURTHER_SUBJECT = 0.15, 0.25  # chances of the picture's names
 MIN_DETECTION_SCORE = 0.002  # below this score the detector cannot say where a name is
 MAX_OF_ONE_NAME = {"person": 3, "animal": 3, "thing": 2, "food": 2, "plant": 1}  # of any other kind, one

@@ -11,7 +11,7 @@ from diverse_asg.models.language_model import text_config
 from diverse_asg.models.llama_onnx import OnnxLlama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tokenizer import ChatTokenizer
-from diverse_asg.models.verifier import JUDGE, BaseVerifier, is_correct, judge_tokens
+from diverse_asg.models.verifier import JUDGE, BaseVerifier, is_correct, unanswered
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
 
@@ -64,7 +64,7 @@ def test_the_instruction_is_computed_once(new_verifier, computed):
     verifier, caption = new_verifier(), "one red square near a large blue circle"
     verifier.rate_captions(EARLIER, None)
     verifier.rate_captions([caption], None)
-    assert computed[-1] <= len(judge_tokens(verifier.tokenizer, caption)) - len(
+    assert computed[-1] <= len(unanswered(verifier.tokenizer, is_correct(caption))) - len(
         verifier.tokenizer.encode("Answer yes or no.")
     )
 
@@ -77,3 +77,14 @@ def test_a_looks_prompt_is_computed_once_and_alike_whatever_came_first(new_verif
     computed.clear()
     assert all(map(torch.equal, fresh.tree(LOOK).kv_cache[-1], bare.kv_cache[-1]))
     assert torch.equal(fresh.tree(LOOK, prompt).final[-1], first.final[-1]) and not computed
+
+
+def test_a_state_alone_is_that_of_the_whole_answer(new_verifier, computed):
+    verifier, questions = new_verifier(), list(map(is_correct, EARLIER))
+    computed.clear()
+    states, tokens = verifier.states(questions), sum(computed)
+    answers = verifier.ask(questions)
+    assert tokens < sum(computed) - tokens
+    for state, answer in zip(states, answers, strict=True):
+        assert state @ answer.state > 0.99 * (state @ state)
+    assert not (states[0] == states[1]).all()

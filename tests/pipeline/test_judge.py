@@ -33,6 +33,9 @@ class Doubter:
     def ask(self, questions, look=None):
         return [YesNoAnswer(-4 if any(word in one for word in self.words) else 4, np.zeros(2)) for one in questions]
 
+    def states(self, questions):
+        return np.array([[answer.log_odds, 0] for answer in self.ask(questions)])
+
 
 @pytest.fixture(scope="module")
 def judged(lm_model, tmp_path_factory):
@@ -62,6 +65,17 @@ def test_what_the_judge_doubts_is_left_out_with_a_note(judged, see):
     assert (len(result.captions), "only 1 different" in result.notes[1]) == (1, True)
 
 
+def test_lone_things_are_tried_before_more_samples_when_too_few_captions_are_believed(judged, see, monkeypatch):
+    scene, batches = see("Is this caption"), []
+    state = judged.encode_image(scene)
+    generate, tuning = state.generate, judged.decoder.tuning
+    monkeypatch.setattr(state, "generate", lambda requests, seed: batches.append(requests) or generate(requests, seed))
+    judged.caption(scene)
+    _, alone, samples, *_ = (batch for batch in batches if batch and all(request.graph for request in batch))
+    assert {(request.graph.node_count, request.search.keep) for request in alone} == {(2, tuning.lone.keep)}
+    assert {request.search.top_p for request in samples} == {tuning.searches[1].top_p}
+
+
 def test_an_adapter_judges_our_own_captions_and_the_base_model_anyones(judged, see):
     scene = see()
     verifier = judged.encode_image(scene).verifier
@@ -81,7 +95,12 @@ def test_the_pixels_tell_where_a_colour_is():
     assert (evidence["not_black_and_white"] > 4).tolist() == [False, False, True]
 
 
-def test_a_region_that_is_not_there_is_struck(judged, see):
+@pytest.mark.parametrize("weights", [{"presence": 1}, {"state": [1, 0]}])
+def test_a_region_that_is_not_there_is_struck(judged, see, weights, monkeypatch):
+    verified = judged.judge.weights.verified
+    monkeypatch.setitem(
+        verified, "doubter", verified["doubter"].model_copy(update={"regions": Linear(weights=weights)})
+    )
     names = [entry.name for entry in judged.graph(see()).objects if entry.id != "scene"]
     assert names
     left = judged.graph(see(names[0].removesuffix("s"))).objects
