@@ -31,6 +31,7 @@ _TAKES_AN = re.compile(
     | [fhlmnrsx](?:-|\d|$) | (?:suv|rv|lcd|mp3|mri|hd|fm|nba|nfl|xbox)s?\b  # letters that are spelt out""",
     re.VERBOSE,
 )
+MATERIALS = frozenset("metal wood brick stone glass plastic leather steel concrete cement wire dirt".split())
 COLOURS = frozenset(
     """red orange yellow green blue purple pink brown black white gray grey tan beige silver gold golden violet
     turquoise teal cyan magenta maroon navy crimson scarlet lavender lilac indigo aqua amber ivory khaki burgundy mauve

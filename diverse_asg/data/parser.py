@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from diverse_asg.data.records import ParsedCaption, ParsedObject, ParsedRelation
 from diverse_asg.errors import InputError, require
-from diverse_asg.text import PAUSES, tokenize_with_pauses
+from diverse_asg.text import MATERIALS, PAUSES, tokenize_with_pauses
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
@@ -22,7 +22,6 @@ SPACY_MODEL = "en_core_web_sm"
 COLOURS = frozenset(
     "red orange yellow green blue purple pink brown black white gray grey tan beige silver gold".split()
 )
-MATERIALS = frozenset("metal wood brick stone glass plastic leather steel concrete cement wire dirt".split())
 QUANTITIES = frozenset(
     "group couple pair bunch lot lots number herd flock crowd variety kind type sort set row assortment groups".split()
 )

@@ -15,7 +15,7 @@ from diverse_asg.pipeline.facts import UNKNOWN
 from diverse_asg.pipeline.grammar import SAME_AS
 from diverse_asg.pipeline.limits import UNKNOWN_THING
 from diverse_asg.result import Word
-from diverse_asg.text import COLOURS, FUNCTION_WORDS, MASS_NOUNS, QUOTE, singular
+from diverse_asg.text import COLOURS, FUNCTION_WORDS, MASS_NOUNS, MATERIALS, QUOTE, singular
 from diverse_asg.vision.box_namer import SAME_BOX
 from diverse_asg.vision.boxes import as_boxes, iou, nesting
 from diverse_asg.vision.names import VAGUE, Names
@@ -94,10 +94,10 @@ class Clauses:
             return True
         if not new:
             return clause.subject is self.clauses[0].subject
-        if clause.parts != new[:1] or new[0].modifiers:
+        if len(new) > 1 or new[0].modifiers or _stems(clause.links):
             return True
         is_person_again = self._is_person(new[0]) and any(map(self._is_person, self.things))
-        return not (is_person_again or new[0].noun[-1] in VAGUE)
+        return not (is_person_again or (clause.parts == new and new[0].noun[-1] in VAGUE))
 
     def _resolve(self, mention: Mention, clause: Clause) -> bool:
         """Finds its first mention, if there is one. False if the two disagree, or if it is unclear which is meant."""
@@ -194,7 +194,8 @@ class Clauses:
             elif is_one_more and bool(first.colours) != (new[0] in COLOURS):
                 colour, other = (first.modifiers[0], new[0]) if first.colours else (new[0], first.modifiers[0])
                 if other not in SHADES:  # which would name another colour
-                    first.modifiers = [colour, other] if other in self.names.ids else [other, colour]  # "gray stone"
+                    is_material = other in self.names.ids or other.removesuffix("en") in MATERIALS
+                    first.modifiers = [colour, other] if is_material else [other, colour]  # "gray stone", "tall gray"
         elif mention.is_plural > first.is_plural and not self._is_singled_out(first):
             # "A room with a bed" has two beds.
             first.determiner, first.modifiers, first.noun = [], mention.modifiers, mention.noun

@@ -35,7 +35,7 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], opti
     """The kind of picture and its subject, more of the subject, the other things with their places, the setting."""
     opening, *rest = facts.clauses
     sections, named_in = defaultdict[Position, list[Clause]](list), dict[Mention, Position]()
-    for clause in (clause for clause in rest if not _is_idle(clause, facts, kind)):
+    for clause in _with_outfits([clause for clause in rest if not _is_idle(clause, facts, kind)], facts):
         subject, position = clause.subject, (LINKED, "")
         if subject is opening.subject:
             position = SUBJECT, ""
@@ -66,19 +66,39 @@ def plan(facts: Clauses, kind: Sequence[Clause], setting: Sequence[Clause], opti
     return sentences
 
 
+def _with_outfits(clauses: list[Clause], facts: Clauses) -> list[Clause]:
+    """All that a known person wears stands in one list, where the first of it stood."""
+    joined, outfits = list[Clause](), dict[Mention | None, int]()
+    for clause in clauses:
+        if not _is_of_clothes(clause, facts) or (at := outfits.setdefault(clause.subject, len(joined))) == len(joined):
+            joined.append(clause)
+        else:
+            more = [replace(clause.links[0], word="and"), *clause.parts[2:]]
+            joined[at] = Clause([*joined[at].parts, *more], min(joined[at].confidence, clause.confidence))
+    return joined
+
+
+def _is_of_clothes(clause: Clause, facts: Clauses) -> bool:
+    (lead, wearer), *rest = segments(clause.parts)
+    links = [" ".join(word.word for word in link) for link, _ in rest]
+    are_worn = all(thing and not thing.first and thing.belongs_to_a_body(facts.names) for _, thing in rest)
+    is_list = links[:1] in (["in"], ["wearing"]) and {*links[1:]} <= {"and"}
+    return bool(wearer and wearer.first and not lead and is_list and are_worn)
+
+
 def _has_place(thing: Mention, options: Options) -> bool:
     return bool(thing.place) and is_allowed(thing.place, options)
 
 
 def _placed(clause: Clause, facts: Clauses, options: Options) -> Clause:
     """With the place of a new thing that begins or ends it. Beside a known thing, "at the top" would be that one's."""
-    has_known = any(mention.first for mention in clause.mentions)
+    known = {mention.first.place for mention in clause.mentions if mention.first}
     for at, thing in enumerate(clause.parts):
         if isinstance(thing, Mention) and not (thing.first or thing.belongs_to_a_body(facts.names)):
             is_first, is_last = thing is clause.mentions[0], at == len(clause.parts) - 1
-            is_clear = (is_first or is_last) if thing.place in SIDES else (is_first and not has_known)
-            if is_clear and _has_place(thing, options):
-                end = at + 1 if has_known else len(clause.parts)
+            is_clear = (is_first or is_last) if thing.place in SIDES else (is_first and not known)
+            if is_clear and thing.place not in known and _has_place(thing, options):
+                end = at + 1 if known else len(clause.parts)
                 return Clause([*clause.parts[:end], *plain_words(thing.place), *clause.parts[end:]], clause.confidence)
     return clause
 
@@ -103,7 +123,8 @@ def _is_idle(clause: Clause, facts: Clauses, kind: Sequence[Clause]) -> bool:
         return False
     if clause.subject and any(clause.subject.noun[-1] in one.words for one in kind):
         return True
-    if len(clause.parts) == 1 and (thing := clause.subject) and thing.noun[-1] in GROUNDS:
+    new = [mention for mention in clause.mentions if not mention.first]
+    if len(new) == 1 and (thing := new[0]).noun[-1] in GROUNDS and (len(clause.parts) == 1 or not thing.modifiers):
         others = [one for one in facts.things if one is not thing]
         is_told = not thing.colours.isdisjoint(facts.clauses[0].words)  # "a white page", "a white background"
         return not thing.modifiers or is_told or any(one.is_setting(facts.names) for one in others)

@@ -81,6 +81,10 @@ class Scripted:
         (["a woman at a table", "a woman sitting at a table"], ["a woman at a table"]),
         (["a woman in a jacket", "a woman in a jacket holding a cake"], [..., "that woman holding a cake"]),
         (["a woman in a jacket", "a woman in a jacket and a hat"], [..., "that woman in a hat"]),
+        (["a woman sitting", "a woman in a jacket", "a black hat"], [..., "that woman in a jacket and a black hat"]),
+        (["a woman sitting", "a woman sitting on a background"], [...]),
+        (["a woman at a table", "a table with a man"], [...]),
+        (["a wooden table", "a green table"], ["a green wooden table", "the table at the bottom"]),
         (["a woman sitting", "a black hat", "a long tail"], [..., "that woman wearing a black hat"]),
         (["a woman sitting", "a man in a hat"], [..., "a man in a hat on the right"]),
         (
