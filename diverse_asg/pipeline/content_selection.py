@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from diverse_asg.models.verifier import Verifier
 from diverse_asg.pipeline.aggregation import Clauses
-from diverse_asg.pipeline.clauses import Clause, Mention
+from diverse_asg.pipeline.clauses import Clause, Mention, segments
 from diverse_asg.pipeline.coreference import Coreference
 from diverse_asg.pipeline.evidence import Evidence, presence_question
 from diverse_asg.pipeline.fact_evidence import KINDS, FactEvidence, Presence, Statement, occurrences
@@ -81,6 +81,16 @@ class BelievedFacts:
                 links.append((link[0], own))
             elif statement.kind == "thing" or mentions[0] in sure:
                 sure.setdefault(mentions[0], []).append(own)
+        for link, thing in segments(kept.parts)[1:]:  # "birds with necks" tells nothing
+            if (
+                link
+                and thing
+                and not thing.modifiers
+                and thing.group(self.scene.names) == "part"
+                and link[0].word == "with"
+            ):
+                kept = kept.before(thing)
+                break
         chances = [own for first, own in links if any(part is first for part in kept.parts)]
         if len(kept.parts) > 1:
             yield Clause(kept.parts, min(chances + [own for mention in kept.mentions for own in sure[mention]]))

@@ -37,8 +37,8 @@ from diverse_asg.vision.style import StyleFact, style_of
 # How the writer is told each kind of reading, the most telling first.
 READINGS = {"title": "titled {}", "heading": "headed {}", "highest": "highest at {}", "labels": "labeled {}"}
 READINGS |= {"x-axis": "{} on the x-axis", "y-axis": "{} on the y-axis"}
-# Chosen on val. A thing is worth more risk than a detail, since it brings its own details along.
-PARAGRAPH_BARS, TAG_BARS = Bars(0.8, 0.85), Bars(0.8, 0.88)
+# Chosen on val. A false thing would bring its place and its links into a paragraph.
+PARAGRAPH_BARS, TAG_BARS = Bars(0.85, 0.85), Bars(0.8, 0.88)
 CAPTION_CONFIDENCE = 0.85  # the bar of a fact that has only its caption's confidence
 LATER_SHARE = 2 / 3  # of the facts, in each paragraph but the first
 

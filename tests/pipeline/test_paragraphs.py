@@ -103,6 +103,7 @@ class Scripted:
         (["a woman sitting", "a room with a tree"], [..., "a tree on the left", "a room"]),
         (["a woman near a tree by trees"], ["a woman near a tree"]),
         (["a woman sitting", "a woman with hair"], [...]),
+        (["a woman at a table with hair"], ["a woman at a table"]),
         (["a tall temple", "a building behind a temple"], [...]),
         (["a woman near a tank", "a tan tank"], ["a woman near a tan tank"]),
         (["a woman in a red hat", "a tall hat"], ["a woman in a tall red hat"]),
