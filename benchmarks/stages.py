@@ -46,7 +46,7 @@ STAGES: dict[str, list[tuple[type, str]]] = {
     "It reads the picture and its text": [(LmState, "__init__")],
     "It reads the close looks": [(EncodedPicture, "tree")],
     "It says the graphs and the samples": [(LmState, "generate")],
-    "It judges the regions and the captions": [(BaseVerifier, "ask"), (BaseVerifier, "rate_captions")],
+    "It judges the regions and the captions": [(BaseVerifier, "states"), (BaseVerifier, "rate_captions")],
     "The file, the sampler and the selection": [(Captioner, "caption")],
 }
 

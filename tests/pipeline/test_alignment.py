@@ -83,7 +83,7 @@ def test_a_plural_lights_all_of_its_things_and_two_nouns_two_boxes():
 
 
 def test_a_thing_that_a_believed_caption_names_becomes_a_region_under_that_name():
-    scene = see(["cake"], (CAKE, {"cake": 0.6}), (LEFT, {"vase": 0.05}), (RIGHT, {"lamp": 0.05}))
+    scene = see(["cake"], (CAKE, {"cake": 0.6}), (LEFT, {"vase": 0.021}), (RIGHT, {"lamp": 0.021}))
     regions = Regions(scene, lambda found: [0.1 if one.text == "lamp" else 0.9 for one in found])
     captions = [said(regions, text) for text in ("a cake next to a vase", "a dessert under a lamp")]
     assert [regions.found[key].text for key in regions.believed[1:]] == ["cake"]
