@@ -17,6 +17,7 @@ from diverse_asg.pipeline.judge import LIKELY_TRUE, chance
 from diverse_asg.pipeline.judge_files import FactWeights, TaughtWords
 from diverse_asg.result import Caption
 from diverse_asg.text import QUOTE
+from diverse_asg.vision.names import Names
 from diverse_asg.vision.scene import Scene
 
 
@@ -81,16 +82,7 @@ class BelievedFacts:
                 links.append((link[0], own))
             elif statement.kind == "thing" or mentions[0] in sure:
                 sure.setdefault(mentions[0], []).append(own)
-        for link, thing in segments(kept.parts)[1:]:  # "birds with necks" tells nothing
-            if (
-                link
-                and thing
-                and not thing.modifiers
-                and thing.group(self.scene.names) == "part"
-                and link[0].word == "with"
-            ):
-                kept = kept.before(thing)
-                break
+        kept = _without_bare_part(kept, self.scene.names)
         chances = [own for first, own in links if any(part is first for part in kept.parts)]
         if len(kept.parts) > 1:
             yield Clause(kept.parts, min(chances + [own for mention in kept.mentions for own in sure[mention]]))
@@ -100,6 +92,13 @@ class BelievedFacts:
 
     def joined(self, clauses: Sequence[Clause]) -> Clauses:
         return Clauses(clauses, self.scene.names, self.corefers)
+
+
+def _without_bare_part(clause: Clause, names: Names) -> Clause:
+    """Once "long" is taken off, "birds with necks" tells no more than "birds"."""
+    had = (thing for link, thing in segments(clause.parts)[1:] if thing and link and link[0].word == "with")
+    bare = next((thing for thing in had if not thing.modifiers and thing.group(names) == "part"), None)
+    return clause.before(bare) if bare else clause
 
 
 def _says_again(statement: Statement, mentions: Sequence[Mention], earlier: Iterable[Mention]) -> bool:
