@@ -176,7 +176,7 @@ class Captioner:
             caption = self.generator(scene, decoding, Regions(scene)).drawn(graph)
             if options.long:
                 facts = partial(self._facts, scene, decoding)
-                [caption] = self.strategy.paragraphs(self._describer(scene, options, True), [caption], facts)
+                [caption] = self.strategy.paragraphs(self._describer(scene, options, is_drawn=True), [caption], facts)
         if options.tags:
             return as_tags(Clauses([Clause.of(caption, scene.names)], scene.names), (), caption, options.max_words)
         return caption

@@ -125,7 +125,7 @@ def _by_look(
 
 
 def region_evidence(verifier: Verifier, names: Names, regions: Sequence[Region], answered: bool = False) -> Evidence:
-    """With `answered`, also the model's own yes or no, which costs three times as much and tells less."""
+    """`answered` is for a judge that release 0.3 stored: it weighs the model's yes or no, and not its hidden state."""
     nouns = [region_noun(region, names) for region in regions]
     questions = list(map(presence_question, nouns))
     evidence = {

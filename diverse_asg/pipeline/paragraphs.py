@@ -151,7 +151,7 @@ def telling(facts: Clauses, kind: Sequence[Clause]) -> list[SentencePlan]:
     known = {None, *opening.mentions}
     linked = [c for c in rest if any(m.first for m in c.mentions) and known >= {m.first for m in c.mentions}]
     linked = [c for c in linked if not any(m.group(facts.names) == "part" for m in c.mentions if not m.first)]
-    quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in SentencePlan([clause]).others)]
+    quoting = [clause for clause in rest if QUOTE in (spoken(word.word) for word in clause.links)]
     linked = [*quoting[:1], *(clause for clause in linked if clause not in quoting)][:TELLING_CLAUSES]
     return [SentencePlan([*kind, opening, *linked[:count]], is_opening=True) for count in range(len(linked), -1, -1)]
 
