@@ -17,7 +17,7 @@ from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.close_looks import cropped, parts_of, squared
 
 MAX_CROPPED_SIDE = 0.39  # of the picture; the looks that sampled graphs share are larger
-KEPT_LOOKS = 6  # each holds about 12 MB
+KEPT_LOOKS = 6  # each holds about 5 MB
 
 
 class EncodedPicture:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from diverse_asg.errors import InputError
 from diverse_asg.models.backbone import SMOLVLM, Backbone
+from diverse_asg.models.kv_cache import KVCache
 from diverse_asg.runtime.linear import Linear
 from diverse_asg.runtime.tensor_files import row_reader
 
@@ -33,7 +34,6 @@ DEFAULTS |= {"vocab_size": 32000}
 
 LoraLayer = Mapping[str, tuple[Tensor, Tensor]]  # for each of `PROJECTIONS`, (inputs, rank) and (rank, outputs)
 LoraWeights = Mapping[int, LoraLayer]  # by depth
-KVCache = list[tuple[Tensor, Tensor]]  # each layer's keys and values, (KV heads, tokens, head width)
 
 
 class ModelInput(NamedTuple):
@@ -51,13 +51,13 @@ class ModelInput(NamedTuple):
 class ModelOutput(NamedTuple):
     final: Tensor  # (the tokens that are read, width), normalised
     middle: Tensor  # the same two thirds of the way up, where a token still stands for itself
-    kv_cache: KVCache  # of the earlier tokens and these
+    kv_block: Tensor  # the keys and values of all these tokens
 
 
 class LanguageModel(ABC):
-    """Every text begins with the same few tokens, whose keys and values are `prefix_cache`."""
+    """Every text begins with the same few tokens, whose keys and values are `prefix_block`."""
 
-    prefix_cache: KVCache
+    prefix_block: Tensor
     head: Linear  # from `ModelOutput.final` to the logits of `caption_vocab`
     other_logits: Linear  # and to those of all other tokens
 

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from diverse_asg.io.console import tracked
 from diverse_asg.models.backbone import Backbone
+from diverse_asg.models.kv_cache import KVBuffer, block_of
 from diverse_asg.models.language_model import (
     EMBEDDINGS,
     NORMS,
@@ -52,7 +53,7 @@ class OnnxLlama(LanguageModel):
         self.heads, self.kv_heads, self.head_width = _attention_sizes(self.config)
         self.frequencies, self.threads = _frequencies(self.config), runtime.threads
         stored = Int8Weights(backbone, prefix)
-        self.prefix_cache, self.rotation = stored.prefix_cache, stored.rotation
+        self.prefix_block, self.rotation, self.buffer = stored.prefix_block, stored.rotation, KVBuffer()
         self.head, self.other_logits = (self._head(stored.head(own)) for own in (caption_vocab, self.other_vocab))
         self.zeros = {
             depth: {name: (torch.zeros(len(down), 1), torch.zeros(1, up.shape[1])) for name, (down, up) in own.items()}
@@ -69,16 +70,17 @@ class OnnxLlama(LanguageModel):
     def _run(self, given: ModelInput) -> ModelOutput:
         angles, lora = given.positions[None, :, None] * self.frequencies, self._lora(given.adapter)
         shared = _additive_mask(given.attention_mask, self.heads // self.kv_heads), angles.cos(), angles.sin()
-        x, rows, states, cache = given.embeddings, torch.arange(len(given.embeddings)), list[Tensor](), list[Tensor]()
+        x, rows, states, new = given.embeddings, torch.arange(len(given.embeddings)), list[Tensor](), list[Tensor]()
+        earlier = self.buffer.joined(given.kv_cache)
         kept = [rows[given.read]] if given.to_middle else [rows, rows[given.read]]
         for session, depths, own in zip(self.sessions, self.halves, kept, strict=False):
-            past = (tensor for depth in depths for tensor in given.kv_cache[depth])
+            past = earlier[depths.start : depths.stop].flatten(0, 1)
             weights = (t for depth in depths if depth in lora for name in PROJECTIONS for t in lora[depth][name])
             x, *present = session(x, own, *shared, *past, *weights)
-            states, cache = [*states, x], cache + present
+            states, new = [*states, x], new + present
         middle = (x if given.to_middle else states[0][given.read]) @ self.rotation.T
         middle = F.rms_norm(middle, [self.width], eps=self.config["rms_norm_eps"])
-        return ModelOutput(middle if given.to_middle else x, middle, list(zip(cache[::2], cache[1::2], strict=True)))
+        return ModelOutput(middle if given.to_middle else x, middle, torch.stack(new).unflatten(0, (-1, 2)))
 
     def _lora(self, adapter: str | None) -> LoraWeights:
         """Rotated on first use, since few runs need every adapter."""
@@ -92,7 +94,7 @@ class OnnxLlama(LanguageModel):
         x, kept = graph.input("rows", self.width), graph.input("kept", dtype="int64")
         mask = graph.input("queries", "tokens")
         rope = [graph.input(1, "rows", self.head_width // 2) for _ in ("cos", "sin")]
-        pasts = [[graph.input(self.kv_heads, "earlier", self.head_width) for _ in "kv"] for _ in depths]
+        pasts = [[graph.input("earlier", self.kv_heads, self.head_width) for _ in "kv"] for _ in depths]
         x = x if depths.start else graph("MatMul", x, stored.rotation)
         for depth, past in zip(depths, pasts, strict=True):
             project = partial(self._project, graph, stored.layer(depth), depth in adapted)
@@ -112,16 +114,18 @@ class OnnxLlama(LanguageModel):
         return lambda final: session(final)[0]
 
     def _attend(self, graph: GraphBuilder, qkv: str, past: list[str], rope: list[str], mask: str) -> tuple[str, ...]:
-        """Attention's output, and the keys and values of all tokens so far."""
+        """Attention's output, and the keys and values of the new tokens."""
         heads, kv_heads, width = self.heads, self.kv_heads, self.head_width
         qkv = graph("Transpose", graph("Reshape", qkv, [1, -1, heads + 2 * kv_heads, width]), perm=[0, 2, 1, 3])
         query, key, value = graph.several(3, "Split", qkv, [heads, kv_heads, kv_heads], axis=1)
         query, key = (graph("RotaryEmbedding", part, *rope) for part in (query, key))
         query, key, value = (graph("Reshape", part, [kv_heads, -1, width]) for part in (query, key, value))
-        keys, values = (graph("Concat", *pair, axis=1) for pair in zip(past, (key, value), strict=True))
-        scores = graph("Add", graph("FusedMatMul", query, keys, transB=1, alpha=width**-0.5), mask)
-        attended = graph("Reshape", graph("MatMul", graph("Softmax", scores), values), [heads, -1, width])
-        return graph("Reshape", graph("Transpose", attended, perm=[1, 0, 2]), [-1, heads * width]), keys, values
+        key, value = (graph("Transpose", part, perm=[1, 0, 2]) for part in (key, value))
+        keys, values = (graph("Concat", *pair, axis=0) for pair in zip(past, (key, value), strict=True))
+        scores = graph("Add", graph("FusedMatMul", query, keys, transB=1, transBatchB=1, alpha=width**-0.5), mask)
+        attended = graph("FusedMatMul", graph("Softmax", scores), values, transBatchB=1)
+        attended = graph("Transpose", graph("Reshape", attended, [heads, -1, width]), perm=[1, 0, 2])
+        return graph("Reshape", attended, [-1, heads * width]), key, value
 
     def _project(
         self, graph: GraphBuilder, layer: Mapping[str, int8.Quantised], is_adapted: bool, name: str, x: str
@@ -144,7 +148,7 @@ class Int8Weights:
     def __init__(self, backbone: Backbone, prefix: Sequence[int]) -> None:
         self.stored = backbone.converted("text-int8", lambda: dict(_convert(backbone, prefix)))
         self.rotation = self.stored["rotation"].clone()
-        self.prefix_cache = [(keys, values) for keys, values in self.stored["opening"].clone()]
+        self.prefix_block = block_of(self.stored["opening"])
 
     def layer(self, depth: int) -> Mapping[str, int8.Quantised]:
         return {name: self._linear(f"{depth}.{name}") for name in PROJECTIONS}

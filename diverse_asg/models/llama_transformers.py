@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diverse_asg.models.backbone import Backbone, import_transformers
+from diverse_asg.models.kv_cache import KVCache, block_of, joined
 from diverse_asg.models.language_model import (
     NORMS,
     PROJECTIONS,
-    KVCache,
     LanguageModel,
     LoraLayer,
     LoraWeights,
@@ -61,6 +61,22 @@ class LoraProjection(nn.Module):
         return torch.addmm(y[0], x[0] @ down, up[:, self.columns]).float()[None]
 
 
+class LayerCaches:
+    """One input's keys and values as attention takes them, (KV heads, tokens, head width), layer after layer."""
+
+    def __init__(self, cache: KVCache) -> None:
+        self.earlier = joined(cache).transpose(2, 3).unbind() if cache else ()
+        self.new = list[tuple[Tensor, Tensor]]()
+
+    def update(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Takes the next layer's of the new tokens, and gives those of all tokens."""
+        self.new.append((keys, values))
+        if not self.earlier:
+            return keys, values
+        earlier_keys, earlier_values = self.earlier[len(self.new) - 1]
+        return torch.cat([earlier_keys, keys], 1), torch.cat([earlier_values, values], 1)
+
+
 class TransformersLlama(LanguageModel):
     """Gradients reach the weights of its adapters. In int8, which is for training, the projections stay in int8."""
 
@@ -86,7 +102,7 @@ class TransformersLlama(LanguageModel):
         for depth, layer in enumerate(self.layers):
             self._fill(layer, stored.layer(depth) if stored else layer_weights(backbone, depth))
         self.head = self._head(caption_vocab)
-        self.prefix_cache = stored.prefix_cache if stored else self._run_prefix(prefix)
+        self.prefix_block = stored.prefix_block if stored else self._run_prefix(prefix)
 
     @cached_property
     def other_logits(self) -> Linear:  # type: ignore[override]
@@ -114,7 +130,8 @@ class TransformersLlama(LanguageModel):
     def _forward(self, inputs: Sequence[ModelInput], lora: LoraWeights) -> list[ModelOutput]:
         x = torch.cat([one.embeddings for one in inputs])[None]
         x = middle = x if self.rotation is None else x @ self.rotation
-        rope, caches = self.rope(x, torch.cat([one.positions for one in inputs])[None]), [KVCache() for _ in inputs]
+        rope = self.rope(x, torch.cat([one.positions for one in inputs])[None])
+        caches = [LayerCaches(one.kv_cache) for one in inputs]
         for depth, layer in enumerate(self.layers):
             _lora.set(lora.get(depth))
             x = layer(x, position_embeddings=rope, packed=list(zip(inputs, caches, strict=True)))
@@ -124,7 +141,7 @@ class TransformersLlama(LanguageModel):
                     break
         sizes = [len(one.embeddings) for one in inputs]
         parts = zip(inputs, self.norm(x[0]).split(sizes), self.norm(middle[0]).split(sizes), caches, strict=True)
-        return [ModelOutput(final[one.read], middle[one.read], cache) for one, final, middle, cache in parts]
+        return [ModelOutput(final[one.read], middle[one.read], block_of(own.new)) for one, final, middle, own in parts]
 
     def _fill(self, layer: nn.Module, weights: Mapping[str, Tensor | int8.Quantised]) -> None:
         for name, paths in PROJECTIONS.items():
@@ -140,10 +157,10 @@ class TransformersLlama(LanguageModel):
         weight = head_weight(self.backbone, tokens).to(self.device)
         return partial(F.linear, weight=weight if self.rotation is None else weight @ self.rotation)
 
-    def _run_prefix(self, tokens: Sequence[int]) -> KVCache:
+    def _run_prefix(self, tokens: Sequence[int]) -> Tensor:
         positions = torch.arange(len(tokens), device=self.device)
-        given = ModelInput(self.embed(tokens), positions, positions[:, None] >= positions, [], None)
-        return self._forward([given], {})[0].kv_cache
+        given = ModelInput(self.embed(tokens), positions, positions[:, None] >= positions, (), None)
+        return self._forward([given], {})[0].kv_block
 
 
 def _attend(
@@ -153,14 +170,12 @@ def _attend(
     key: Tensor,
     value: Tensor,
     _mask: None,
-    packed: Sequence[tuple[ModelInput, KVCache]],
+    packed: Sequence[tuple[ModelInput, LayerCaches]],
     **_: object,
 ) -> tuple[Tensor, None]:
-    """The library's attention for each input, with its own mask and KV cache. Adds this layer to its new cache."""
+    """The library's attention for each input, with its own mask and KV cache."""
     sizes, outputs = [len(given.embeddings) for given, _ in packed], []
     for (given, cache), q, k, v in zip(packed, *(t[0].split(sizes, 1) for t in (query, key, value)), strict=True):
-        if given.kv_cache:
-            k, v = (torch.cat(pair, 1) for pair in zip(given.kv_cache[len(cache)], (k, v), strict=True))
-        cache.append((k, v))
+        k, v = cache.update(k, v)
         outputs.append(sdpa(module, q[None], k[None], v[None], given.attention_mask[None, None])[0])
     return torch.cat(outputs, 1), None

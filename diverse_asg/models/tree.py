@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diverse_asg.models.language_model import KVCache, LanguageModel, ModelInput, ModelOutput
+from diverse_asg.models.kv_cache import TOKENS, KVCache, tokens_of
+from diverse_asg.models.language_model import LanguageModel, ModelInput, ModelOutput
 from diverse_asg.vision.boxes import Box
 
 Token = int | Box  # a box is given in fractions of the picture
@@ -20,11 +21,11 @@ class TokenTree:
     def __init__(self, model: LanguageModel, embed_box: Callable[[Box], Tensor] | None = None) -> None:
         self.model, self.embed_box = model, embed_box
         self.indices: dict[tuple[int, Token], int] = {}  # by parent's index and token
-        prefix = range(model.prefix_cache[0][0].shape[1])
+        prefix = range(model.prefix_block.shape[TOKENS])
         self.paths = [list(range(index + 1)) for index in prefix]  # of each index, ending with itself
         self.waiting: list[int] = []
         self.pictures: dict[int, Tensor] = {}  # by first index: embeddings that stand in for the waiting tokens
-        self.kv_cache: KVCache = model.prefix_cache
+        self.kv_cache: KVCache = (model.prefix_block,)
         self.final = self.middle = torch.zeros(len(self.paths), model.width, device=model.device)
 
     @property
@@ -50,7 +51,7 @@ class TokenTree:
         tree, kept = TokenTree(self.model, self.embed_box), slice(last + 1)
         tree.indices = {key: index for key, index in self.indices.items() if index <= last}
         tree.paths, tree.final, tree.middle = self.paths[kept], self.final[kept], self.middle[kept]
-        tree.kv_cache = [(keys[:, kept], values[:, kept]) for keys, values in self.kv_cache]
+        tree.kv_cache = tokens_of(self.kv_cache, 0, last + 1)
         return tree
 
     def graft(self, branch: TokenTree, shared: int) -> int:
@@ -61,10 +62,7 @@ class TokenTree:
             torch.cat([self.final, branch.final[shared:]]),
             torch.cat([self.middle, branch.middle[shared:]]),
         )
-        self.kv_cache = [
-            (torch.cat([keys, more_keys[:, shared:]], 1), torch.cat([values, more_values[:, shared:]], 1))
-            for (keys, values), (more_keys, more_values) in zip(self.kv_cache, branch.kv_cache, strict=True)
-        ]
+        self.kv_cache += tokens_of(branch.kv_cache, shared, len(branch.paths))
         return self.last
 
     def add(self, parent: int, tokens: Iterable[Token]) -> list[int]:
@@ -112,7 +110,7 @@ class TokenTree:
         states = output.final.new_full((2, len(self.waiting), self.model.width), torch.nan)
         states[0, read], states[1, read] = output.final, output.middle
         self.final, self.middle = torch.cat([self.final, states[0]]), torch.cat([self.middle, states[1]])
-        self.kv_cache, self.waiting, self.pictures = output.kv_cache, [], {}
+        self.kv_cache, self.waiting, self.pictures = (*self.kv_cache, output.kv_block), [], {}
 
     def _append(self, parent: int, token: Token) -> int:
         index = len(self.paths)

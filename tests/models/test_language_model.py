@@ -169,7 +169,7 @@ def test_a_stored_adapter_acts_as_if_it_were_merged_into_the_published_weights(l
             for weight, change in zip(weights, (down @ up).T.split(list(map(len, weights))), strict=True):
                 weight += change / gain
     tree = TokenTree(model := load(base, cpu, {"captions": changes}))
-    cache = transformers.DynamicCache([(keys[None], values[None]) for keys, values in model.prefix_cache])
+    cache = transformers.DynamicCache([(keys[None], values[None]) for keys, values in model.prefix_block.transpose(2, 3)])
     wanted = published.lm_head(published.model.text_model(torch.tensor([tokens]), None, None, cache)[0][0])
     tree.add(tree.last, tokens)
     tree.run("captions")
@@ -200,7 +200,7 @@ def test_a_run_to_the_middle_skips_the_layers_above(tmp_path, precision):
     for tree in (whole, half):
         tree.add(tree.last, range(20, 25))
         run_together([tree], to_middle=tree is half)
-    assert torch.equal(whole.middle, half.middle) and (len(whole.kv_cache), len(half.kv_cache)) == (4, 3)
+    assert torch.equal(whole.middle, half.middle) and (len(whole.kv_cache[-1]), len(half.kv_cache[-1])) == (4, 3)
 
 
 @pytest.mark.parametrize("layers", [3, 4])  # the middle one of three is also the last
@@ -215,7 +215,7 @@ def test_tokens_that_are_not_read_change_no_other_and_have_no_state(tmp_path, cp
     assert torch.allclose(some.final[read], whole.final[read], atol=1e-5)
     assert torch.allclose(some.middle[read], whole.middle[read], atol=1e-5)
     assert some.final[first].isnan().all() and not whole.final.isnan().any()
-    assert all(map(torch.equal, some.kv_cache[-1], whole.kv_cache[-1]))
+    assert torch.equal(some.kv_cache[-1], whole.kv_cache[-1])
 
 
 def test_the_logits_are_fp32_in_bf16(language_model):

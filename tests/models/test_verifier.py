@@ -11,6 +11,7 @@ from diverse_asg.models.language_model import text_config
 from diverse_asg.models.llama_onnx import OnnxLlama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tokenizer import ChatTokenizer
+from diverse_asg.models.kv_cache import joined
 from diverse_asg.models.verifier import JUDGE, BaseVerifier, is_correct, unanswered
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
@@ -75,7 +76,7 @@ def test_a_looks_prompt_is_computed_once_and_alike_whatever_came_first(new_verif
     first, second = fresh.tree(LOOK, prompt), used.tree(LOOK, prompt)
     assert first.last == bare.last + len(prompt) and torch.equal(first.final[-1], second.final[-1])
     computed.clear()
-    assert all(map(torch.equal, fresh.tree(LOOK).kv_cache[-1], bare.kv_cache[-1]))
+    assert torch.equal(joined(fresh.tree(LOOK).kv_cache), joined(bare.kv_cache))
     assert torch.equal(fresh.tree(LOOK, prompt).final[-1], first.final[-1]) and not computed
 
 
