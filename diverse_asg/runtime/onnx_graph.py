@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -31,18 +32,22 @@ WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 MAX_SPINNING = 3
 ARENA_BYTES = 256 << 20  # reserved at first; only what is used becomes resident
 Operand = str | Tensor | list[int] | float  # a value's name, or a constant
+_loader = ThreadPoolExecutor(1, "loader")  # one, since a session that starts holds its weights twice
 
 
 class Session:
-    """Any number of threads may call it at once. It holds no lock of Python's while it runs."""
+    """Any number of threads may call it at once. It holds no lock of Python's while it starts or runs.
 
-    def __init__(self, session: onnxruntime.InferenceSession) -> None:
-        self.session, self.names = session, [entry.name for entry in session.get_inputs()]
+    It starts in the background, while the caller goes on to read the next model.
+    """
+
+    def __init__(self, start: Callable[[], onnxruntime.InferenceSession], names: Sequence[str]) -> None:
+        self.session, self.names = _loader.submit(start), names
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         feed = {name: tensor.numpy() for name, tensor in zip(self.names, inputs, strict=True)}
         try:
-            return list(map(torch.from_numpy, self.session.run(None, feed)))
+            return list(map(torch.from_numpy, self.session.result().run(None, feed)))
         except Exception as error:  # the library's own kinds share no narrower base
             if "alloc" in str(error):
                 raise MemoryError from error
@@ -100,12 +105,8 @@ class GraphBuilder:
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         if stored := next(iter(self.mapped.values()), None):
             options.add_session_config_entry(WEIGHTS_FOLDER, os.fsencode(stored.file.parent))
-        held = [name for name in self.weights if name not in self.mapped]
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(self.weights[name]) for name in held]
-        options.add_external_initializers(held, values)  # copied as the session starts
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        release_free_memory()  # the copies, which the kernels have repacked
-        return Session(session)
+        held = {name: array for name, array in self.weights.items() if name not in self.mapped}
+        return Session(partial(_start, model, options, held), list(self.inputs))
 
     def _matmul(self, x: str, step: float, zero: int, layer: int8.Quantised, *bias: Tensor) -> str:
         level = self._constant(np.array(zero, np.uint8))
@@ -154,6 +155,14 @@ class GraphBuilder:
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(EXTRAS, 1)]
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
         return torch.frombuffer(bytearray(model.SerializeToString()), dtype=torch.uint8)
+
+
+def _start(model: bytes, options: onnxruntime.SessionOptions, held: dict[str, Any]) -> onnxruntime.InferenceSession:
+    values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, held.values()))
+    options.add_external_initializers(list(held), values)  # copied as the session starts
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    release_free_memory()  # the copies, which the kernels have repacked
+    return session
 
 
 @cache
