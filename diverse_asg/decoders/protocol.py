@@ -123,8 +123,8 @@ class WritingRequest(NamedTuple):
 class Writer(Protocol):
     """Joins facts into a sentence, from their words alone."""
 
-    def write(self, requests: Sequence[WritingRequest], width: int) -> list[list[tuple[str, ...]]]:
-        """For each request at most `width` sentences, the best first."""
+    def write(self, requests: Sequence[WritingRequest]) -> list[list[tuple[str, ...]]]:
+        """For each request a few sentences, the best first."""
 
 
 class DecoderState(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 from statistics import fmean
 
 from diverse_asg.decoders.people import PEOPLE
@@ -23,7 +23,6 @@ from diverse_asg.result import Caption, Word
 from diverse_asg.text import QUOTE, agree_articles
 
 MAX_CLAUSES, MAX_SENTENCE_WORDS = 2, 17  # that one sentence is written from
-BEAM = 3  # of the writer. One sentence by itself is first written greedily, in a third of the time.
 MAX_LISTED = 5  # things in one list
 TELLING_CLAUSES = 2  # that alt text may have beside its opening
 TIRING_WORDS = ("visible", "seen", "there", "also")  # of two wordings, the one that repeats these less is taken
@@ -176,7 +175,7 @@ class Composer:
     def paragraph(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """It leaves out what the writer fails at or the limit on words has no room for, and what refers to that."""
         words, clauses, unsaid, is_after_gap = list[Word](), list[Clause](), set[Mention](), False
-        for sentence, written in zip(sentences, self._write(sentences, BEAM), strict=True):
+        for sentence, written in zip(sentences, self._write(sentences), strict=True):
             parts = written or (sentence.as_given()[-1:] * (not words) if self.writer else sentence.as_given())
             parts = [part for part in parts if is_allowed(self._added(part), self.options)]
             entries = [(mention.first or mention).entry for mention in sentence.mentions]
@@ -198,17 +197,16 @@ class Composer:
     def alt_text(self, sentences: Sequence[SentencePlan], opening: Caption) -> Caption:
         """The first that fits. All of one sentence must be true, so its confidence is that of its least sure clause."""
         for sentence in sentences:
-            written = (words for width in (1, BEAM) for words in self._write([sentence], width)[0])
-            for words in sentence.as_given() if len(sentence.clauses) == 1 else islice(written, 1):
+            for words in sentence.as_given() if len(sentence.clauses) == 1 else self._write([sentence])[0]:
                 caption = caption_from(words, sentence.clauses, opening)
                 if fits(caption, self.options):
                     return replace(caption, confidence=min(clause.confidence for clause in sentence.clauses))
         return opening
 
-    def _write(self, sentences: Sequence[SentencePlan], width: int) -> list[list[list[Word]]]:
+    def _write(self, sentences: Sequence[SentencePlan]) -> list[list[list[Word]]]:
         """For each, its best faithful wording, if there is one."""
         requests = [sentence.request(self.limits) for sentence in sentences] if self.writer else []
-        answers = self.writer.write(requests, width) if self.writer else [[] for _ in sentences]
+        answers = self.writer.write(requests) if self.writer else [[] for _ in sentences]
         written, used = list[list[list[Word]]](), Counter[str]()
         for sentence, said in zip(sentences, answers, strict=True):
             faithful = (words for words in said if sentence.is_faithful(words, self.limits))

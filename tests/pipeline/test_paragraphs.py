@@ -69,7 +69,7 @@ class Scripted:
     def __init__(self, *answers):
         self.answers = iter(answers)
 
-    def write(self, requests, width):
+    def write(self, requests):
         return [[tuple(text.split()) for text in own.split("|") if text] for own in islice(self.answers, len(requests))]
 
 

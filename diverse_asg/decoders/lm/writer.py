@@ -17,6 +17,7 @@ from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import DANGLING
 
+BEAM = 3  # a greedy search can leave a required word for the end, where it says something false
 MAX_GAP = 2.0  # in log-probability, from the best hypothesis of a beam to its worst
 DRAFT_TOKENS = 6
 SPARE_WORDS = 8  # beyond twice the required ones
@@ -63,7 +64,7 @@ class LmWriter:
         [self.colon] = prompter.encode(":")  # after which a prompt has its facts
 
     @torch.inference_mode()
-    def write(self, requests: Sequence[WritingRequest], width: int) -> list[list[tuple[str, ...]]]:
+    def write(self, requests: Sequence[WritingRequest]) -> list[list[tuple[str, ...]]]:
         """A beam search for each, all in one tree. The model runs only when no beam can go on without it."""
         tree, beams = TokenTree(self.model), list[WriterBeam]()
         root = tree.last
@@ -79,7 +80,7 @@ class LmWriter:
                 logits = self.model.whole_head(tree.final[indices])[:, self.tokens]
                 chances = dict(zip(indices, logits.float().log_softmax(-1).cpu(), strict=True))
                 for beam in ready:
-                    self._advance(beam, width, chances, tree)
+                    self._advance(beam, chances, tree)
         return [[one.words[:-1] for one in sorted(beam.ended, key=lambda one: -one.score)] for beam in beams]
 
     def _draft(self, beam: WriterBeam, tree: TokenTree) -> None:
@@ -93,7 +94,7 @@ class LmWriter:
                 at = min(places, key=lambda at: abs(at - len(said)))
                 tree.add(one.token_index, takewhile(self.columns.__contains__, facts[at + 1 :][:DRAFT_TOKENS]))
 
-    def _advance(self, beam: WriterBeam, width: int, chances: Mapping[int, torch.Tensor], tree: TokenTree) -> None:
+    def _advance(self, beam: WriterBeam, chances: Mapping[int, torch.Tensor], tree: TokenTree) -> None:
         steps = [
             (one.score + float(chances[one.token_index][self.columns[tokens[0]]]), one, tokens, word, missing)
             for one in beam.live
@@ -102,7 +103,7 @@ class LmWriter:
         ]
         best = [
             (token, WriterHypothesis(one.token_index, missing, (*one.words, *word), tuple(rest), score))
-            for score, one, (token, *rest), word, missing in nlargest(width - len(beam.ended), steps, itemgetter(0))
+            for score, one, (token, *rest), word, missing in nlargest(BEAM - len(beam.ended), steps, itemgetter(0))
         ]
         least = max((one.score for one in (*beam.ended, *(one for _, one in best))), default=0) - MAX_GAP
         beam.ended += [one for _, one in best if one.words[-1] == END_WORD]

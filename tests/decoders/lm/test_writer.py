@@ -17,12 +17,11 @@ def writer(language_model, cpu):
     return LmWriter(model, prompter)
 
 
-@pytest.mark.parametrize("width", [1, 3])
 @pytest.mark.parametrize("required", [["red", "square"], ["circle", "near|beside", "square", "square"]])
-def test_an_untrained_writer_still_says_each_required_word_once_and_no_other(writer, required, width):
+def test_an_untrained_writer_still_says_each_required_word_once_and_no_other(writer, required):
     forms = tuple(frozenset(word.split("|")) for word in required)
-    [sentences] = writer.write([WritingRequest("Open with: shapes", forms, frozenset({"a", "the"}))], width)
-    assert 0 < len(sentences) <= width
+    [sentences] = writer.write([WritingRequest("Open with: shapes", forms, frozenset({"a", "the"}))])
+    assert 0 < len(sentences) <= module.BEAM
     for words in sentences:
         said = ["near|beside" if word in ("near", "beside") else word for word in words if word not in ("a", "the")]
         assert sorted(said) == sorted(required)
@@ -30,12 +29,13 @@ def test_an_untrained_writer_still_says_each_required_word_once_and_no_other(wri
 
 def test_drafts_change_no_word_and_a_right_one_saves_every_step(writer, monkeypatch):
     runs, run = [], writer.model.run
+    monkeypatch.setattr(module, "BEAM", 1)
     monkeypatch.setattr(writer.model, "run", lambda inputs: runs.append(1) or run(inputs))
 
     def written(facts):
         runs.clear()
         required = tuple(frozenset([word]) for word in ("red", "square", "circle"))
-        [[words]] = writer.write([WritingRequest(f"Open with: {facts}", required, frozenset())], 1)
+        [[words]] = writer.write([WritingRequest(f"Open with: {facts}", required, frozenset())])
         return " ".join(words), len(runs)
 
     orders = list(map(" ".join, permutations(["red", "square", "circle"])))
