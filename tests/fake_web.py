@@ -3,6 +3,7 @@
 import json
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import tiny
 
@@ -62,7 +63,7 @@ class FakeCaptioner:
 
     def see(self, photo):
         assert self.free.wait(60)
-        return photo
+        return SimpleNamespace(width=photo.width, height=photo.height, decoder_states={})
 
     def graph(self, scene):
         return Graph.from_dict({"objects": REGIONS})

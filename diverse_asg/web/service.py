@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MAX_JSON_BYTES = 100_000
 T = TypeVar("T")
 MAX_PHOTOS = 64
+MAX_DECODER_STATES = 3  # each takes about 60 MB, and is computed again when its photo is next used
 PREVIEW_SIDE = 1536
 
 
@@ -85,16 +86,17 @@ async def _until_gone(request: Request) -> None:
 
 
 class CaptionService:
-    """A photo is encoded once; captions then refer to it by id."""
+    """The backbones see a photo once; captions then refer to it by id."""
 
     def __init__(self, captioner: Callable[[], Captioner]) -> None:
         self._captioner, self._worker = captioner, Worker()
         self._photos: OrderedDict[str, tuple[Scene, bytes]] = OrderedDict()  # touched only by the event loop
+        self._with_state: list[Scene] = []  # the latest last; touched only by the worker
 
     async def see(self, request: Request, read: Callable[[], Photo]) -> dict[str, Any]:
         def work() -> tuple[Scene, bytes, Graph]:
             photo = read()
-            scene = self._captioner().see(photo)
+            scene = self._use(self._captioner().see(photo))
             return scene, photo.preview(PREVIEW_SIDE), self._captioner().graph(scene)
 
         scene, preview, graph = await self._worker.run(request, work)
@@ -105,10 +107,16 @@ class CaptionService:
 
     async def caption(self, request: Request, photo: str, **options: Any) -> Result:
         scene, _ = self._find(photo)
-        return await self._worker.run(request, lambda: self._captioner().caption(scene, **options))
+        return await self._worker.run(request, lambda: self._captioner().caption(self._use(scene), **options))
 
     def preview(self, photo: str) -> bytes:
         return self._find(photo)[1]
+
+    def _use(self, scene: Scene) -> Scene:
+        self._with_state = [*(other for other in self._with_state if other is not scene), scene]
+        if len(self._with_state) > MAX_DECODER_STATES:
+            self._with_state.pop(0).decoder_states.clear()
+        return scene
 
     def _find(self, photo: str) -> tuple[Scene, bytes]:
         if photo not in self._photos:

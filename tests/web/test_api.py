@@ -31,6 +31,20 @@ def test_twenty_clients_each_get_their_own_answer(address, captioner):
     assert answers == [captioner.caption(tiny.draw(seed)[0], 3, seed).to_dict()["captions"] for seed in range(20)]
 
 
+def test_only_the_latest_photos_keep_the_decoders_state_and_the_others_get_the_same_captions(captioner, monkeypatch):
+    monkeypatch.setattr(service, "MAX_DECODER_STATES", 2)
+    scenes, see = [], captioner.vision.see
+    monkeypatch.setattr(captioner.vision, "see", lambda *given: scenes.extend(found := see(*given)) or found)
+    client = TestClient(app.create_app(captioner), "http://localhost:8765")
+    route = f"/api/photos/{client.post('/api/photos', content=png(0)).json()['id']}/captions"
+    first = client.post(route, json={"n": 3}).json()
+    for seed in (1, 2):
+        client.post("/api/photos", content=png(seed))
+    assert [bool(scene.decoder_states) for scene in scenes] == [False, True, True]
+    assert client.post(route, json={"n": 3}).json() == first
+    assert [bool(scene.decoder_states) for scene in scenes] == [True, False, True]
+
+
 def test_an_edit_does_not_encode_the_photo_again(captioner, monkeypatch):
     client = TestClient(app.create_app(captioner), "http://localhost:8765")
     photo, graph = client.post("/api/photos", content=png(1)).json(), {"objects": [{"id": "a", "box": [0, 0, 70, 99]}]}
