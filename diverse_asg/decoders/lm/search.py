@@ -254,7 +254,7 @@ class TokenSearch:
             return None
         is_new = len(words) > len(hypothesis.words) > 0 and not FUNCTION_WORDS.issuperset(words[-2:])
         score = chance - (beam.spread * self._repetition(words) if is_new else 0)
-        return Step(replace(grown, must_grow=not is_allowed), token, score)
+        return Step(grown if is_allowed else replace(grown, must_grow=True), token, score)
 
     def _forced_step(
         self, hypothesis: Hypothesis, pending_tokens: tuple[int, ...], score: float, beam: Beam
