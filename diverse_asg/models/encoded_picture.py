@@ -17,7 +17,7 @@ from diverse_asg.vision.boxes import WHOLE, Box
 from diverse_asg.vision.close_looks import cropped, parts_of, squared
 
 MAX_CROPPED_SIDE = 0.39  # of the picture; the looks that sampled graphs share are larger
-KEPT_LOOKS = 6  # each holds about 5 MB
+KEPT_LOOKS = 6  # each holds about 6 MB
 
 
 class EncodedPicture:
@@ -63,13 +63,14 @@ class EncodedPicture:
         """Repeated patches add no detail and stay squeezed, so some looks are worth a pass of the tower."""
         if look in self.parts:
             if look not in self._part_tokens:
-                self._part_tokens[look] = self._crop_tokens(look)
+                self._part_tokens[look] = self._tile_tokens(look)
             return self._part_tokens[look]
         if self.parts:
-            return self._crop_tokens(squared(self.photo, look))
+            return self._tile_tokens(squared(self.photo, look))
         if max(look[2] - look[0], look[3] - look[1]) < MAX_CROPPED_SIDE:
-            return self._crop_tokens(look)
+            return self.tower.crop_tokens(cropped(self.photo, look))
         return self.tower.look_tokens(self.patches, look)
 
-    def _crop_tokens(self, look: Box) -> Tensor:
+    def _tile_tokens(self, look: Box) -> Tensor:
+        """As many as the whole picture has, since a part may hold small text."""
         return self.tower.picture_tokens(self.tower.patches(cropped(self.photo, look)))

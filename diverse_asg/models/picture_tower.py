@@ -18,7 +18,7 @@ from diverse_asg.vision.boxes import Box, as_boxes
 
 TOWER = TowerConfig(model_types=SMOLVLM, prefix="model.vision_model", head_prefixes=("model.connector.",), heads=16)
 CONNECTOR = "model.connector.modality_projection.proj.weight"
-LOOK_SIDE = 0.75  # of the picture's grid; a look holds half its patches at most, so a full one would only repeat more
+CROP_SIDE = 0.75  # of the picture's grid; on val, small boxes were named and described no better with all of it
 
 
 class PictureTower:
@@ -27,7 +27,9 @@ class PictureTower:
     def __init__(self, backbone: Backbone, runtime: Runtime, grid: int, cache: Path | None = None) -> None:
         self.grid, self.block = grid, backbone.config(SMOLVLM).get("scale_factor", 2)  # patches a side of one token
         weights = TOWER.load_weights(backbone, runtime)
-        self.tower = Tower(backbone, TOWER, weights, cache, grid * self.block)
+        tower = Tower(backbone, TOWER, weights, cache)
+        self.tower = tower.resized(grid * self.block)
+        self.crop_tower = tower.resized(math.ceil(CROP_SIDE * grid) * self.block)
         self.connector = fp32_linear(weights[CONNECTOR], None)
 
     def patches(self, photo: Photo) -> Tensor:
@@ -43,14 +45,17 @@ class PictureTower:
 
     @torch.inference_mode()
     def look_tokens(self, patches: Tensor, look: Box) -> Tensor:
-        """The same for a close look, with no second pass of the tower: its patches are repeated to fill a grid."""
+        """The same for a close look, with no second pass of the tower: its patches are repeated to fill the grid."""
         corners = torch.tensor(look, dtype=torch.float32, device=patches.device) * len(patches)
-        side = math.ceil(LOOK_SIDE * self.grid) * self.block
-        steps = (torch.arange(side, device=patches.device) + 0.5) / side
+        steps = (torch.arange(len(patches), device=patches.device) + 0.5) / len(patches)
         columns, rows = (
             corners[axis].lerp(corners[axis + 2], steps).long().clamp_max(len(patches) - 1) for axis in (0, 1)
         )
         return self.picture_tokens(patches[rows][:, columns].contiguous())
+
+    def crop_tokens(self, crop: Photo) -> Tensor:
+        """Fewer of them for a small part of the picture, from a pass of the tower at half the cost."""
+        return self.picture_tokens(self.crop_tower([crop])[0].unflatten(0, (self.crop_tower.grid, -1)))
 
     @torch.inference_mode()
     def box_token(self, patches: Tensor, box: Box) -> Tensor:

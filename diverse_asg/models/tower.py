@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -97,14 +98,9 @@ class Weights:
 
 
 class Tower:
-    """Photos to normalised tokens. With a `cache` folder, each photo goes through the layers once ever.
+    """Photos to normalised tokens. With a `cache` folder, each photo goes through the layers once ever."""
 
-    With a `grid` of patches a side, the position embeddings are resized to it; the tower has no class token then.
-    """
-
-    def __init__(
-        self, backbone: Backbone, config: TowerConfig, weights: Weights, cache: Path | None, grid: int | None = None
-    ) -> None:
+    def __init__(self, backbone: Backbone, config: TowerConfig, weights: Weights, cache: Path | None) -> None:
         self.runtime, weights = weights.runtime, weights.under(config.prefix)
         stated = backbone.config(config.model_types).get("vision_config") or {}
         self.heads = stated.get("num_attention_heads", config.heads)
@@ -112,9 +108,6 @@ class Tower:
         self.width, _, self.patch, _ = kernel.shape
         self.positions = weights["embeddings.position_embedding.weight"]
         self.grid = int(len(self.positions) ** 0.5)
-        if grid is not None:
-            square, self.grid = self.positions.unflatten(0, (self.grid, -1)).permute(2, 0, 1)[None], grid
-            self.positions = F.interpolate(square, (grid, grid), mode="bicubic")[0].flatten(1).T.contiguous()
         has_class, has_bias = (f"embeddings.{key}" in weights for key in ("class_embedding", "patch_embedding.bias"))
         self.class_token = weights["embeddings.class_embedding"] if has_class else None
         bias = weights["embeddings.patch_embedding.bias"] if has_bias else None
@@ -127,8 +120,14 @@ class Tower:
             self.encoder = onnx_encoder(weights, weights.layers(), self.heads, config.quick_gelu)
         else:
             self.encoder = TransformersEncoder(backbone, config.prefix, self.runtime)
-        size = f"-{grid * self.patch}" if grid else ""
-        self.cache, self._has_warned = cache and cache / f"{backbone.revision}-{self.runtime.precision}{size}", False
+        self.cache, self._has_warned = cache and cache / f"{backbone.revision}-{self.runtime.precision}", False
+
+    def resized(self, grid: int) -> Tower:
+        """The same layers for so many patches a side. The tower must have no class token."""
+        tower, square = copy.copy(self), self.positions.unflatten(0, (self.grid, -1)).permute(2, 0, 1)[None]
+        tower.positions = F.interpolate(square, (grid, grid), mode="bicubic")[0].flatten(1).T.contiguous()
+        tower.grid, tower.cache = grid, self.cache and self.cache.with_name(f"{self.cache.name}-{grid * self.patch}")
+        return tower
 
     @torch.inference_mode()
     def __call__(self, photos: Sequence[Photo]) -> list[Tensor]:

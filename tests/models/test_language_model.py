@@ -169,7 +169,7 @@ def test_a_stored_adapter_acts_as_if_it_were_merged_into_the_published_weights(l
             for weight, change in zip(weights, (down @ up).T.split(list(map(len, weights))), strict=True):
                 weight += change / gain
     tree = TokenTree(model := load(base, cpu, {"captions": changes}))
-    cache = transformers.DynamicCache([(keys[None], values[None]) for keys, values in model.prefix_block.transpose(2, 3)])
+    cache = transformers.DynamicCache([tuple(layer[:, None]) for layer in model.prefix_block.transpose(2, 3)])
     wanted = published.lm_head(published.model.text_model(torch.tensor([tokens]), None, None, cache)[0][0])
     tree.add(tree.last, tokens)
     tree.run("captions")
@@ -265,8 +265,8 @@ def test_a_close_look_repeats_the_patches_that_it_covers(language_model, cpu):
     assert torch.equal(tower.look_tokens(patches, (0, 0, 1, 1)), tower.picture_tokens(patches))
 
 
-def test_a_close_look_has_fewer_tokens_than_the_picture_and_loses_no_patch(language_model, cpu):
-    tower = PictureTower(find_base(language_model), cpu, 8)
-    patches, side = tower.patches(PHOTO), 6 * tower.block
-    tokens = tower.look_tokens(patches, (0, 0, 0.75, 0.75))
-    assert len(tokens) == 36 and torch.equal(tokens, tower.picture_tokens(patches[:side, :side].contiguous()))
+def test_a_crop_has_the_tokens_of_a_smaller_grid_and_its_own_place_in_the_cache(language_model, cpu, tmp_path):
+    base = find_base(language_model)
+    tower, smaller = PictureTower(base, cpu, 4, tmp_path), PictureTower(base, cpu, 3)
+    assert len(tower.picture_tokens(tower.patches(PHOTO))) == 16
+    assert torch.equal(tower.crop_tokens(PHOTO), smaller.picture_tokens(smaller.patches(PHOTO)))
