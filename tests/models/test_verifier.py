@@ -7,11 +7,11 @@ import torch
 from diverse_asg.decoders.lm.adapter import AdapterConfig, JudgeAdapter, find_base
 from diverse_asg.models.encoded_picture import EncodedPicture
 from diverse_asg.models.hub import LANGUAGE_MODEL
+from diverse_asg.models.kv_cache import joined
 from diverse_asg.models.language_model import text_config
 from diverse_asg.models.llama_onnx import OnnxLlama
 from diverse_asg.models.picture_tower import PictureTower
 from diverse_asg.models.tokenizer import ChatTokenizer
-from diverse_asg.models.kv_cache import joined
 from diverse_asg.models.verifier import JUDGE, BaseVerifier, is_correct, unanswered
 from diverse_asg.photo import load_photo
 from diverse_asg.runtime.device import Runtime
