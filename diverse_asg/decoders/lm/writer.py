@@ -17,7 +17,7 @@ from diverse_asg.models.language_model import LanguageModel
 from diverse_asg.models.tree import TokenTree
 from diverse_asg.text import DANGLING
 
-BEAM = 3  # a greedy search can leave a required word for the end, where it says something false
+BEAM = 3  # on val, a greedy search made some sentences false or broken
 MAX_GAP = 2.0  # in log-probability, from the best hypothesis of a beam to its worst
 DRAFT_TOKENS = 6
 SPARE_WORDS = 8  # beyond twice the required ones
