@@ -25,7 +25,7 @@ class PictureTower:
     """A vision transformer that sees a photo at the size that gives `grid` tokens a side."""
 
     def __init__(self, backbone: Backbone, runtime: Runtime, grid: int, cache: Path | None = None) -> None:
-        self.grid, self.block = grid, backbone.config(SMOLVLM).get("scale_factor", 2)  # patches a side of one token
+        self.block = backbone.config(SMOLVLM).get("scale_factor", 2)  # patches a side of one token
         weights = TOWER.load_weights(backbone, runtime)
         tower = Tower(backbone, TOWER, weights, cache)
         self.tower = tower.resized(grid * self.block)
@@ -34,7 +34,7 @@ class PictureTower:
 
     def patches(self, photo: Photo) -> Tensor:
         """(rows, columns, width)."""
-        return self.tower([photo])[0].unflatten(0, (self.grid * self.block, -1))
+        return _patches(self.tower, photo)
 
     @torch.inference_mode()
     def picture_tokens(self, patches: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class PictureTower:
 
     def crop_tokens(self, crop: Photo) -> Tensor:
         """Fewer of them for a small part of the picture, from a pass of the tower at half the cost."""
-        return self.picture_tokens(self.crop_tower([crop])[0].unflatten(0, (self.crop_tower.grid, -1)))
+        return self.picture_tokens(_patches(self.crop_tower, crop))
 
     @torch.inference_mode()
     def box_token(self, patches: Tensor, box: Box) -> Tensor:
@@ -64,6 +64,10 @@ class PictureTower:
         columns, rows = (_pooling(corners[:, axis], corners[:, axis + 2], self.block, len(patches)) for axis in (0, 1))
         blocks = torch.einsum("bix,bjxw->bjiw", columns, torch.einsum("bjy,yxw->bjxw", rows, patches))
         return F.normalize(self.connector(blocks.flatten(1)).float(), dim=-1)[0]
+
+
+def _patches(tower: Tower, photo: Photo) -> Tensor:
+    return tower([photo])[0].unflatten(0, (tower.grid, -1))
 
 
 def _pooling(starts: Tensor, ends: Tensor, bins: int, side: int) -> Tensor:
